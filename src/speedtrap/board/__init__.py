@@ -1,0 +1,1 @@
+"""The leaderboard site, made from records alone."""

@@ -1,0 +1,43 @@
+"""A case: everything about an op's inputs except the seed."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Case:
+    """A shape, dtype, layout and distribution. `name` and `suite` only label it."""
+
+    shape: dict[str, int]
+    dtype: str
+    layout: str = ""
+    distribution: str = "normal"
+    options: dict[str, Any] = field(default_factory=dict)
+    """What else the op varies, such as an activation or a batch size. Values are JSON scalars."""
+    name: str = field(default="", compare=False)
+    suite: str = field(default="", compare=False)
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.shape.items()), self.dtype, self.layout, self.distribution))
+
+    def __str__(self) -> str:
+        words = ["x".join(map(str, self.shape.values())), self.dtype, self.layout]
+        words += [f"{key}={value}" for key, value in self.options.items()]
+        if self.distribution != "normal":
+            words.append(self.distribution)
+        return " ".join(filter(None, words))
+
+    def sizes(self, *dims: str) -> tuple[int, ...]:
+        return tuple(self.shape[dim] for dim in dims)
+
+    def but(self, **changes: Any) -> Case:
+        return replace(self, **changes)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Case:
+        return cls(**{key: data[key] for key in cls.__dataclass_fields__ if key in data})

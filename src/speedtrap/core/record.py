@@ -1,0 +1,87 @@
+"""A record: one verdict and timing of one kernel on one case. See docs/records.md."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from speedtrap.core.case import Case
+
+SCHEMA = 1
+
+Verdict = Literal["pass", "fail", "unjudged"]
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the judge saw. An error fails the kernel."""
+
+    kind: str
+    message: str
+    severity: Severity = "error"
+    case: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A median and its 95% confidence interval."""
+
+    median: float
+    low: float
+    high: float
+
+
+@dataclass
+class Record:
+    op: str
+    kernel: str
+    language: str
+    baseline: bool
+    case: Case
+    verdict: Verdict
+    precision: str
+    findings: list[Finding] = field(default_factory=list)
+    max_difference: float | None = None
+    allowance_used: float | None = None
+
+    time_us: Interval | None = None
+    host_us: float | None = None
+    speedup: dict[str, Interval] = field(default_factory=dict)
+    samples_us: list[float] = field(default_factory=list)
+    tflops: float | None = None
+    gbps: float | None = None
+    roofline: dict[str, Any] | None = None
+    method: dict[str, Any] = field(default_factory=dict)
+    telemetry: dict[str, Any] = field(default_factory=dict)
+
+    id: str = ""
+    run: str = ""
+    created: str = ""
+    machine: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    command: str = ""
+    description: str = ""
+    source: dict[str, str] = field(default_factory=dict)
+    problem: dict[str, str] = field(default_factory=dict)
+    profile: dict[str, Any] | None = None
+    level: str | None = None
+    task: str | None = None
+    parent: str | None = None
+    author: str | None = None
+    model: str | None = None
+    temperature: float | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(self)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Record:
+        record = cls(**{key: data[key] for key in cls.__dataclass_fields__ if key in data})
+        record.case = Case.from_json(data["case"])
+        record.findings = [Finding(**finding) for finding in data.get("findings", ())]
+        record.time_us = Interval(**data["time_us"]) if data.get("time_us") else None
+        record.speedup = {name: Interval(**it) for name, it in data.get("speedup", {}).items()}
+        return record

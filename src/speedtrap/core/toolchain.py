@@ -1,0 +1,13 @@
+"""A toolchain, as `doctor` sees it. Its other half is the `Program` subclass beside it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    language: str
+    version: Callable[[], str | None]
+    """What is installed, or None."""
+    remedy: str
+    """How to get it."""
