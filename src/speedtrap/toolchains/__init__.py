@@ -1,0 +1,1 @@
+"""One module a language, each turning source into something callable through one cache."""

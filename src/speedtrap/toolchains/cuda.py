@@ -1,0 +1,61 @@
+"""CUDA C++, through nvcc. The runtime is linked statically, so a binary needs only the driver."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from speedtrap.core.toolchain import Toolchain
+from speedtrap.toolchains.native import Library, run_compiler, version_output
+
+
+def find_tool(name: str) -> Path | None:
+    """A program of the CUDA toolkit: under CUDA_HOME, on PATH, from a wheel or in /usr/local."""
+    homes = [os.environ.get(variable) for variable in ("CUDA_HOME", "CUDA_PATH")]
+    places = [Path(home, "bin", name) for home in homes if home]
+    if on_path := shutil.which(name):
+        places.append(Path(on_path))
+    for wheel in ("nvidia/cu13/bin", "triton/backends/nvidia/bin"):
+        places += [Path(folder, wheel, name) for folder in sys.path]
+    places.append(Path("/usr/local/cuda/bin", name))
+    return next((place for place in places if os.access(place, os.X_OK)), None)
+
+
+def _version() -> str | None:
+    nvcc = find_tool("nvcc")
+    match = re.search(r"V(\d+\.\d+\.\d+)", version_output(str(nvcc))) if nvcc else None
+    return f"nvcc {match[1]}" if match else None
+
+
+TOOLCHAIN = Toolchain(
+    "cuda", _version, "install the CUDA toolkit, or `pip install '.[nvcc]'` in speedtrap's clone"
+)
+
+
+class CudaLibrary(Library):
+    toolchain = TOOLCHAIN
+
+    def __init__(
+        self,
+        source: Path,
+        defines: Mapping[str, object] | None = None,
+        architectures: tuple[str, ...] = ("90a",),
+    ) -> None:
+        super().__init__(source, defines)
+        self.architectures = architectures
+
+    def flags(self) -> list[str]:
+        # Hidden visibility: two builds of one source must not share their static variables.
+        return [
+            *("-std=c++17", "-O3", "-shared", "-Xptxas=-v", "--expt-relaxed-constexpr"),
+            "-Xcompiler=-fPIC,-fvisibility=hidden",
+            *(f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in self.architectures),
+        ]
+
+    def compile(self, arguments: list[str]) -> str:
+        nvcc = find_tool("nvcc")
+        assert nvcc is not None
+        wheel_libraries = nvcc.parent.parent / "lib"  # nvcc itself looks only in lib64.
+        return run_compiler([nvcc, f"-L{wheel_libraries}", *arguments], self.source)

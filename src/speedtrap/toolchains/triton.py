@@ -1,0 +1,71 @@
+"""Triton. It compiles at run time into its own cache; units compile for Hopper with no GPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from speedtrap.core.errors import BuildError
+from speedtrap.core.kernel import Unit
+from speedtrap.core.toolchain import Toolchain
+from speedtrap.toolchains.cache import Entry
+from speedtrap.toolchains.python import ModuleProgram, package_version
+
+TOOLCHAIN = Toolchain(
+    "triton",
+    lambda: package_version("triton"),
+    "`pip install '.[triton]'` in speedtrap's clone (Linux only)",
+)
+
+
+@dataclass(frozen=True)
+class TritonUnit:
+    """One specialisation of a `triton.jit` function, with its pointers and integers aligned."""
+
+    function: Any
+    types: Mapping[str, str]
+    """The type of each run-time argument; `i32` if not given."""
+    constants: Mapping[str, Any]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        settings = {**self.constants, **self.options}
+        words = [self.function.__name__, *dict.fromkeys(self.types.values())]
+        return " ".join([*words, *(f"{key}={value}" for key, value in settings.items())])
+
+    def build(self) -> Path:
+        entry = Entry(f"{self.function.__name__}.cubin", [self.function.cache_key, self.label])
+        return entry.get(TOOLCHAIN.version(), self._compile, TOOLCHAIN.remedy)
+
+    def _compile(self, target: Path) -> str:
+        import triton
+        from triton.backends.compiler import GPUTarget
+
+        signature = {
+            name: "constexpr" if name in self.constants else self.types.get(name, "i32")
+            for name in self.function.arg_names
+        }
+        aligned = {
+            (index,): [["tt.divisibility", 16]]
+            for index, kind in enumerate(signature.values())
+            if kind.startswith(("*", "i"))
+        }
+        source = triton.compiler.ASTSource(self.function, signature, dict(self.constants), aligned)
+        try:
+            compiled = triton.compile(source, GPUTarget("cuda", 90, 32), dict(self.options))
+        except triton.TritonError as error:
+            raise BuildError(f"{self.label} does not compile:\n{error}") from error
+        target.write_bytes(compiled.asm["cubin"])
+        return f"{compiled.metadata.shared} bytes of shared memory"
+
+
+class TritonProgram(ModuleProgram):
+    """The module also defines `units()`, which lists the specialisations worth inspecting."""
+
+    toolchain = TOOLCHAIN
+
+    def units(self) -> Sequence[Unit]:
+        units: Sequence[Unit] = import_module(self.module).units()
+        return units
