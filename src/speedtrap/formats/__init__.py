@@ -1,0 +1,1 @@
+"""Files that users hand in: loose kernels and shape lists."""

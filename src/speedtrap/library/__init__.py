@@ -1,0 +1,1 @@
+"""The public ops: kernel choice and the bridge to PyTorch."""

@@ -1,0 +1,62 @@
+"""Makes test inputs: values from a named distribution, laid out in memory in a named way."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.dtypes import torch_dtype
+from speedtrap.core.errors import unknown
+
+
+class Draw:
+    """A seeded source of tensors that leaves PyTorch's global generator alone."""
+
+    def __init__(self, seed: int, device: str, dtype: str) -> None:
+        self.generator = torch.Generator(device).manual_seed(seed)
+        self.device = device
+        self.dtype = torch_dtype(dtype)
+
+    def _empty(self, shape: Sequence[int]) -> Tensor:
+        wide = self.dtype.itemsize == 1 or self.device == "cpu"  # The rest is slow or missing.
+        dtype = torch.float32 if wide else self.dtype
+        return torch.empty(tuple(shape), dtype=dtype, device=self.device)
+
+    def normal(self, shape: Sequence[int], scale: float = 1.0) -> Tensor:
+        return self._empty(shape).normal_(0, scale, generator=self.generator).to(self.dtype)
+
+    def uniform(self, shape: Sequence[int], low: float = 0.0, high: float = 1.0) -> Tensor:
+        return self._empty(shape).uniform_(low, high, generator=self.generator).to(self.dtype)
+
+    def indices(self, shape: Sequence[int], low: int, high: int) -> Tensor:
+        """int64 values from `low` up to, but not including, `high`."""
+        return torch.randint(low, high, tuple(shape), generator=self.generator, device=self.device)
+
+    def integers(self, shape: Sequence[int], limit: int) -> Tensor:
+        """Whole numbers from -limit to limit, as floats."""
+        values = self._empty(shape).random_(-limit, limit + 1, generator=self.generator)
+        return values.to(self.dtype)
+
+
+ARRANGEMENTS = ("dense", "transposed", "padded", "offset", "stepped", "broadcast")
+
+
+def arrange(x: Tensor, how: str) -> Tensor:
+    """The values of x in another memory layout. Any gaps hold NaN, so that reading them shows.
+
+    `broadcast` alone changes the values: every row becomes the first.
+    """
+    if how not in ARRANGEMENTS:
+        raise unknown("layout", how, ARRANGEMENTS)
+    if how == "dense" or x.numel() == 0:
+        return x
+    if how == "transposed":
+        return x.mT.contiguous().mT
+    if how == "broadcast":
+        return x[..., :1, :].clone().expand(x.shape)
+    *outer, cols = x.shape
+    if how == "offset":
+        return x.new_full((x.numel() + 1,), torch.nan)[1:].view(x.shape).copy_(x)
+    if how == "padded":
+        return x.new_full((*outer, cols + 16), torch.nan)[..., :cols].copy_(x)
+    return x.new_full((*outer, 2 * cols), torch.nan)[..., ::2].copy_(x)

@@ -1,0 +1,44 @@
+"""Calls a native matmul kernel: packs the struct of args.h."""
+
+import struct
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.dtypes import dtype_name
+from speedtrap.ops.arguments import FLOAT_CODES, stream_of
+from speedtrap.ops.matmul.launch import Needs, as_matmul, order_of
+from speedtrap.toolchains.native import Library, NativeProgram
+
+_ARGS = struct.Struct("=" + "Q3q" * 3 + "4q2iQ")
+
+
+def _matrix(x: Tensor) -> tuple[int, ...]:
+    *batch_stride, row_stride, col_stride = x.stride()
+    return x.data_ptr(), row_stride, col_stride, batch_stride[0] if batch_stride else 0
+
+
+def pack(a: Tensor, b: Tensor, c: Tensor) -> bytes:
+    """`MatmulArgs` for matrices or 3-D batches."""
+    sizes = (*c.shape[-2:], a.shape[-1], c.shape[0] if c.dim() == 3 else 1)
+    place = (torch.get_num_threads(), stream_of(c))
+    return _ARGS.pack(*_matrix(a), *_matrix(b), *_matrix(c), *sizes, FLOAT_CODES[c.dtype], *place)
+
+
+def native_program(
+    builds: Library | Mapping[tuple[str, str], Library], needs: Needs
+) -> NativeProgram:
+    """A matmul from one library, or from one for each dtype and order of b, as `("bf16", COL)`."""
+
+    def run(a: Tensor, b: Tensor, c: Tensor) -> None:
+        if isinstance(builds, Library):
+            library = builds
+        else:
+            library = builds[dtype_name(b.dtype), str(order_of(b, needs.align))]
+        library.call(pack(a, b, c))
+
+    def bind() -> Callable[..., Tensor]:
+        return as_matmul(run, needs)
+
+    return NativeProgram([builds] if isinstance(builds, Library) else [*builds.values()], bind)

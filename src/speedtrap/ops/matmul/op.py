@@ -1,0 +1,77 @@
+"""matmul(a, b): a is m x k and b is k x n."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.case import Case
+from speedtrap.core.dtypes import ITEM_SIZE
+from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.ops.inputs import Draw
+from speedtrap.ops.matmul.operands import DISTRIBUTIONS, EXACT_ULPS, LAYOUTS, make_operands
+from speedtrap.ops.matmul.reference import product_in, product_reference
+
+_EMPTY = [(0, 16, 16), (16, 0, 16), (16, 16, 0)]
+_RAGGED = [
+    *[(1, 1, 1), (1, 136, 72), (72, 1, 136), (17, 33, 65), (130, 70, 1), (127, 129, 131)],
+    *[(200, 328, 136), (513, 257, 300), (40, 24, 4104)],
+]
+
+
+class Matmul(Op):
+    name = "matmul"
+    dims = ("m", "n", "k")
+    layouts = tuple(LAYOUTS)
+    source = Path(__file__)
+    suites = Path(__file__).with_name("suites.csv")
+
+    def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
+        return make_operands(case, Draw(seed, device, case.dtype))
+
+    def eager(self, *inputs: Any, out: Tensor | None = None) -> Tensor:
+        return torch.matmul(*inputs, out=out)
+
+    def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
+        a, b = inputs
+        return [product_reference(a, b, EXACT_ULPS.get(case.distribution))]
+
+    def peer(self, inputs: Inputs, precision: str) -> Tensor:
+        return product_in(precision, *inputs)
+
+    def check_cases(self, dtype: str, device: str) -> list[Case]:
+        cases = [self.case((64, 64, 64), dtype, distribution=kind) for kind in DISTRIBUTIONS]
+        cases += [self.case(sizes, dtype) for sizes in _EMPTY + _RAGGED]
+        for sizes in ((72, 136, 200), (67, 45, 83)):
+            cases += [self.case(sizes, dtype, layout=layout) for layout in LAYOUTS]
+        for size in (128, 256, 1024):
+            kinds = ("normal", "identity", "zeros", "integers")
+            cases += [self.case([size] * 3, dtype, distribution=kind) for kind in kinds]
+        if device == "cuda":  # More tiles than the card has multiprocessors.
+            cases += [self.case((2568, 3080, 200), dtype, layout=it) for it in ("nn", "nt")]
+        return cases
+
+    def probes(self, case: Case) -> list[Case]:
+        return [case, case.but(distribution="integers"), case.but(distribution="one-per-row")]
+
+    def neighbours(self, case: Case) -> list[Case]:
+        cases = [*self.probes(case), case.but(layout="nt" if case.layout == "nn" else "nn")]
+        for step in (-1, 8):
+            cases.append(case.but(shape={d: max(1, s + step) for d, s in case.shape.items()}))
+        return cases
+
+    def bench_cases(self, dtype: str, device: str) -> list[Case]:
+        sizes = (1024, 2048, 4096) if device == "cuda" else (256, 512, 1024)
+        return [self.case([size] * 3, dtype) for size in sizes]
+
+    def flops(self, case: Case) -> int:
+        m, n, k = case.sizes(*self.dims)
+        return 2 * m * n * k * int(case.options.get("batch", 1))
+
+    def bytes(self, case: Case) -> int:
+        m, n, k = case.sizes(*self.dims)
+        return (m * k + k * n + m * n) * ITEM_SIZE[case.dtype] * int(case.options.get("batch", 1))
+
+
+OP = Matmul()
