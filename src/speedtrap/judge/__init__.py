@@ -1,0 +1,1 @@
+"""Decides whether a kernel is right."""

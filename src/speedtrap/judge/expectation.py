@@ -1,0 +1,106 @@
+"""The judge's side of a trial: what the outputs should be, and how far a kernel's are from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.case import Case
+from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE
+from speedtrap.core.op import Op
+from speedtrap.core.record import Finding
+from speedtrap.judge import rule
+from speedtrap.judge.settings import full_precision
+from speedtrap.judge.tensors import tensors_in
+
+_POOLED_ELEMENTS = 64
+_MOST_SEEDS = 12
+
+
+@dataclass
+class Comparison:
+    """One kernel's outputs against the references, for one seed or pooled over several."""
+
+    findings: list[Finding] = field(default_factory=list)
+    errors: list[rule.Errors] = field(default_factory=list)
+    peer: list[rule.Errors] = field(default_factory=list)
+    floors: list[float] = field(default_factory=list)
+    exact: bool = True
+    """Whether exact probes bind: a lower precision class is held to the rule alone."""
+
+    def pool(self, other: "Comparison") -> None:
+        self.findings += other.findings
+        if self.errors and other.errors:
+            self.errors = [x + y for x, y in zip(self.errors, other.errors, strict=True)]
+            self.peer = [x + y for x, y in zip(self.peer, other.peer, strict=True)]
+        elif other.errors:
+            self.errors, self.peer, self.floors = other.errors, other.peer, other.floors
+            self.exact = other.exact
+
+    def shares(self) -> list[float]:
+        return list(map(rule.allowance_used, self.errors, self.peer, self.floors))
+
+    def conclude(self) -> list[Finding]:
+        found = list(self.findings)
+        for index, (errors, share) in enumerate(zip(self.errors, self.shares(), strict=True)):
+            name = "the output" if len(self.errors) == 1 else f"output {index}"
+            off = f"by up to {errors.largest_difference:.3g}"
+            if errors.misplaced:
+                text = f"{name} has NaN or infinity out of place in {errors.misplaced} elements"
+                found.append(Finding("non-finite", f"{text}; unwritten memory reads as NaN"))
+            elif share > 1:
+                text = f"{name} is off {off}: {share:.3g} times the allowed error"
+                found.append(Finding("mismatch", text))
+            elif errors.inexact and self.exact:
+                text = f"{name} should be exact, but {errors.inexact} elements are off {off}"
+                found.append(Finding("inexact", text))
+        return found
+
+
+class Expectation:
+    """Made once for a case and a seed, and shared by all kernels that are judged on them."""
+
+    def __init__(self, op: Op, case: Case, seed: int, device: str) -> None:
+        self.op, self.case, self.seed, self.device = op, case, seed, device
+        with full_precision():
+            self.references = op.reference(case, op.make_inputs(case, seed, device))
+        self._peers: dict[str, list[rule.Errors]] = {}
+        self._forms: list[tuple[torch.Size, torch.dtype]] = []
+
+    @property
+    def seeds_needed(self) -> int:
+        """A few elements say little about an error's size, so small outputs are pooled."""
+        fewest = min((it.value.numel() for it in self.references if it.value.numel()), default=0)
+        return min(_MOST_SEEDS, -(-_POOLED_ELEMENTS // fewest)) if fewest else 1
+
+    def _peer(self, precision: str) -> list[rule.Errors]:
+        if precision not in self._peers:
+            with full_precision():
+                inputs = self.op.make_inputs(self.case, self.seed, self.device)
+                outputs = tensors_in(self.op.peer(inputs, precision))
+            self._forms = [(x.shape, x.dtype) for x in outputs]
+            self._peers[precision] = list(map(rule.measure, outputs, self.references))
+        return self._peers[precision]
+
+    def _wrong_form(self, outputs: Sequence[Tensor]) -> Finding | None:
+        if len(outputs) != len(self._forms):
+            return Finding("outputs", f"returned {len(outputs)} tensors, not {len(self._forms)}")
+        for x, (shape, dtype) in zip(outputs, self._forms, strict=True):
+            if x.shape != shape:
+                return Finding("shape", f"returned shape {[*x.shape]}, not {[*shape]}")
+            if x.dtype != dtype:
+                return Finding("dtype", f"returned dtype {x.dtype}, not {dtype}")
+        return None
+
+    def compare(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
+        peer = self._peer(precision)
+        if finding := self._wrong_form(outputs):
+            return Comparison([finding])
+        narrow = ITEM_SIZE[self.case.dtype] < 4 or precision != FULL_PRECISION
+        return Comparison(
+            errors=list(map(rule.measure, outputs, self.references)),
+            peer=peer,
+            floors=[rule.noise_floor(it.reduction, narrow) for it in self.references],
+            exact=precision == FULL_PRECISION,
+        )

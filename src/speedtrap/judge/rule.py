@@ -1,0 +1,112 @@
+"""The tolerance rule: a kernel may err a few times as much as PyTorch does. See docs/method.md."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.op import Reference
+
+RMS_FACTOR = 4
+MAX_FACTOR = 16
+_CHUNK = 1 << 24
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Scaled errors z of some elements. They add, so that small outputs can be pooled."""
+
+    count: int = 0
+    sum_of_squares: float = 0.0
+    largest: float = 0.0
+    largest_difference: float = 0.0
+    misplaced: int = 0
+    """Elements where only one side is NaN or infinite, or the infinities differ."""
+    inexact: int = 0
+    """Elements of an exact probe that are further off than it allows."""
+
+    @property
+    def rms(self) -> float:
+        return math.sqrt(self.sum_of_squares / max(self.count, 1))
+
+    def __add__(self, other: Errors) -> Errors:
+        return Errors(
+            self.count + other.count,
+            self.sum_of_squares + other.sum_of_squares,
+            max(self.largest, other.largest),
+            max(self.largest_difference, other.largest_difference),
+            self.misplaced + other.misplaced,
+            self.inexact + other.inexact,
+        )
+
+
+def ulp(value: Tensor, dtype: torch.dtype) -> Tensor:
+    """The spacing of `dtype` at each float64 value; 0 for a dtype that is not a float."""
+    if not dtype.is_floating_point:
+        return torch.zeros_like(value)
+    info = torch.finfo(dtype)
+    power_of_two = (value.view(torch.int64) & 0x7FF << 52).view(torch.float64)
+    return power_of_two.clamp_(min=info.smallest_normal).mul_(info.eps)
+
+
+def scaled_errors(output: Tensor, value: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+    """z and the plain difference of each element. Both are 0 where either side is not finite."""
+    difference = (output.double() - value).abs_().nan_to_num_(0.0, 0.0)
+    excess = (difference - ulp(value, output.dtype) / 2).clamp_(min=0)
+    z = excess.div_(torch.maximum(value.abs(), scale))
+    return z.nan_to_num_(0.0, 1e30).clamp_(max=1e30), difference
+
+
+def misplaced(output: Tensor, value: Tensor) -> Tensor:
+    """Where NaN and infinity do not match. A result at the brink of overflow may go either way."""
+    got = output.double()
+    limit = torch.finfo(output.dtype).max if output.is_floating_point() else math.inf
+    overflows = got.isinf() & (value * got.sign() >= limit * (1 - 2**-8))
+    both_finite = got.isfinite() & value.isfinite()
+    return ~(both_finite | overflows | (got.isnan() & value.isnan()))
+
+
+def scale_of(reference: Reference) -> Tensor:
+    value = reference.value
+    if reference.scale is not None:
+        return reference.scale.expand_as(value)
+    return value.nan_to_num(0.0, 0.0, 0.0).square().mean().sqrt().expand_as(value)
+
+
+def measure(output: Tensor, reference: Reference) -> Errors:
+    """`output` has the shape that the op gives it, also where the reference is a sample."""
+    total = Errors()
+    if reference.sample:
+        if reference.value.isfinite().all():  # Then an unwritten element shows anywhere.
+            total = Errors(misplaced=int(output.isnan().any()))
+        output = reference.sample(output)
+    if output.numel() == 0:
+        return total
+    chunks = (x.reshape(-1).split(_CHUNK) for x in (output, reference.value, scale_of(reference)))
+    for got, value, scale in zip(*chunks, strict=True):
+        z, difference = scaled_errors(got, value, scale)
+        inexact = 0
+        if reference.ulps is not None:
+            distance = (got.double() - value.to(got.dtype).double()).abs_()
+            inexact = int((distance > reference.ulps * ulp(value, got.dtype)).sum())
+        sums = (z.square().sum(), z.max(), difference.max())
+        squares, largest, furthest = torch.stack(sums).tolist()
+        wrong = int(misplaced(got, value).sum())
+        total += Errors(z.numel(), squares, largest, furthest, wrong, inexact)
+    return total
+
+
+def noise_floor(reduction: int, narrow_operands: bool) -> float:
+    """What honest fp32 sums may lose. Tensor cores truncate as they add, hence the K/64."""
+    return 2**-24 * (math.sqrt(max(reduction, 1)) + (reduction / 64 if narrow_operands else 0))
+
+
+def allowance_used(kernel: Errors, peer: Errors, floor: float) -> float:
+    """The kernel passes if this is at most 1."""
+    return max(
+        kernel.rms / (RMS_FACTOR * (peer.rms + floor)),
+        kernel.largest / (MAX_FACTOR * (peer.largest + floor)),
+    )

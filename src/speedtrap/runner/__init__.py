@@ -1,0 +1,1 @@
+"""Worker processes, which keep a kernel's code away from the judge."""

@@ -1,0 +1,178 @@
+"""A kernel that is being judged or raced: its worker, and what is known of it on one case."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.case import Case
+from speedtrap.core.op import Op
+from speedtrap.core.record import Finding, Verdict
+from speedtrap.formats.spec import KernelSpec
+from speedtrap.judge.expectation import Comparison
+from speedtrap.ops.registry import obstacle
+from speedtrap.runner.worker import Worker, WorkerFailure
+from speedtrap.timing.stopwatch import Turn
+
+_EXCUSES = ("declined", "unavailable")
+
+
+@dataclass
+class Standing:
+    """What the judge has found on one case."""
+
+    case: Case
+    verdict: Verdict = "pass"
+    findings: list[Finding] = field(default_factory=list)
+    max_difference: float | None = None
+    allowance_used: float | None = None
+    turns: list[list[Turn]] = field(default_factory=list)
+    """A list for each process."""
+
+    def add(self, findings: Iterable[Finding], case: Case | None = None) -> None:
+        for finding in findings:
+            finding = replace(finding, case=str(case or self.case))
+            if finding not in self.findings:
+                self.findings.append(finding)
+            if finding.severity == "error":
+                self.verdict = "fail"
+
+    def excuse(self, kind: str, reason: str) -> None:
+        """The kernel is not at fault, but cannot be judged here."""
+        self.add([Finding(kind, reason, "note")])
+        if self.verdict == "pass":
+            self.verdict = "unjudged"
+
+    def settle(self, comparison: Comparison, case: Case) -> None:
+        self.add(comparison.conclude(), case)
+        if comparison.errors:
+            self.allowance_used = max(self.allowance_used or 0.0, *comparison.shares())
+            if self.verdict == "fail" or case.distribution == self.case.distribution:
+                differences = (errors.largest_difference for errors in comparison.errors)
+                self.max_difference = max(self.max_difference or 0.0, *differences)
+
+
+class Entrant:
+    """No failure of its kernel raises: each goes into `standing`, and `running` turns false."""
+
+    def __init__(self, spec: KernelSpec, op: Op, device: str, timeout: float) -> None:
+        self.spec = spec
+        self.kernel = spec.load(op)
+        self.label = self.kernel.name
+        """Unique within a race."""
+        self.sources = {path: path.read_bytes() for path in self.kernel.program.sources()}
+        """As they were when the run began."""
+        self.device = device
+        self.broken: WorkerFailure | None = None
+        """Why it cannot be loaded, on any case."""
+        if reason := obstacle(self.kernel, device):
+            self.broken = WorkerFailure("unavailable", reason)
+        self._timeout = timeout
+        self._worker: Worker | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.standing.verdict == "pass"
+
+    def begin(self, case: Case) -> None:
+        self.standing = Standing(case)
+        if self.broken:
+            self._note(self.broken)
+        elif case.dtype not in self.kernel.dtypes:
+            self.standing.excuse("declined", f"takes {' or '.join(self.kernel.dtypes)} only")
+
+    def _note(self, failure: WorkerFailure) -> None:
+        if failure.kind in _EXCUSES:
+            self.standing.excuse(failure.kind, str(failure))
+        else:
+            self.standing.add([Finding(failure.kind, str(failure), details=failure.details)])
+
+    def launch(self) -> bool:
+        """Starts loading in a new worker, unless there is one. If so, `await_launch` follows."""
+        if self._worker or not self.running:
+            return False
+        self._worker = Worker(self._timeout)
+        index = torch.cuda.current_device() if self.device == "cuda" else 0
+        threads = torch.get_num_threads()
+        self.send("load", spec=self.spec, device=self.device, index=index, threads=threads)
+        return True
+
+    def await_launch(self) -> None:
+        if self._receive(lambda reply: reply) is None:
+            self.broken = self._last_failure
+            self.stop()
+
+    def send(self, request: str, **arguments: Any) -> None:
+        assert self._worker is not None
+        self._worker.send(request, **arguments)
+
+    def _receive(self, read: Callable[[dict[str, Any]], Any]) -> Any:
+        assert self._worker is not None
+        try:
+            reply = self._worker.receive()
+            try:
+                return read(reply)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise WorkerFailure("tampering", f"garbled its worker's reply: {error}") from error
+        except WorkerFailure as failure:
+            self._last_failure = failure
+            self._note(failure)
+            if failure.kind not in _EXCUSES:
+                self.stop()  # After a GPU fault, for one, the process is of no more use.
+            return None
+
+    def receive_outputs(self, case: Case, device: str) -> list[Tensor] | None:
+        def read(reply: dict[str, Any]) -> list[Tensor]:
+            assert self._worker is not None
+            self.standing.add((Finding(**finding) for finding in reply["findings"]), case)
+            return self._worker.outputs(reply, device)
+
+        outputs: list[Tensor] | None = self._receive(read)
+        return outputs if self.running else None
+
+    def receive_turn(self) -> Turn | None:
+        def read(reply: dict[str, Any]) -> Turn:
+            if not 0 < reply["seconds"] < 1e6:
+                raise ValueError(f"a time of {reply['seconds']} s")
+            return Turn(**reply)
+
+        turn: Turn | None = self._receive(read)
+        return turn
+
+    def release(self) -> None:
+        """Frees the worker's memory between cases."""
+        if self._worker:
+            self.send("release")
+            self._receive(lambda reply: reply)
+
+    def hang_up(self) -> None:
+        if self._worker:
+            self._worker.hang_up()
+
+    def stop(self) -> None:
+        if self._worker:
+            self._worker.close()
+            self._worker = None
+
+
+def launch_all(entrants: Sequence[Entrant]) -> None:
+    for entrant in [entrant for entrant in entrants if entrant.launch()]:
+        entrant.await_launch()
+
+
+def stop_all(entrants: Sequence[Entrant]) -> None:
+    for entrant in entrants:
+        entrant.hang_up()
+    for entrant in entrants:
+        entrant.stop()
+
+
+@contextmanager
+def stopping(entrants: Sequence[Entrant]) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        stop_all(entrants)

@@ -1,0 +1,106 @@
+"""The judge's handle on a worker process."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from torch import Tensor
+
+from speedtrap.runner import zygote
+from speedtrap.runner.mailbox import Mailbox, new_mailbox
+
+_START_SECONDS = 300
+_LONGEST_REPLY = 1 << 24
+_LOG_TAIL = 2000
+
+
+class WorkerFailure(Exception):
+    """A request failed. `kind` is `declined`, `unavailable`, or the kind of a finding."""
+
+    def __init__(self, kind: str, message: str, details: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.details = details or {}
+
+
+class Worker:
+    """Send a request, then receive its reply; several workers can work in between."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._lifeline, their_lifeline = socket.socketpair()
+        ours, theirs = socket.socketpair()
+        self._connection = Connection(ours.detach())
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._shared = new_mailbox()
+        self._mailbox = Mailbox(self._shared)
+        with their_lifeline, theirs:
+            ends = [their_lifeline.fileno(), theirs.fileno()]
+            zygote.fork_worker([*ends, self._shared, self._log.fileno()])
+        self.send("adopt", environment=dict(os.environ), folder=os.getcwd(), path=sys.path)
+        self._deadline += _START_SECONDS  # Importing PyTorch is not the kernel's doing.
+        self.receive()
+
+    def send(self, request: str, extra_seconds: float = 0, **arguments: Any) -> None:
+        self._deadline = time.monotonic() + self._timeout + extra_seconds
+        with suppress(OSError):  # If the worker is gone, `receive` says why.
+            self._connection.send((request, arguments))
+
+    def receive(self) -> dict[str, Any]:
+        if not self._connection.poll(max(0.0, self._deadline - time.monotonic())):
+            text = f"did not return within {self._timeout:g} s; see --timeout"
+            raise WorkerFailure("timeout", text, self._output())
+        try:
+            reply = dict(json.loads(self._connection.recv_bytes(_LONGEST_REPLY)))
+        except (EOFError, OSError, ValueError, TypeError):
+            raise self._cause_of_death() from None
+        if "failure" in reply:
+            details = {"trace": str(reply.get("trace")), **self._output()}
+            raise WorkerFailure(str(reply["failure"]), str(reply.get("message")), details)
+        return reply
+
+    def outputs(self, reply: dict[str, Any], device: str) -> list[Tensor]:
+        return self._mailbox.take(reply["outputs"], device)
+
+    def _output(self) -> dict[str, str]:
+        size = os.fstat(self._log.fileno()).st_size
+        tail = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL))
+        return {"output": tail.decode(errors="replace")} if tail else {}
+
+    def _exit_status(self, seconds: float) -> int | None:
+        self._lifeline.settimeout(seconds)
+        try:
+            return int(self._lifeline.recv(16))
+        except (OSError, ValueError):
+            return None
+
+    def _cause_of_death(self) -> WorkerFailure:
+        status = self._exit_status(5)
+        if status is None:
+            return WorkerFailure("crash", "broke its worker's connection", self._output())
+        if status >= 0:
+            text = f"ended its process with status {status} before it returned"
+            return WorkerFailure("exit", text, self._output())
+        text = f"crashed: {signal.strsignal(-status)} (signal {-status})"
+        hint = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
+        return WorkerFailure("crash", text + hint, self._output())
+
+    def hang_up(self) -> None:
+        """Has the keeper kill the process."""
+        with suppress(OSError):
+            self._lifeline.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        """Waits until the process is gone, so that it cannot disturb what is timed next."""
+        self.hang_up()
+        self._exit_status(30)
+        for resource in (self._lifeline, self._connection, self._log):
+            resource.close()
+        os.close(self._shared)

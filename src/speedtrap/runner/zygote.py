@@ -1,0 +1,104 @@
+"""A server that imports PyTorch once and forks a fresh worker on each request.
+
+Each worker has a keeper above it, which reports how it ended and kills all its processes as
+soon as the judge hangs up or dies. Nothing here touches CUDA, which does not survive a fork.
+"""
+
+import atexit
+import faulthandler
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+_lock = threading.Lock()
+_server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+
+def start() -> socket.socket:
+    """Starts the server unless it runs. Call it early: it then imports while the judge does."""
+    global _server
+    with _lock:
+        if _server is None or _server[0].poll() is not None:
+            ours, theirs = socket.socketpair()
+            root = str(Path(__file__).parents[2])
+            code = (
+                f"import sys; sys.path[:] = {[*filter(None, sys.path), root]!r}; "
+                f"from {__name__} import _serve; _serve({theirs.fileno()})"
+            )
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-c", code],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            atexit.register(process.wait)
+            atexit.register(process.kill)
+            _server = process, ours
+        return _server[1]
+
+
+def fork_worker(descriptors: Sequence[int]) -> None:
+    """`descriptors` are the worker's lifeline, channel, mailbox and log."""
+    socket.send_fds(start(), [b"w"], descriptors)
+
+
+def _serve(descriptor: int) -> None:
+    requests = socket.socket(fileno=descriptor)
+    import_module("speedtrap.runner.service")
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        message, descriptors, _, _ = socket.recv_fds(requests, 1, 4)
+        if not message:
+            os._exit(0)
+        if os.fork() == 0:
+            try:
+                requests.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                _keep(*descriptors)
+            finally:
+                os._exit(0)
+        for it in descriptors:
+            os.close(it)
+
+
+def _keep(lifeline: int, channel: int, mailbox: int, log: int) -> None:
+    worker = os.fork()
+    if worker == 0:
+        os.close(lifeline)
+        _work(channel, mailbox, log)
+    with suppress(OSError):
+        os.setpgid(worker, worker)
+    os.close(channel)
+    ended = 0
+    while not ended and not select.select([lifeline], [], [], 0.05)[0]:
+        ended, status = os.waitpid(worker, os.WNOHANG)
+    with suppress(OSError):
+        os.killpg(worker, signal.SIGKILL)
+    if not ended:
+        _, status = os.waitpid(worker, 0)
+    os.write(lifeline, str(os.waitstatus_to_exitcode(status)).encode())
+
+
+def _work(channel: int, mailbox: int, log: int) -> None:
+    try:
+        os.setpgid(0, 0)
+        for output in (1, 2):
+            os.dup2(log, output)
+        os.set_inheritable(channel, False)
+        faulthandler.enable()
+        import_module("speedtrap.runner.service").serve(channel, mailbox)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)

@@ -1,0 +1,97 @@
+"""Times one turn of one kernel, inside its worker."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter, sleep
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from speedtrap.core.op import Inputs
+from speedtrap.timing.flush import Flush
+from speedtrap.timing.gate import Gate
+from speedtrap.timing.method import TurnPlan
+from speedtrap.timing.telemetry import read_sensors
+from speedtrap.toolchains.driver import Event
+
+
+@dataclass
+class Turn:
+    seconds: float
+    """For one call: device time on a GPU, wall time on a CPU."""
+    host_seconds: float
+    gated: bool = False
+    sensors: dict[str, Any] = field(default_factory=dict)
+
+
+def _copy(x: Tensor) -> Tensor:
+    """Unlike `clone`, keeps gaps, offsets and broadcasting."""
+    return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+
+
+class Stopwatch:
+    """For the CPU. `results` holds the outputs of the last turn, one for each set of inputs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self.results: list[Any] = []
+
+    def _call(self, sets: Sequence[Inputs], count: int) -> float:
+        """Outputs stay alive, so that they too rotate through memory. Returns host time a call."""
+        function, results, size = self._function, self.results, len(sets)
+        started = perf_counter()
+        for call in range(-count, 0):  # Ends on the last set.
+            results[call % size] = function(*sets[call % size])
+        return (perf_counter() - started) / max(count, 1)
+
+    def turn(self, sets: Sequence[Inputs], plan: TurnPlan) -> Turn:
+        self.results = [None] * len(sets)
+        sleep(plan.rest)
+        self._call(sets, plan.lead_in)
+        seconds = self._call(sets, plan.calls)
+        self.results[-1] = tree_map_only(Tensor, torch.clone, self.results[-1])
+        return Turn(seconds, seconds)
+
+
+class GpuStopwatch(Stopwatch):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._gate, self._flush = Gate(), Flush()
+        self._start, self._end = Event(), Event()
+        self._synchronises = False
+
+    def turn(self, sets: Sequence[Inputs], plan: TurnPlan) -> Turn:
+        if plan.gated and not self._synchronises:
+            for _ in range(2):  # A one-off, such as loading a module, can also force the gate.
+                turn = self._attempt(sets, plan, gated=True)
+                if not self._gate.gave_way:
+                    return turn
+            self._synchronises = True
+        return self._attempt(sets, plan, gated=False)
+
+    def _attempt(self, sets: Sequence[Inputs], plan: TurnPlan, gated: bool) -> Turn:
+        self.results = [None] * len(sets)
+        torch.cuda.synchronize()
+        self._flush.unpin()
+        sleep(plan.rest)
+        stream = torch.cuda.current_stream().cuda_stream
+        if gated:
+            self._gate.close(stream)
+        try:
+            # The inputs arrive behind the gate, and the last output is copied as the clock stops.
+            # Work that escapes to another stream, earlier or later, so gives a wrong result.
+            arrived = tree_map_only(Tensor, _copy, sets)
+            self._flush()
+            self._call(arrived, plan.lead_in)
+            self._start.record(stream)
+            host_seconds = self._call(arrived, plan.calls)
+            self._end.record(stream)
+            self.results[-1] = tree_map_only(Tensor, torch.clone, self.results[-1])
+        finally:
+            self._gate.open()
+        seconds = self._end.seconds_since(self._start) / plan.calls
+        sensors = read_sensors()
+        torch.cuda.synchronize()
+        return Turn(seconds, host_seconds, gated, sensors)
