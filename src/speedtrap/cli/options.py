@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+OpName = Annotated[str | None, Argument(metavar="[OP]", help="An op, such as matmul.")]
+Device = Annotated[
+    str | None, Option(metavar="cpu|cuda", help="The default is the GPU, if there is one.")
+]
+Shape = Annotated[list[str] | None, Option(metavar="MxNxK", help="A shape; repeatable.")]
+Shapes = Annotated[Path | None, Option(metavar="FILE", help="A CSV file of shapes.")]
+Suite = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A suite, such as prefill; repeatable.")
+]
+Dtype = Annotated[list[str] | None, Option(metavar="fp32|fp16|bf16|fp8", help="Repeatable.")]
+Layout = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="How inputs lie in memory, such as nn or nt; repeatable."),
+]
+Precision = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="What a file declares: fp32, tf32 or fp16-accumulate."),
+]
+Regime = Annotated[
+    str, Option(metavar="burst|sustained", help="Short turns after a rest, or a card kept hot.")
+]
+Repeat = Annotated[int | None, Option(help="Rounds: 30 in bursts, 8 when sustained.")]
+Rest = Annotated[
+    float | None, Option(metavar="SECONDS", help="Before each turn: 0.05, or 0 when sustained.")
+]
+Processes = Annotated[int, Option(help="Repeat each race in this many fresh processes.")]
+Seed = Annotated[int, Option(help="Fixes the inputs and the order of turns.")]
+Timeout = Annotated[
+    float, Option(metavar="SECONDS", help="For any one step of a kernel, its build included.")
+]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Append records to this file.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]

@@ -1,0 +1,129 @@
+"""Makes records out of what a run found, and stores them."""
+
+import shlex
+import statistics
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from speedtrap.core.op import Op
+from speedtrap.core.record import Finding, Record
+from speedtrap.records.blobs import digest
+from speedtrap.records.store import Store
+from speedtrap.runner.entrant import Entrant, Standing
+from speedtrap.timing import roofline, stats, telemetry
+from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
+from speedtrap.toolchains.native import PACKAGE
+from speedtrap.workflows.machine import describe
+
+
+def command_line(words: Sequence[str], options: Mapping[str, Any]) -> str:
+    """The `speedtrap` command with these arguments. A list repeats its option."""
+    line = ["speedtrap", *words]
+    for name, given in options.items():
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None and value is not False:
+                line += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+    return shlex.join(line)
+
+
+def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
+    """By a name that holds nothing of this machine's folders."""
+    return {
+        str(path.relative_to(PACKAGE)) if path.is_relative_to(PACKAGE) else path.name: digest(text)
+        for path, text in files.items()
+    }
+
+
+def _times_us(standing: Standing) -> list[list[float]]:
+    return [[round(turn.seconds * 1e6, 4) for turn in turns] for turns in standing.turns]
+
+
+class Recorder:
+    """The records of one run."""
+
+    def __init__(self, op: Op, device: str, seed: int, out: str | Path | None) -> None:
+        self._op, self._seed = op, seed
+        self._store = Store(Path(out)) if out is not None else None
+        self._problem = {op.source: op.source.read_bytes()}
+        self._run = uuid.uuid4().hex[:12]
+        self.machine = describe(device)
+
+    def verdict(self, entrant: Entrant, standing: Standing, command: str) -> Record:
+        kernel = entrant.kernel
+        return Record(
+            op=self._op.name,
+            kernel=entrant.label,
+            language=kernel.language,
+            baseline=kernel.baseline,
+            case=standing.case,
+            verdict=standing.verdict,
+            precision=kernel.precision,
+            findings=standing.findings,
+            max_difference=standing.max_difference,
+            allowance_used=standing.allowance_used,
+            id=uuid.uuid4().hex[:16],
+            run=self._run,
+            created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            machine=self.machine,
+            seed=self._seed,
+            command=command,
+            description=kernel.description,
+            source=_hashes(entrant.sources),
+            problem=_hashes(self._problem),
+            level=self._op.level,
+            task=self._op.task,
+            parent=kernel.parent,
+            author=kernel.author,
+        )
+
+    def _place(self, entrant: Entrant, plan: TurnPlan) -> dict[str, Any] | None:
+        """The roofline of a timed entrant, which fails if its time is impossible."""
+        standing, case = entrant.standing, entrant.standing.case
+        if plan.gated and entrant.device == "cuda" and not standing.turns[-1][-1].gated:
+            text = "waits for the GPU or queues too many launches, so its time includes the host's"
+            standing.add([Finding("synchronises", text, "warning")])
+        work = (self._op.flops(case) or 0, self._op.bytes(case))
+        median = stats.pooled_interval(_times_us(standing)).median
+        place, findings = roofline.place(
+            self.machine, case.dtype, entrant.kernel.precision, *work, median
+        )
+        standing.add(findings)
+        return place
+
+    def race(
+        self, entrants: Sequence[Entrant], method: Method, plan: TurnPlan | None, command: str
+    ) -> list[Record]:
+        """A record for each entrant of one case, with a time only if it passed."""
+        places = {it: self._place(it, plan) for it in entrants if plan and it.running}
+        times = {it: _times_us(it.standing) for it in places if it.running}
+        records = [self.verdict(entrant, entrant.standing, command) for entrant in entrants]
+        for entrant, record in zip(entrants, records, strict=True):
+            record.method = asdict(method)
+            if plan is None or entrant not in times:
+                continue
+            turns = [turn for process in entrant.standing.turns for turn in process]
+            record.method |= {"calls": plan.calls, "gated": all(turn.gated for turn in turns)}
+            record.time_us = time = stats.pooled_interval(times[entrant])
+            record.samples_us = [sample for process in times[entrant] for sample in process]
+            record.host_us = round(statistics.median(it.host_seconds for it in turns) * 1e6, 2)
+            record.speedup = {
+                other.label: stats.speedup(times[other], times[entrant])
+                for other in times
+                if other.kernel.baseline and other is not entrant
+            }
+            flops = self._op.flops(record.case)
+            record.tflops = None if flops is None else flops / time.median / 1e6
+            record.gbps = self._op.bytes(record.case) / time.median / 1e3
+            record.roofline = places[entrant]
+            record.telemetry = telemetry.summarise([turn.sensors for turn in turns])
+            if record.telemetry and method.regime == SUSTAINED:
+                record.telemetry["energy_j"] = record.telemetry["power_w"] * time.median / 1e6
+        return records
+
+    def store(self, entrant: Entrant, record: Record) -> None:
+        if self._store:
+            self._store.append(record, *entrant.sources.values(), *self._problem.values())

@@ -1,0 +1,51 @@
+"""Tests that each registered kernel gets with no further edit."""
+
+import pytest
+from support import kernel_param
+
+import speedtrap
+from speedtrap.ops.registry import all_kernels, kernels_of, obstacle
+from speedtrap.toolchains import cache, machine_code
+from speedtrap.workflows.build import build
+
+KERNELS = all_kernels()
+JUDGED = [kernel for kernel in KERNELS if kernel.language != "pytorch"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "device"), [kernel_param(it, device) for it in JUDGED for device in it.devices]
+)
+def test_passes_check(kernel, device):
+    if reason := obstacle(kernel, device):
+        pytest.skip(reason)
+    result = speedtrap.check(kernel.name, op=kernel.op, device=device)
+    assert result.verdict == "pass", result.findings
+    assert result.passed > result.declined
+
+
+@pytest.mark.parametrize(
+    "kernel", [kernel_param(it) for it in KERNELS if "cuda" in it.devices and not it.baseline]
+)
+def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
+    if reason := kernel.program.missing():
+        pytest.skip(reason)
+    (built,) = build([kernel])
+    assert built.error is None
+    assert built.binaries
+    seen = set()
+    for binary in built.binaries:
+        code = machine_code.disassemble(binary)
+        assert "sm_90" in code
+        seen |= {instruction for instruction in kernel.instructions if instruction in code}
+        used = machine_code.resources(binary)
+        assert used
+        assert [function for function in used if function.stack_bytes] == [], binary
+        assert "Potential Performance Loss" not in cache.note_of(binary)["log"], binary
+    assert seen == set(kernel.instructions)
+
+
+@pytest.mark.parametrize("kernel", [kernel_param(it) for it in KERNELS])
+def test_is_described(kernel):
+    assert kernel.description
+    assert kernel.parent is None or kernel.parent in kernels_of(kernel.op)
+    assert all(path.is_file() for path in kernel.program.sources())
