@@ -1,0 +1,1 @@
+"""An embedding lookup followed by a matrix product."""

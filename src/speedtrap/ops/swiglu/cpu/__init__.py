@@ -1,0 +1,1 @@
+"""swiglu in C++, for the CPU."""

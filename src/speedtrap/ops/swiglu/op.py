@@ -1,0 +1,58 @@
+"""swiglu(x, weight) = silu(x @ gate.T) * (x @ up.T): x is m x k, and weight is 2n x k, the n rows
+of gate and then the n rows of up."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+
+from speedtrap.core.case import Case
+from speedtrap.core.op import Inputs, Reference
+from speedtrap.ops.inputs import Draw
+from speedtrap.ops.linear.layer import Layer, layer_operands
+from speedtrap.ops.matmul.reference import product_in, product_reference
+
+
+def gated(both: Tensor) -> Tensor:
+    """The output, from the gate's and the up projection's sums side by side."""
+    n = both.shape[-1] // 2
+    return functional.silu(both[..., :n]) * both[..., n:]
+
+
+class Swiglu(Layer):
+    name = "swiglu"
+    products = 2
+    source = Path(__file__)
+    suites = Path(__file__).with_name("suites.csv")
+
+    def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
+        return layer_operands(case, Draw(seed, device, case.dtype), 2 * case.shape["n"])
+
+    def eager(self, *inputs: Any) -> Tensor:
+        return gated(functional.linear(*inputs))
+
+    def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
+        (x, weight), n = inputs, case.shape["n"]
+        gate, up = (product_reference(x, half.mT) for half in (weight[:n], weight[n:]))
+        assert gate.scale is not None and up.scale is not None
+        opened = functional.silu(gate.value)
+        # Each sum's error is multiplied by the other factor; silu's slope is at most 1.1.
+        scale = gate.scale * up.value.abs() + up.scale * opened.abs()
+        return [replace(gate, value=opened * up.value, scale=scale)]
+
+    def peer(self, inputs: Inputs, precision: str) -> Tensor:
+        x, weight = inputs
+        return gated(product_in(precision, x, weight.mT))
+
+    def check_cases(self, dtype: str, device: str) -> list[Case]:
+        kinds = ("normal", "uniform", "integers", "zeros")
+        cases = [self.case((64, 64, 64), dtype, distribution=kind) for kind in kinds]
+        return cases + self.sweep(dtype, device)
+
+    def bench_cases(self, dtype: str, device: str) -> list[Case]:
+        return [self.case((4096, 14336, 4096) if device == "cuda" else (256, 1536, 576), dtype)]
+
+
+OP = Swiglu()
