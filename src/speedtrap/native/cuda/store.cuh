@@ -1,0 +1,96 @@
+// Writes accumulators to global memory. Each warp writes its own 16 rows, and waits for no other.
+#pragma once
+
+#include "native/cuda/tma.cuh"
+#include "native/cuda/wgmma.cuh"
+
+namespace speedtrap::cuda {
+
+// Row-major matrices in global memory.
+template <class T>
+struct Output {
+  T* data;
+  int rows, cols;
+  int64_t row_stride, plane_stride;
+
+  SPEEDTRAP_DEVICE T* at(Box box) const {
+    return data + box.plane * plane_stride + box.line * row_stride + box.x;
+  }
+
+  // Whether every row starts and ends on a multiple of `bytes`.
+  __host__ __device__ bool aligned_to(int bytes) const {
+    return (reinterpret_cast<uintptr_t>(data) | (cols | row_stride | plane_stride) * sizeof(T)) %
+               bytes == 0;
+  }
+};
+
+// Straight from registers, the first `Cols` columns. For fp32 this fills whole 32-byte sectors.
+template <int Cols, class T, int N>
+SPEEDTRAP_DEVICE void store_directly(const Output<T>& out, Box corner, const Accumulator<N>& from) {
+  struct alignas(2 * sizeof(T)) Pair {
+    T low, high;
+  };
+  const bool paired = out.aligned_to(sizeof(Pair));
+#pragma unroll
+  for (int half = 0; half < 4; half += 2) {
+    const int row = corner.line + from.row(half), first = corner.x + from.col(0);
+    T* const to = out.at({first, row, corner.plane});
+    const int room = row < out.rows ? out.cols - first : 0;
+#pragma unroll
+    for (int col = 0; col < Cols; col += 8) {
+      const Pair pair{T(from.sums[col / 2 + half]), T(from.sums[col / 2 + half + 1])};
+      if (paired) {
+        if (col < room) *reinterpret_cast<Pair*>(to + col) = pair;
+      } else {
+        if (col < room) to[col] = pair.low;
+        if (col + 1 < room) to[col + 1] = pair.high;
+      }
+    }
+  }
+}
+
+// 16 x 64 values of 16 bits in shared memory, on their way from a warp's registers to a row-major
+// matrix. A thread's own values are too scattered to write well.
+template <class T>
+struct alignas(1024) Patch {
+  static constexpr int kRows = 16, kCols = 64;
+
+  T lines[kRows][kCols];
+
+  // The swizzle that TMA expects, which also spreads a column over all banks.
+  SPEEDTRAP_DEVICE T& at(int row, int col) { return lines[row][col ^ row % 8 * 8]; }
+
+  // `pairs` holds an accumulator's sums for `cols` columns, in their order, two to a register.
+  SPEEDTRAP_DEVICE void fill(const uint32_t* pairs, int cols) {
+#pragma unroll
+    for (int col = 0; col < kCols; col += 16, pairs += 4)
+      if (col < cols)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         shared_address(&at(lane_index() % 16, col + lane_index() / 16 * 8))),
+                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                     : "memory");
+  }
+
+  // By TMA, from lane 0, which commits the store and must wait for it before the next fill.
+  SPEEDTRAP_DEVICE void send(const CUtensorMap& map, Box corner, Eviction eviction) {
+    fence_async_proxy();
+    __syncwarp();
+    if (lane_index() == 0) tma_store(map, corner, lines, eviction), tma_commit_stores();
+  }
+
+  // By the warp itself, for rows that TMA cannot address and for patches of fewer columns.
+  SPEEDTRAP_DEVICE void copy(const Output<T>& out, Box corner, int cols) {
+    __syncwarp();
+    const int rows = min(kRows, out.rows - corner.line), lane = lane_index();
+    cols = min(cols, out.cols - corner.x);
+    T* to = out.at(corner) + lane;
+#pragma unroll 4
+    for (int row = 0; row < rows; ++row, to += out.row_stride) {
+      const T left = at(row, lane), right = at(row, lane + 32);
+      if (lane < cols) to[0] = left;
+      if (lane + 32 < cols) to[32] = right;
+    }
+  }
+};
+
+}  // namespace speedtrap::cuda

@@ -1,0 +1,84 @@
+// A tile of one operand in shared memory, as TMA writes it and wgmma reads it.
+#pragma once
+
+#include "native/cuda/tma.cuh"
+#include "native/cuda/wgmma.cuh"
+
+namespace speedtrap::cuda {
+
+// An operand in global memory: `edge` rows of A or columns of B, each `depth` long.
+struct Operand {
+  const void* data;
+  int64_t edge, depth, edge_stride, depth_stride, planes = 1, plane_stride = 0;
+};
+
+// `Edge` rows of A or columns of B, by 128 bytes of K. It is loaded in `Parts` equal parts, which
+// different blocks of a cluster can fetch for each other.
+//
+// K-major, it is one line for each row. MN-major, it is panels of 64 rows, with one line for each k.
+template <class T, int Edge, Major Order, int Parts = 1>
+struct alignas(1024) Tile {
+  static constexpr bool kKMajor = Order == Major::kK;
+  static constexpr int kDepth = kLineBytes / sizeof(T);
+  static constexpr int kSlices = 4;  // wgmma instructions to cross the depth.
+  static constexpr int kPanels = ceil_div(Edge, 64);
+  static constexpr int kLines = kKMajor ? Edge : kPanels * 64;
+  // Parts share out whole panels if they can, and else the lines of each.
+  static constexpr bool kWholePanels = kPanels % Parts == 0;
+  static constexpr int kBoxLines = kKMajor ? Edge / Parts : kWholePanels ? 64 : 64 / Parts;
+  static_assert(kKMajor || sizeof(T) == 2, "wgmma transposes 16-bit types only");
+  static_assert(kBoxLines % 8 == 0 && kBoxLines <= 256);
+
+  T lines[kLines][kDepth];
+
+  static int make_map(CUtensorMap* map, const Operand& x) {
+    if ((kKMajor ? x.depth_stride : x.edge_stride) != 1) return kUnsupported;
+    const Extent extent = kKMajor ? Extent{x.depth, x.edge, x.edge_stride, x.planes, x.plane_stride}
+                                  : Extent{x.edge, x.depth, x.depth_stride, x.planes, x.plane_stride};
+    return make_tensor_map(map, static_cast<const T*>(x.data), extent, kBoxLines);
+  }
+
+  // Calls visit(first line, box) for each box of one part of the tile whose corner is given.
+  template <class Visit>
+  static SPEEDTRAP_DEVICE void for_boxes(int edge, int k, int plane, int part, Visit&& visit) {
+    if constexpr (kKMajor) {
+      visit(part * kBoxLines, Box{k, edge + part * kBoxLines, plane});
+    } else {
+      constexpr int count = kWholePanels ? kPanels / Parts : kPanels;
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        const int panel = kWholePanels ? part * count + i : i;
+        const int line = kWholePanels ? 0 : part * kBoxLines;
+        visit(panel * 64 + line, Box{edge + panel * 64, k + line, plane});
+      }
+    }
+  }
+
+  // Starts loading one part, into this block alone or into each block of the mask `blocks`.
+  SPEEDTRAP_DEVICE void load(const CUtensorMap& map, int edge, int k, Barrier& arrived,
+                             int plane = 0, int part = 0, uint16_t blocks = 0,
+                             Eviction eviction = Eviction::kNormal) {
+    for_boxes(edge, k, plane, part, [&](int line, Box box) {
+      if (blocks)
+        tma_multicast(lines[line], map, box, arrived, blocks, eviction);
+      else
+        tma_load(lines[line], map, box, arrived, eviction);
+    });
+  }
+
+  static SPEEDTRAP_DEVICE void prefetch(const CUtensorMap& map, int edge, int k, int plane = 0,
+                                        int part = 0) {
+    for_boxes(edge, k, plane, part, [&](int, Box box) { tma_prefetch(map, box); });
+  }
+
+  // The operand of one wgmma: from row `edge`, a multiple of 64, the `index`th quarter of the depth.
+  SPEEDTRAP_DEVICE Slice<T, Order> slice(int edge, int index) const {
+    constexpr uint64_t swizzle_128 = 1ull << 62;
+    constexpr uint64_t next_eight_lines = uint64_t{8 * kLineBytes / 16} << 32;
+    constexpr uint32_t next_panel = (64 * kLineBytes / 16) << 16;
+    const uint32_t start = (shared_address(lines[edge]) & 0x3ffff) / 16 | next_panel;
+    return {swizzle_128 | next_eight_lines | (start + index * (kKMajor ? 2 : kLineBytes))};
+  }
+};
+
+}  // namespace speedtrap::cuda

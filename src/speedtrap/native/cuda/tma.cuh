@@ -1,0 +1,119 @@
+// The tensor memory accelerator: copies boxes between global and shared memory by itself.
+// What a box covers beyond the tensor reads as zero, and is not written.
+#pragma once
+
+#include <cuda.h>
+
+#include "native/cuda/barrier.cuh"
+
+namespace speedtrap::cuda {
+
+constexpr int kLineBytes = 128;  // The width of a box. Its lines are swizzled in groups of eight.
+
+// `planes` matrices, each of `lines` lines of `width` contiguous elements. Strides count elements;
+// they and the address must be multiples of 16 bytes.
+struct Extent {
+  int64_t width, lines, line_stride, planes = 1, plane_stride = 0;
+};
+
+// Describes a tensor whose boxes hold `box_lines` lines of 128 bytes.
+template <class T>
+int make_tensor_map(CUtensorMap* map, const T* data, const Extent& extent, int box_lines) {
+  static const auto encode = [] {  // Looked up, so that no build needs the driver's library.
+    void* function = nullptr;
+    cudaDriverEntryPointQueryResult found;
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault,
+                                     &found);
+    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+  }();
+  if (!encode) return cudaErrorInsufficientDriver;
+  const int64_t plane_stride = extent.planes > 1 ? extent.plane_stride : extent.line_stride;
+  const cuuint64_t sizes[] = {cuuint64_t(extent.width), cuuint64_t(extent.lines),
+                              cuuint64_t(extent.planes)};
+  const cuuint64_t strides[] = {extent.line_stride * sizeof(T), plane_stride * sizeof(T)};
+  const cuuint32_t box[] = {kLineBytes / sizeof(T), cuuint32_t(box_lines), 1}, steps[] = {1, 1, 1};
+  const auto type = sizeof(T) == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                    : sizeof(T) == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                     : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  const auto attempt = [&] {
+    return encode(map, type, 3, const_cast<T*>(data), sizes, strides, box, steps,
+                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult result = attempt();
+  if (int device; result == CUDA_ERROR_INVALID_CONTEXT && !cudaGetDevice(&device)) {
+    cudaSetDevice(device);  // A new thread has no context until its first use of the runtime.
+    result = attempt();
+  }
+  return result == CUDA_SUCCESS ? kOk : kUnsupported;
+}
+
+// The corner of a box.
+struct Box {
+  int x, line, plane = 0;
+};
+
+// How readily L2 gives up the lines that a copy touches.
+enum class Eviction : uint64_t {
+  kNormal = 0x1000000000000000,
+  kFirst = 0x12F0000000000000,
+  kLast = 0x14F0000000000000,
+};
+
+// `map` is a __grid_constant__ kernel parameter. One thread issues each of these.
+SPEEDTRAP_DEVICE void prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+SPEEDTRAP_DEVICE void tma_load(void* to, const CUtensorMap& map, Box box, Barrier& arrived,
+                               Eviction eviction = Eviction::kNormal) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
+      "l"(&map), "r"(box.x), "r"(box.line), "r"(box.plane), "r"(arrived.address()),
+      "l"(uint64_t(eviction))
+      : "memory");
+}
+
+// One read from L2 lands at the same place, and signals the same barrier, in several blocks.
+SPEEDTRAP_DEVICE void tma_multicast(void* to, const CUtensorMap& map, Box box, Barrier& arrived,
+                                    uint16_t blocks, Eviction eviction = Eviction::kNormal) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(
+          shared_address(to)),
+      "l"(&map), "r"(box.x), "r"(box.line), "r"(box.plane), "r"(arrived.address()), "h"(blocks),
+      "l"(uint64_t(eviction))
+      : "memory");
+}
+
+// Brings a box into L2. L2 is coherent, so this is safe even while another kernel writes the box.
+SPEEDTRAP_DEVICE void tma_prefetch(const CUtensorMap& map, Box box) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(box.x), "r"(box.line), "r"(box.plane)
+               : "memory");
+}
+
+// By each thread that wrote shared memory which the copy engine or the tensor cores read next.
+SPEEDTRAP_DEVICE void fence_async_proxy() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+SPEEDTRAP_DEVICE void tma_store(const CUtensorMap& map, Box box, const void* from,
+                                Eviction eviction = Eviction::kNormal) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
+      " [%0, {%1, %2, %3}], [%4], %5;" ::"l"(&map),
+      "r"(box.x), "r"(box.line), "r"(box.plane), "r"(shared_address(from)), "l"(uint64_t(eviction))
+      : "memory");
+}
+
+SPEEDTRAP_DEVICE void tma_commit_stores() { asm volatile("cp.async.bulk.commit_group;"); }
+
+// Waits until at most `Pending` of this thread's groups of stores still read shared memory.
+template <int Pending>
+SPEEDTRAP_DEVICE void tma_wait_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+}  // namespace speedtrap::cuda
