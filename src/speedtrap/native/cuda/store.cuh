@@ -58,7 +58,7 @@ struct alignas(1024) Patch {
   T lines[kRows][kCols];
 
   // The swizzle that TMA expects, which also spreads a column over all banks.
-  SPEEDTRAP_DEVICE T& at(int row, int col) { return lines[row][col ^ row % 8 * 8]; }
+  SPEEDTRAP_DEVICE T& at(int row, int col) { return lines[row][col ^ (row & 7) * 8]; }
 
   // `pairs` holds an accumulator's sums for `cols` columns, in their order, two to a register.
   SPEEDTRAP_DEVICE void fill(const uint32_t* pairs, int cols) {
@@ -84,11 +84,14 @@ struct alignas(1024) Patch {
     const int rows = min(kRows, out.rows - corner.line), lane = lane_index();
     cols = min(cols, out.cols - corner.x);
     T* to = out.at(corner) + lane;
-#pragma unroll 4
-    for (int row = 0; row < rows; ++row, to += out.row_stride) {
-      const T left = at(row, lane), right = at(row, lane + 32);
-      if (lane < cols) to[0] = left;
-      if (lane + 32 < cols) to[32] = right;
+#pragma unroll 1
+    for (int first = 0; first < rows; first += 8) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i, to += out.row_stride) {
+        const T left = at(first + i, lane), right = at(first + i, lane + 32);
+        if (first + i < rows && lane < cols) to[0] = left;
+        if (first + i < rows && lane + 32 < cols) to[32] = right;
+      }
     }
   }
 };

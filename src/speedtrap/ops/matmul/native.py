@@ -19,9 +19,9 @@ def _matrix(x: Tensor) -> tuple[int, ...]:
     return x.data_ptr(), row_stride, col_stride, batch_stride[0] if batch_stride else 0
 
 
-def pack(a: Tensor, b: Tensor, c: Tensor) -> bytes:
-    """`MatmulArgs` for matrices or 3-D batches."""
-    sizes = (*c.shape[-2:], a.shape[-1], c.shape[0] if c.dim() == 3 else 1)
+def pack(a: Tensor, b: Tensor, c: Tensor, batch: int | None = None) -> bytes:
+    """`MatmulArgs` for matrices or 3-D batches. `batch` is that of c unless given."""
+    sizes = (*c.shape[-2:], a.shape[-1], batch or (c.shape[0] if c.dim() == 3 else 1))
     place = (torch.get_num_threads(), stream_of(c))
     return _ARGS.pack(*_matrix(a), *_matrix(b), *_matrix(c), *sizes, FLOAT_CODES[c.dtype], *place)
 

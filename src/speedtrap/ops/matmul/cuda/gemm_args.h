@@ -1,0 +1,32 @@
+// The arguments of the library's GEMM kernels: a product, what to do with it, and how to run it.
+#pragma once
+
+#include "ops/matmul/args.h"
+
+namespace speedtrap {
+
+enum Activation : int32_t { kNoActivation, kRelu, kGelu, kGeluTanh, kSilu };
+
+// c = activation(a @ b * row_scale * col_scale + bias). All zero means c = a @ b.
+struct Epilogue {
+  const void* bias;  // n contiguous values of c's type.
+  const float *row_scale, *col_scale;
+  int32_t row_scale_stride, col_scale_stride;  // 0 for one scale in all.
+  int32_t activation;
+  int32_t gated;  // If set, b has 2n columns and c = silu(left half) * right half.
+};
+
+// A caller that only has a MatmulArgs can write GemmArgs{product}: zero picks each default.
+struct GemmArgs {
+  MatmulArgs product;
+  Epilogue epilogue;
+  int32_t splits;  // How many parts K is cut into.
+  int32_t band;    // See TileOrder.
+  int32_t stages;  // For kernels that do not fix it when they are built.
+  int32_t hints;
+  int32_t* flag;  // Device memory for the fp32 kernels: see split.cu.
+};
+
+enum Hint : int32_t { kEvictA = 1, kEvictB = 2, kEvictC = 4, kNoPrefetch = 8, kNoOverlap = 16 };
+
+}  // namespace speedtrap

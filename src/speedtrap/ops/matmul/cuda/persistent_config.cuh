@@ -1,0 +1,94 @@
+// One build of the persistent GEMM: its macros, and the shared memory that follows from them.
+#pragma once
+
+#include <algorithm>
+
+#include "native/cuda/launch.cuh"
+#include "native/cuda/pipeline.cuh"
+#include "native/cuda/store.cuh"
+#include "native/cuda/tile_order.cuh"
+#include "ops/matmul/cuda/epilogue.cuh"
+#include "ops/matmul/cuda/operands.cuh"
+
+namespace speedtrap::cuda {
+namespace {
+
+// How the consumers keep the tensor cores busy while results are written.
+enum class Schedule {
+  plain,     // They share a tile, and write it when it is done.
+  deferred,  // They share a tile, and write it from spare registers during the next one.
+  pingpong,  // Each has a tile of its own, and writes it while the other multiplies.
+  promoted,  // As plain, but each stage's products are added to the sums in full fp32 precision.
+};
+
+using In = DTYPE;
+using Out = OUT;  // fp32 also serves for the partial sums of a split K.
+constexpr int kTileM = TILE_M, kTileN = TILE_N;
+constexpr int kConsumers = CONSUMERS;  // Warpgroups.
+constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;
+constexpr Schedule kSchedule = Schedule::SCHEDULE;
+constexpr Fusion kFusion = Fusion::FUSION;
+constexpr bool kAlignedC = ALIGNED_C;  // TMA can address the rows of c, and they end on 16 bytes.
+constexpr bool kFromPieces = PIECES;  // Each operand is three bf16 planes that sum to fp32 values.
+
+constexpr bool kPingPong = kSchedule == Schedule::pingpong, kGated = kFusion == Fusion::gated;
+constexpr int kCluster = kClusterM * kClusterN;
+constexpr int kThreads = (kConsumers + 1) * kWarpgroup;
+constexpr int kTeam = kPingPong ? 1 : kConsumers;  // Consumers that share a tile.
+constexpr int kAccumulators = kTileM / kTeam / 64;  // For each consumer.
+constexpr int kOutCols = kGated ? kTileN / 2 : kTileN;
+
+// Blocks in a row of the cluster share a tile of A, and those in a column share one of B.
+using TileA = Tile<In, kTileM, major_of_a(Order::A_ORDER), kClusterN>;
+using TileB = Tile<In, kTileN, major_of_b(Order::B_ORDER), kGated ? 2 : kClusterM>;
+static_assert(!kGated || (TileB::kKMajor && kClusterM <= 2));
+
+struct Stage {
+  TileA a;
+  TileB b;
+};
+
+// As many stages as fit beside one patch a warp; then a second patch, if there is room.
+using OutPatch = Patch<std::conditional_t<sizeof(Out) == 2, Out, bf16>>;
+constexpr int kRoom = kMostSharedBytes - 1024, kPatchesBytes = 4 * kConsumers * sizeof(OutPatch);
+constexpr int kStages = std::min<int>(12, (kRoom - kPatchesBytes) / sizeof(Stage));
+constexpr int kPatches = std::min<int>(2, (kRoom - kStages * sizeof(Stage)) / kPatchesBytes);
+
+struct Shared {
+  Stage stages[kStages];
+  OutPatch patches[4 * kConsumers][kPatches];
+  Pipeline<kStages, kCluster> pipeline;
+};
+
+// Where a block's share of one job lies.
+struct Job {
+  int row, col, item, split;
+};
+
+// A job is one tile for each block of a cluster, over one part of K.
+struct Params {
+  CUtensorMap a, b, c;
+  Output<Out> out;
+  Epilogue epilogue;
+  TileOrder order;
+  unsigned jobs, splits;
+  int steps;        // Stages in one job.
+  int piece_steps;  // Stages in all of K.
+  int a_batched, b_batched, hints;
+  const int32_t* flag;
+
+  SPEEDTRAP_DEVICE Job job(unsigned index, int rank) const {
+    const unsigned tiles = order.rows * order.cols, plane = index / tiles;
+    const auto place = order(index % tiles);
+    return {(place.row * kClusterM + rank % kClusterM) * kTileM,
+            (place.col * kClusterN + rank / kClusterM) * kOutCols, int(plane / splits),
+            int(plane % splits)};
+  }
+};
+
+SPEEDTRAP_DEVICE int my_rank() { return kCluster > 1 ? blockIdx.x % kCluster : 0; }
+SPEEDTRAP_DEVICE unsigned first_job() { return blockIdx.x / kCluster; }
+SPEEDTRAP_DEVICE unsigned job_stride() { return gridDim.x / kCluster; }
+
+}  // namespace
+}  // namespace speedtrap::cuda

@@ -1,0 +1,64 @@
+// The persistent GEMM's producer: one thread that keeps the ring of stages full.
+#pragma once
+
+#include "ops/matmul/cuda/persistent_config.cuh"
+
+namespace speedtrap::cuda {
+namespace {
+
+struct Source {
+  int k, plane_a, plane_b;
+};
+
+SPEEDTRAP_DEVICE Source source_of(const Params& p, const Job& job, int step) {
+  step += job.split * p.steps;
+  const int a = job.item * p.a_batched, b = job.item * p.b_batched;
+  if constexpr (!kFromPieces) return {step * TileA::kDepth, a, b};
+  // Six products of pieces (0 is the largest), the smallest first: 2*0, 0*2, 1*1, 1*0, 0*1, 0*0.
+  // A last split that overhangs reads beyond K, where all is zero.
+  const int product = min(step / p.piece_steps, 5);
+  return {(step - product * p.piece_steps) * TileA::kDepth, 3 * a + (0x001102 >> 4 * product & 3),
+          3 * b + (0x010120 >> 4 * product & 3)};
+}
+
+// Warms L2 with the first stages while the kernel before this one is still finishing.
+SPEEDTRAP_DEVICE void prefetch_first_stages(const Params& p) {
+  if (kGated || kFromPieces || p.hints & kNoPrefetch) return;
+  const int rank = my_rank();
+  const Job job = p.job(first_job(), rank);
+  for (int step = 0; step < min(p.steps, kStages); ++step) {
+    const Source from = source_of(p, job, step);
+    TileA::prefetch(p.a, job.row, from.k, from.plane_a, rank / kClusterM);
+    TileB::prefetch(p.b, job.col, from.k, from.plane_b, rank % kClusterM);
+  }
+}
+
+SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
+  const int rank = my_rank(), rank_m = rank % kClusterM, rank_n = rank / kClusterM;
+  uint16_t my_row = 0, my_column = 0;  // The blocks to multicast to; none if it is only this one.
+  if (kClusterN > 1)
+    for (int n = 0; n < kClusterN; ++n) my_row |= 1 << (n * kClusterM + rank_m);
+  if (kClusterM > 1) my_column = ((1 << kClusterM) - 1) << rank_n * kClusterM;
+  const Eviction evict_a = eviction_for(p.hints, kEvictA), evict_b = eviction_for(p.hints, kEvictB);
+
+  Cursor at{kStages};
+  for (unsigned index = first_job(); index < p.jobs; index += job_stride()) {
+    const Job job = p.job(index, rank);
+    for (int step = 0; step < p.steps; ++step, at.advance()) {
+      const Source from = source_of(p, job, step);
+      Stage& stage = shared.stages[at.stage];
+      Barrier& full = shared.pipeline.acquire(at, sizeof(Stage));
+      stage.a.load(p.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
+      if constexpr (kGated) {  // The tile's two parts are the same columns of b's two halves.
+        for (int half = rank_m; half < 2; half += kClusterM)
+          stage.b.load(p.b, job.col - half * kOutCols, from.k, full, half, half, my_column, evict_b);
+      } else {
+        stage.b.load(p.b, job.col, from.k, full, from.plane_b, rank_m, my_column, evict_b);
+      }
+    }
+  }
+  shared.pipeline.finish(at);
+}
+
+}  // namespace
+}  // namespace speedtrap::cuda

@@ -1,0 +1,54 @@
+"""The words of the library's GEMM: what is asked, and one way to run it."""
+
+from typing import NamedTuple
+
+NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
+"""What an epilogue does: see `Fusion` in epilogue.cuh."""
+
+SKINNY, SIMT = "skinny", "simt"
+EVICT_A, EVICT_B, EVICT_C, NO_PREFETCH, NO_OVERLAP = 1, 2, 4, 8, 16
+
+
+class Problem(NamedTuple):
+    """All that the choice of a plan depends on, the card aside."""
+
+    m: int
+    n: int
+    k: int
+    batch: int
+    dtype: str
+    out: str
+    a_order: str
+    b_order: str
+    fusion: str = NONE
+    aligned_c: bool = True
+
+
+class Tiling(NamedTuple):
+    """What is fixed when a kernel is built."""
+
+    schedule: str
+    """`SKINNY`, `SIMT`, or a `Schedule` of persistent_config.cuh."""
+    m: int
+    n: int
+    cluster_m: int = 1
+    cluster_n: int = 1
+    consumers: int = 2
+
+    def __str__(self) -> str:
+        blocks = (self.cluster_m, self.cluster_n)
+        cluster = "" if blocks == (1, 1) else " in clusters of {}x{}".format(*blocks)
+        return f"{self.schedule} {self.m}x{self.n}{cluster}"
+
+
+class Plan(NamedTuple):
+    """A tiling, and the run-time fields of `GemmArgs`."""
+
+    tiling: Tiling
+    splits: int = 1
+    band: int = 0
+    stages: int = 0
+    hints: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.tiling}" + (f", K split {self.splits} ways" if self.splits > 1 else "")

@@ -1,0 +1,101 @@
+// An fp32 GEMM on the ordinary units, for any strides. It serves products too small or too thin to
+// repay splitting the operands, and operands that cannot be split: given a flag, it runs only if
+// that is set. With splits > 1, c receives that many planes of partial sums for each item.
+#include <algorithm>
+
+#include "native/cuda/launch.cuh"
+#include "ops/matmul/cuda/operands.cuh"
+
+namespace speedtrap::cuda {
+namespace {
+
+constexpr int kThreads = 256, kDepth = 32, kTileN = 64;
+
+// `Edge` rows of A or columns of B by kDepth, fetched into registers and then put in shared memory.
+template <int Edge>
+struct Slab {
+  using Shared = float[kDepth][Edge + 4];
+  static constexpr int kEach = Edge * kDepth / kThreads;
+  float values[kEach];
+
+  // Neighbouring threads read along whichever index is contiguous.
+  static SPEEDTRAP_DEVICE int2 place(const Operand& x, int i) {
+    const int index = i * kThreads + threadIdx.x;
+    return x.depth_stride == 1 ? int2{index / kDepth, index % kDepth} : int2{index % Edge, index / Edge};
+  }
+
+  SPEEDTRAP_DEVICE void fetch(const Operand& x, int64_t item, int edge, int k, int end) {
+    const float* from = static_cast<const float*>(x.data) + item * x.plane_stride;
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      const int e = edge + place(x, i).x, d = k + place(x, i).y;
+      values[i] = e < x.edge && d < end ? from[e * x.edge_stride + d * x.depth_stride] : 0.0f;
+    }
+  }
+
+  SPEEDTRAP_DEVICE void put(const Operand& x, Shared& to) const {
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) to[place(x, i).y][place(x, i).x] = values[i];
+  }
+};
+
+// A thread holds Rows x 4 sums.
+template <int Rows>
+__global__ void __launch_bounds__(kThreads, 2)
+    gemm_simt(const Operand a, const Operand b, const Matrix c, int64_t jobs, int splits,
+              const int32_t* flag) {
+  constexpr int kTileM = 16 * Rows;
+  __shared__ alignas(16) typename Slab<kTileM>::Shared shared_a;
+  __shared__ alignas(16) Slab<kTileN>::Shared shared_b;
+  admit_next_kernel();
+  wait_for_earlier_kernels();
+  if (flag && !*flag) return;
+  const int rows = ceil_div(a.edge, kTileM), cols = ceil_div(b.edge, kTileN);
+  const int share = ceil_div(ceil_div(a.depth, splits), kDepth) * kDepth;
+  const int y = threadIdx.x / 16 * Rows, x = threadIdx.x % 16 * 4;
+
+  for (int64_t job = blockIdx.x; job < jobs; job += gridDim.x) {
+    const int row = job % rows * kTileM, col = job / rows % cols * kTileN;
+    const int64_t plane = job / rows / cols, item = plane / splits;
+    const int first = plane % splits * share, end = min(a.depth, int64_t{first} + share);
+    float sums[Rows][4] = {};
+    Slab<kTileM> next_a;
+    Slab<kTileN> next_b;
+    next_a.fetch(a, item, row, first, end), next_b.fetch(b, item, col, first, end);
+    for (int k = first; k < end; k += kDepth) {
+      __syncthreads();
+      next_a.put(a, shared_a), next_b.put(b, shared_b);
+      __syncthreads();
+      next_a.fetch(a, item, row, k + kDepth, end), next_b.fetch(b, item, col, k + kDepth, end);
+#pragma unroll
+      for (int d = 0; d < kDepth; ++d)
+#pragma unroll
+        for (int i = 0; i < Rows * 4; ++i)
+          sums[i / 4][i % 4] += shared_a[d][y + i / 4] * shared_b[d][x + i % 4];
+    }
+    float* to = static_cast<float*>(c.data) + plane * c.batch_stride;
+#pragma unroll
+    for (int i = 0; i < Rows * 4; ++i)
+      if (row + y + i / 4 < a.edge && col + x + i % 4 < b.edge)
+        to[(row + y + i / 4) * c.row_stride + col + x + i % 4] = sums[i / 4][i % 4];
+  }
+}
+
+template <int Rows>
+int run(const GemmArgs& args) {
+  const MatmulArgs& p = args.product;
+  const int splits = std::max(args.splits, 1);
+  const int64_t jobs = ceil_div(p.m, 16 * Rows) * ceil_div(p.n, kTileN) * p.batch * splits;
+  const unsigned blocks = std::min<int64_t>(jobs, (args.flag ? 2 : 64) * multiprocessors());
+  return launch<gemm_simt<Rows>>({blocks, kThreads, p.stream, 0, 1, true}, operand_a(p),
+                                 operand_b(p), p.c, jobs, splits, args.flag);
+}
+
+}  // namespace
+}  // namespace speedtrap::cuda
+
+SPEEDTRAP_KERNEL(const speedtrap::GemmArgs* args) {
+  using namespace speedtrap;
+  if (args->product.dtype != kFp32 || !cuda::fits_coordinates(args->product)) return kUnsupported;
+  return args->product.m <= 32 ? cuda::run<1>(*args) : cuda::run<4>(*args);
+}
