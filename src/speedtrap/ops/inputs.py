@@ -37,6 +37,21 @@ class Draw:
         values = self._empty(shape).random_(-limit, limit + 1, generator=self.generator)
         return values.to(self.dtype)
 
+    def sprinkle(self, x: Tensor, values: Sequence[float], one_in: int) -> Tensor:
+        """x with about one element in `one_in` replaced by one of `values`."""
+        choice = self.indices(x.shape, 0, one_in * len(values))
+        for index, value in enumerate(values):
+            x = x.masked_fill(choice == index, value)
+        return x
+
+
+def spread(size: int, count: int, device: torch.device) -> Tensor:
+    """About `count` indices below `size`: both edges, and a varying place in each stretch."""
+    stretch = max(1, size // count)
+    steps = torch.arange(size // stretch, device=device)
+    edge = torch.arange(min(size, max(1, count // 16)), device=device)
+    return torch.cat([edge, steps * stretch + steps * 37 % stretch, size - 1 - edge])
+
 
 ARRANGEMENTS = ("dense", "transposed", "padded", "offset", "stepped", "broadcast")
 

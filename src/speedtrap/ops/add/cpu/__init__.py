@@ -1,0 +1,1 @@
+"""add in C++, for the CPU."""

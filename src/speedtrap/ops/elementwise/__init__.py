@@ -1,0 +1,1 @@
+"""What the ops on two broadcast operands share. It is no op itself."""

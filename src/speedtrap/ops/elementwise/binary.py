@@ -1,0 +1,104 @@
+"""The inputs, reference and cases of an op on two broadcast operands."""
+
+import math
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.case import Case
+from speedtrap.core.dtypes import ITEM_SIZE
+from speedtrap.core.errors import unknown
+from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.ops.inputs import Draw, arrange, spread
+
+_FLAT = ("dense", "offset", "stepped")
+_BROADCAST = ("row", "column", "outer", "scalar", "interleaved")
+_DISTRIBUTIONS = ("normal", "uniform", "integers", "wide", "non-finite")
+_SIZES = (0, 1, 2, 7, 8, 9, 255, 1024, 4099, 65536 + 8, 1_000_003)
+_WHOLE_ELEMENTS = 1 << 25
+
+
+def _factor(n: int) -> tuple[int, int]:
+    """Rows and columns, as nearly square as n allows."""
+    rows = next((it for it in range(math.isqrt(n), 1, -1) if n % it == 0), 1)
+    return rows, n // rows
+
+
+def _shapes(case: Case) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    n = case.shape["n"]
+    if case.layout in _FLAT:
+        return (n,), (n,)
+    rows, cols = _factor(n)
+    four = (*_factor(rows), *_factor(cols))
+    return {
+        "row": ((rows, cols), (cols,)),
+        "column": ((rows, 1), (rows, cols)),
+        "outer": ((rows, 1), (1, cols)),
+        "scalar": ((n,), ()),
+        "interleaved": (four, (four[1], 1, four[3])),
+    }.get(case.layout, ((rows, cols), (rows, cols)))
+
+
+def _values(draw: Draw, shape: tuple[int, ...], distribution: str) -> Tensor:
+    if distribution not in _DISTRIBUTIONS:
+        raise unknown("distribution", distribution, _DISTRIBUTIONS)
+    if distribution == "uniform":
+        return draw.uniform(shape)
+    if distribution == "integers":
+        return draw.integers(shape, 8)
+    x, info = draw.normal(shape), torch.finfo(draw.dtype)
+    if distribution == "wide":  # From subnormal to overflowing.
+        top = int(math.log2(info.max))
+        return (x.double() * draw.indices(shape, -top - 4, top).double().exp2()).to(x.dtype)
+    if distribution == "non-finite":
+        return draw.sprinkle(x, [math.nan, math.inf, -math.inf, 0.0, info.max, -info.max], 2)
+    return x
+
+
+class Binary(Op):
+    """A subclass gives `name`, `source` and `eager`. Its results must be correctly rounded."""
+
+    dims = ("n",)
+    layouts = (*_FLAT, "transposed", "padded", *_BROADCAST)
+    suites = Path(__file__).with_name("suites.csv")
+
+    def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
+        draw = Draw(seed, device, case.dtype)
+        a, b = (_values(draw, shape, case.distribution) for shape in _shapes(case))
+        if case.layout in _BROADCAST:
+            return a, b
+        if case.layout != "transposed":  # Were both, a kernel could ignore strides and be right.
+            a = arrange(a, case.layout)
+        return a, arrange(b, case.layout)
+
+    def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
+        if case.shape["n"] <= _WHOLE_ELEMENTS:
+            return [Reference(self.eager(*(x.double() for x in inputs)), ulps=0)]
+        operands = torch.broadcast_tensors(*inputs)
+        picked = spread(case.shape["n"], 1 << 22, operands[0].device)
+        value = self.eager(*(x.take(picked).double() for x in operands))
+        return [Reference(value, ulps=0, sample=lambda out: out.take(picked))]
+
+    def check_cases(self, dtype: str, device: str) -> list[Case]:
+        cases = [self.case([n], dtype) for n in _SIZES]
+        cases += [self.case([4099], dtype, distribution=it) for it in _DISTRIBUTIONS[1:]]
+        for n in (0, 15 * 21, 48 * 64, 390 * 392):
+            cases += [self.case([n], dtype, layout=it) for it in self.layouts[1:]]
+        if device == "cuda":  # More blocks than the card holds at once.
+            cases.append(self.case([(1 << 23) + 5], dtype))
+        return cases
+
+    def neighbours(self, case: Case) -> list[Case]:
+        sizes = (max(1, case.shape["n"] + step) for step in (-1, 9))
+        others = [case.but(distribution="non-finite"), case.but(layout="offset")]
+        return [case, *others, *(case.but(shape={"n": n}) for n in sizes)]
+
+    def bench_cases(self, dtype: str, device: str) -> list[Case]:
+        return [self.case([1 << 24], dtype)]
+
+    def flops(self, case: Case) -> int:
+        return case.shape["n"]
+
+    def bytes(self, case: Case) -> int:
+        return (sum(map(math.prod, _shapes(case))) + case.shape["n"]) * ITEM_SIZE[case.dtype]

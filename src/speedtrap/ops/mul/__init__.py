@@ -1,0 +1,1 @@
+"""The product of two tensors, element by element, with broadcasting."""

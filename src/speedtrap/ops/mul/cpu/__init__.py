@@ -1,0 +1,1 @@
+"""mul in C++, for the CPU."""

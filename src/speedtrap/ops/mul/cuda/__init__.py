@@ -1,0 +1,1 @@
+"""mul in CUDA C++."""

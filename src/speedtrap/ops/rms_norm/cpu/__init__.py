@@ -1,0 +1,1 @@
+"""rms_norm in C++, for the CPU."""

@@ -1,0 +1,73 @@
+"""rms_norm(x, weight, eps): x is rows x cols, and weight has cols elements.
+
+A case has a weight and an eps of 1e-6 unless its options `weight` and `eps` say otherwise.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+
+from speedtrap.core.case import Case
+from speedtrap.core.dtypes import ITEM_SIZE
+from speedtrap.core.errors import UsageError
+from speedtrap.core.op import Inputs
+from speedtrap.ops.inputs import Draw, arrange
+from speedtrap.ops.rms_norm.launch import EPS
+from speedtrap.ops.rowwise.rows import RowOp
+
+
+def _settings(weight: object = True, eps: Any = EPS) -> tuple[bool, float]:
+    """From Python values, or from the text of a shape file."""
+    if str(weight).lower() not in ("true", "false"):
+        raise UsageError(f"weight must be true or false, not {weight!r}")
+    try:
+        return str(weight).lower() == "true", float(eps)
+    except (TypeError, ValueError):
+        raise UsageError(f"eps must be a number, not {eps!r}") from None
+
+
+class RmsNorm(RowOp):
+    name = "rms_norm"
+    options = ("weight", "eps")
+    source = Path(__file__)
+    distributions = (*RowOp.distributions, "small")
+
+    def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
+        given = fields.pop("options", {})
+        parsed = dict(zip(self.options, _settings(**given), strict=True))
+        return super().case(sizes, dtype, options={key: parsed[key] for key in given}, **fields)
+
+    def values(self, case: Case, draw: Draw) -> Tensor:
+        x = super().values(case, draw)
+        return x * 2**-10 if case.distribution == "small" else x  # Then eps weighs as much as x.
+
+    def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
+        draw, (weighted, eps) = Draw(seed, device, case.dtype), _settings(**case.options)
+        x, weight = self.make_rows(case, draw), draw.normal([case.shape["cols"]])
+        if case.layout in ("offset", "stepped"):
+            weight = arrange(weight, case.layout)
+        return x, weight if weighted else None, eps
+
+    def eager(self, *inputs: Any) -> Tensor:
+        x, weight, eps = inputs
+        return functional.rms_norm(x, x.shape[-1:], weight, eps)
+
+    def exact(self, x: Tensor, *extras: Any) -> Tensor:
+        weight, eps = extras
+        normal: Tensor = x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
+        return normal if weight is None else normal * weight.double()
+
+    def check_cases(self, dtype: str, device: str) -> list[Case]:
+        options = [{"weight": False}, {"eps": 0.5}, {"eps": 0.0}]
+        extra = [self.case((9, cols), dtype, options=it) for it in options for cols in (77, 2048)]
+        return [*super().check_cases(dtype, device), *extra]
+
+    def bytes(self, case: Case) -> int:
+        weighted, _ = _settings(**case.options)
+        return super().bytes(case) + weighted * case.shape["cols"] * ITEM_SIZE[case.dtype]
+
+
+OP = RmsNorm()

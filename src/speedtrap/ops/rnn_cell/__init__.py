@@ -1,0 +1,1 @@
+"""One step of a recurrent network: a tanh layer, then a linear one."""

@@ -1,0 +1,1 @@
+"""rnn_cell in C++, for the CPU."""

@@ -1,0 +1,1 @@
+"""What the ops that normalise each row share. It is no op itself."""
