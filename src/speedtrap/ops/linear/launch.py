@@ -18,7 +18,7 @@ ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
 }
 ACTIVATION_CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
-"""The `ActivationCode` of args.h."""
+"""The `Activation` of the native kernels."""
 
 Run = Callable[[Tensor, Tensor, Tensor | None, str | None, Tensor], None]
 """`run(x, weight, bias, activation, out)`: x and out are matrices, bias and out are contiguous,

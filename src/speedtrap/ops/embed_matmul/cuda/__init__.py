@@ -1,0 +1,1 @@
+"""embed_matmul in CUDA C++."""
