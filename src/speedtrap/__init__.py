@@ -8,18 +8,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from speedtrap.core import VERSION as __version__  # noqa: F401
+from speedtrap.library.namespace import OPS as _OPS
+from speedtrap.library.namespace import provide as _provide_torch_ops
 
 if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
-    from speedtrap.library.products import matmul as matmul
+    from speedtrap.library.functions.add import add as add
+    from speedtrap.library.functions.embed_matmul import embed_matmul as embed_matmul
+    from speedtrap.library.functions.linear import linear as linear
+    from speedtrap.library.functions.matmul import matmul as matmul
+    from speedtrap.library.functions.mul import mul as mul
+    from speedtrap.library.functions.rms_norm import rms_norm as rms_norm
+    from speedtrap.library.functions.rnn_cell import rnn_cell as rnn_cell
+    from speedtrap.library.functions.softmax import softmax as softmax
+    from speedtrap.library.functions.swiglu import swiglu as swiglu
+    from speedtrap.library.models.accelerate import accelerate as accelerate
     from speedtrap.workflows.bench import bench as bench
     from speedtrap.workflows.check import check as check
 
 _HOMES = {
     "SpeedtrapError": "core.errors",
+    "accelerate": "library.models.accelerate",
     "bench": "workflows.bench",
     "check": "workflows.check",
-    "matmul": "library.products",
+    **{name: f"library.functions.{name}" for name in _OPS},
 }
 __all__ = sorted(_HOMES)
 
@@ -33,3 +45,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+_provide_torch_ops()

@@ -23,15 +23,21 @@ def check_tensor(name: str, x: object) -> None:
 
 def check_alike(**tensors: Tensor) -> None:
     """All must be float tensors with the dtype and the device of the first."""
-    first_name, first = next(iter(tensors.items()))
-    for name, x in tensors.items():
-        check_tensor(name, x)
+    first = None
+    for name, x in tensors.items():  # Every call of every op pays for this loop.
+        if not isinstance(x, Tensor) or x.layout is not torch.strided or x.is_nested:
+            check_tensor(name, x)
+        if first is None:
+            first, dtype, device = name, x.dtype, x.device
+            if dtype in FLOAT_CODES:
+                continue
+        elif x.dtype is dtype and x.device == device:
+            continue
         if x.dtype not in FLOAT_CODES:
             raise UsageError(f"{name} has dtype {x.dtype}; use float32, float16 or bfloat16")
-        if x.dtype != first.dtype:
-            raise UsageError(f"{name} has dtype {x.dtype}, but {first_name} has {first.dtype}")
-        if x.device != first.device:
-            raise UsageError(f"{name} is on device {x.device}, but {first_name} on {first.device}")
+        if x.dtype != dtype:
+            raise UsageError(f"{name} has dtype {x.dtype}, but {first} has {dtype}")
+        raise UsageError(f"{name} is on device {x.device}, but {first} on {device}")
 
 
 def span(x: Tensor) -> int:

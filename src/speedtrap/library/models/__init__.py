@@ -1,0 +1,1 @@
+"""`accelerate`: moves a model onto our kernels."""

@@ -1,0 +1,111 @@
+"""One small call of each public op, and the same in plain PyTorch. An op's row here gets it every
+test of the bridge to PyTorch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.utils._pytree import tree_leaves
+
+import speedtrap
+
+TOLERANCE = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+
+
+@dataclass
+class Sample:
+    op: str
+    plain: Callable
+    shapes: list
+    """A tuple is the shape of a float input; a function makes an input from the device."""
+    options: dict = field(default_factory=dict)
+    label: str = ""
+
+    def inputs(self, device, dtype=torch.float32, grad=False, seed=0):
+        draw = torch.Generator().manual_seed(seed)
+
+        def make(shape):
+            if callable(shape):
+                return shape(device)
+            return (torch.randn(shape, generator=draw) / 3).to(device, dtype).requires_grad_(grad)
+
+        return [make(shape) for shape in self.shapes]
+
+    def __call__(self, *inputs, **options):
+        return getattr(speedtrap, self.op)(*inputs, **self.options, **options)
+
+    def exact(self, *inputs):
+        return self.plain(*(x.double() if x.is_floating_point() else x for x in inputs))
+
+
+def _swiglu(x, weight):
+    gate, up = F.linear(x, weight).tensor_split(2, -1)
+    return F.silu(gate) * up
+
+
+def _rnn_cell(x, hidden, i2h_weight, i2h_bias, h2o_weight, h2o_bias):
+    state = F.linear(torch.cat([x, hidden], -1), i2h_weight, i2h_bias).tanh()
+    return F.linear(state, h2o_weight, h2o_bias), state
+
+
+def _linear(name, activation):
+    shapes = [(2, 5, 24), (16, 24), (16,)]
+    return Sample(
+        "linear", lambda *it: activation(F.linear(*it)), shapes, {"activation": name}, name
+    )
+
+
+def _ids(device):
+    return torch.tensor([[0, 3, 3], [10, 7, 0]], device=device)
+
+
+SAMPLES = [
+    Sample("matmul", torch.matmul, [(9, 24), (24, 16)]),
+    Sample("matmul", torch.matmul, [(3, 5, 7), (7, 9)], label="stacked"),
+    Sample("matmul", torch.matmul, [(2, 1, 5, 8), (3, 8, 6)], label="broadcast"),
+    Sample("linear", F.linear, [(9, 24), (16, 24), (16,)]),
+    Sample("linear", F.linear, [(23,), (7, 23)], label="vector"),
+    _linear("relu", F.relu),
+    _linear("gelu", F.gelu),
+    _linear("gelu_tanh", lambda z: F.gelu(z, approximate="tanh")),
+    _linear("silu", F.silu),
+    Sample("swiglu", _swiglu, [(2, 5, 24), (32, 24)]),
+    Sample("embed_matmul", lambda ids, table, w: table[ids] @ w, [_ids, (11, 24), (24, 16)]),
+    Sample("add", torch.add, [(5, 24), (5, 24)]),
+    Sample("add", torch.add, [(3, 1, 7), (5, 1)], label="broadcast"),
+    Sample("mul", torch.mul, [(5, 24), (5, 24)]),
+    Sample("mul", torch.mul, [(), (5, 7)], label="broadcast"),
+    Sample("softmax", lambda x: x.softmax(-1), [(2, 5, 24)]),
+    Sample("rms_norm", lambda x, w: F.rms_norm(x, (24,), w, 1e-6), [(2, 5, 24), (24,)]),
+    Sample("rms_norm", lambda x: F.rms_norm(x, (9,), None, 0.1), [(5, 9)], {"eps": 0.1}, "bare"),
+    Sample("rnn_cell", _rnn_cell, [(5, 24), (5, 16), (16, 40), (16,), (8, 16), (8,)]),
+]
+PLAINEST = list({sample.op: sample for sample in reversed(SAMPLES)}.values())[::-1]
+
+
+def each(samples):
+    ids = ["-".join(filter(None, [it.op, it.label])) for it in samples]
+    return pytest.mark.parametrize("sample", samples, ids=ids)
+
+
+def assert_near(got, exact, dtype=torch.float32):
+    """Each tensor of `got` has this dtype, and is as near to `exact` as that dtype allows."""
+    for x, y in zip(tree_leaves(got), tree_leaves(exact), strict=True):
+        assert x.dtype == dtype
+        size = float(y.detach().nan_to_num(0, 0, 0).abs().max()) if y.numel() else 0
+        limits = {"rtol": 0, "atol": TOLERANCE[dtype] * size}
+        torch.testing.assert_close(x.double(), y.double(), equal_nan=True, **limits)
+
+
+def loss(outputs):
+    """A scalar in which every element has a weight of its own."""
+    flat = torch.cat([x.flatten().float() for x in tree_leaves(outputs)])
+    return (flat * torch.arange(len(flat), device=flat.device).cos()).sum()
+
+
+def gradients(function, inputs, **options):
+    return torch.autograd.grad(
+        loss(function(*inputs)), [x for x in inputs if x.requires_grad], **options
+    )

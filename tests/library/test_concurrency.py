@@ -1,0 +1,54 @@
+"""Threads, streams and CUDA graphs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from library.samples import PLAINEST, SAMPLES, assert_near, each
+
+both_widths = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+
+
+@each(PLAINEST)
+def test_several_threads(sample, device):
+    def work(seed):
+        inputs = sample.inputs(device, seed=seed)
+        with torch.cuda.stream(torch.cuda.Stream() if device == "cuda" else None):
+            if device == "cuda":
+                torch.cuda.synchronize()
+            for result in [sample(*inputs) for _ in range(20)]:
+                assert_near(result, sample.exact(*inputs))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@pytest.mark.gpu
+@each(PLAINEST)
+@both_widths
+def test_side_stream(sample, dtype):
+    """The inputs arrive late on the side stream, so a launch on any other would read old ones."""
+    inputs, fresh = sample.inputs("cuda", dtype), sample.inputs("cuda", dtype, seed=1)
+    sample(*inputs)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20_000_000)
+        for x, new in zip(inputs, fresh, strict=True):
+            x.copy_(new)
+        assert_near(sample(*inputs), sample.exact(*fresh), dtype)
+
+
+@pytest.mark.gpu
+@each(SAMPLES)
+@both_widths
+def test_cuda_graph(sample, dtype):
+    inputs = sample.inputs("cuda", dtype)
+    sample(*inputs)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = sample(*inputs)
+    for seed in (1, 2):
+        for x, new in zip(inputs, sample.inputs("cuda", dtype, seed=seed), strict=True):
+            x.copy_(new)
+        graph.replay()
+        assert_near(outputs, sample.exact(*inputs), dtype)
