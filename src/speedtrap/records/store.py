@@ -47,21 +47,25 @@ def read_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield number, data
 
 
+def parse_record(data: dict[str, Any], where: str) -> Record:
+    """`where` names the file and the line, for an error."""
+    schema = data.get("schema")
+    if isinstance(schema, int) and schema > SCHEMA:
+        raise UsageError(
+            f"{where}: record format {schema} is newer than this speedtrap, "
+            f"which reads up to {SCHEMA}; upgrade it"
+        )
+    if schema != SCHEMA:
+        raise UsageError(f"{where}: not a speedtrap record (no `schema`)")
+    try:
+        return Record.from_json(data)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"{where}: damaged record ({error})") from error
+
+
 def read_records(path: Path) -> Iterator[Record]:
     for number, data in read_lines(path):
-        schema = data.get("schema")
-        if isinstance(schema, int) and schema > SCHEMA:
-            raise UsageError(
-                f"{path}, line {number}: record format {schema} is newer than this speedtrap, "
-                f"which reads up to {SCHEMA}; upgrade it"
-            )
-        if schema != SCHEMA:
-            raise UsageError(f"{path}, line {number}: not a speedtrap record (no `schema`)")
-        try:
-            record = Record.from_json(data)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UsageError(f"{path}, line {number}: damaged record ({error})") from error
-        yield record
+        yield parse_record(data, f"{path}, line {number}")
 
 
 class Store:

@@ -1,0 +1,125 @@
+"""Times `speedtrap board` on invented records, and its front page in Chromium.
+
+Usage: python benchmarks/board_scale.py [kernels|problems|cases]... [--records N]
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from speedtrap.core.case import Case
+from speedtrap.core.record import Finding, Interval, Record
+from speedtrap.records.blobs import Blobs
+
+MIXES = {
+    "kernels": "250 problems; every record is another kernel, with a parent",
+    "problems": "a problem for every three records: a kernel and two baselines",
+    "cases": "one op; 98 kernels and two baselines on each of many cases",
+}
+BASELINES = ["torch", "torch_compile"]
+MACHINE = {"card": "Invented card", "device": "cuda", "versions": {"torch": "0", "cuda": "0"}}
+
+
+def source(name: str) -> bytes:
+    """About 4 kB of CUDA-like text, a tenth of whose lines are this kernel's own."""
+    draw = random.Random(name)
+    sizes = (draw.randrange(999) if line % 10 == 0 else line for line in range(80))
+    lines = (f"  if (i < {it}) acc[{it}] += fmaf(a[i], b[j], 0.5f);  // {it}\n" for it in sizes)
+    return f"__global__ void {name}(const float* a, float* b) {{\n{''.join(lines)}}}\n".encode()
+
+
+def races(mix: str) -> Iterator[tuple[int, int, list[str]]]:
+    """A problem, a size and the contenders."""
+    for index in range(sys.maxsize):
+        if mix == "kernels":
+            yield index % 250, 4096, [f"k{index}_{it}" for it in range(120)]
+        elif mix == "problems":
+            yield index, 4096, [*BASELINES, f"k{index}"]
+        else:
+            yield 0, 64 + 8 * index, [*BASELINES, *(f"k{it}" for it in range(98))]
+
+
+def invent(path: Path, mix: str, count: int) -> None:
+    blobs, draw, hashes = Blobs(path), random.Random(0), {}
+
+    def stored(name: str) -> str:
+        return hashes.get(name) or hashes.setdefault(name, blobs.put(source(name)))
+
+    def near(value: float) -> Interval:
+        return Interval(value, value * 0.995, value * 1.005)
+
+    entries = ((race, at) for race in races(mix) for at in range(len(race[2])))
+    with path.open("w") as file:
+        for number, ((problem, size, names), at) in zip(range(count), entries, strict=False):
+            name, case = names[at], Case(dict.fromkeys("mnk", size), "bf16", "nn")
+            baseline, time_us = name in BASELINES, draw.uniform(100, 900)
+            record = Record(f"problem{problem}", name, "cuda", baseline, case, "pass", "fp32")
+            record.id, record.run, record.machine = str(number), f"{problem}-{size}", MACHINE
+            record.level, record.task = str(problem % 3 + 1), str(problem)
+            record.problem = {"problem.py": stored(record.op)}
+            record.source = record.problem if baseline else {f"{name}.cu": stored(name)}
+            record.parent = names[draw.randrange(at)] if at > 2 else None
+            record.method = {"regime": "burst", "repeat": 30, "rest": 0.05, "processes": 1}
+            if mix == "kernels" and draw.random() < 0.2:
+                record.verdict, record.findings = "fail", [Finding("mismatch", "wrong " * 30)]
+            else:
+                record.time_us, record.max_difference = near(time_us), draw.random()
+                record.samples_us = [round(draw.gauss(time_us, 1), 4) for _ in range(30)]
+                record.speedup = {it: near(300 / time_us) for it in BASELINES if it != name}
+                record.tflops, record.gbps = 2e-6 * size**3 / time_us, 6e-3 * size**2 / time_us
+                record.roofline = {"share": 0.5, "peak_tflops": 1000, "peak_gbps": 3000}
+            print(json.dumps(record.to_json()), file=file)
+
+
+def seconds_until_usable(page_file: Path) -> float | None:
+    """From the start of loading until the rows are shown and a search has been answered."""
+    if not (chromium := shutil.which("chromium")):
+        return None
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page()
+        page.goto(page_file.as_uri())
+        page.get_by_label("Search").fill("problem0")
+        page.get_by_text("Showing 1 of 1 row").wait_for()
+        return round(float(page.evaluate("performance.now()")) / 1000, 2)
+
+
+def measure(mix: str, count: int) -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as folder:
+        records, site = Path(folder, "records.jsonl"), Path(folder, "site")
+        invent(records, mix, count)
+        command = [sys.executable, "-m", "speedtrap", "board", str(records), "--out", str(site)]
+        start = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            sys.exit("the board was not built")
+        return {
+            "mix": mix,
+            "records": count,
+            "seconds": round(seconds, 1),
+            "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
+            "memory_mb": round(usage.ru_maxrss * 1024 / 1e6),
+            "site_mb": round(sum(it.stat().st_size for it in site.rglob("*")) / 1e6),
+            "front_page_seconds": seconds_until_usable(site / "index.html"),
+        }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, epilog=str(MIXES))
+    parser.add_argument("mixes", nargs="*", default=list(MIXES))
+    parser.add_argument("--records", type=int, default=30_000)
+    options = parser.parse_args()
+    for chosen in options.mixes:
+        if chosen not in MIXES:
+            parser.error(f"choose from {', '.join(MIXES)}")
+        print(json.dumps(measure(chosen, options.records)), flush=True)

@@ -1,0 +1,81 @@
+"""The front page's table: a row for each problem on each card, as data for its script."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from speedtrap.board.gather import grouped
+from speedtrap.board.model import COMPILED, NATIVE, Entry, Problem
+from speedtrap.board.ranking import precision_order
+from speedtrap.core.dtypes import FULL_PRECISION
+
+
+def _mean_speedup(leaders: Sequence[Entry], baseline: str) -> tuple[float, int] | None:
+    """The geometric mean, losses included, and the number of cases behind it."""
+    found = (entry.result.record.speedup.get(baseline) for entry in leaders)
+    ratios = [it.median for it in found if it]
+    return (float(f"{statistics.geometric_mean(ratios):.4g}"), len(ratios)) if ratios else None
+
+
+def summary(entries: Sequence[Entry]) -> dict[str, Any]:
+    """How the fastest of these kernels did on each case. Baselines are not among them."""
+    view: dict[str, Any] = {
+        "kernels": len({entry.kernel for entry in entries}),
+        "failed": len({entry.kernel for entry in entries if entry.fault}),
+    }
+    kinds = grouped(
+        (entry for entry in entries if entry.rank),
+        lambda it: (it.kernel.record.precision, it.contest.regime),
+    )
+    if not kinds:
+        return view
+    precision, regime = min(kinds, key=lambda it: (precision_order(it[0]), it[1] != "burst"))
+    cases = grouped(kinds[precision, regime], lambda entry: entry.contest).values()
+    leaders = [min(case, key=lambda entry: entry.place) for case in cases]
+    best, wins = Counter(entry.kernel for entry in leaders).most_common(1)[0]
+    return view | {
+        "best": best.name,
+        "url": next(entry.url for entry in leaders if entry.kernel is best),
+        "language": best.record.language,
+        "wins": wins,
+        "cases": len(leaders),
+        "marks": [it for it in (precision, regime) if it not in (FULL_PRECISION, "burst")],
+        "native": _mean_speedup(leaders, NATIVE),
+        "compiled": _mean_speedup(leaders, COMPILED),
+    }
+
+
+def _views(entries: Sequence[Entry], dtypes: list[str], languages: list[str]) -> list[Any]:
+    """A summary for each choice of filters that leaves a different set of kernels."""
+    chosen: dict[tuple[str, str], list[Entry]] = {("", ""): []}
+    for entry in entries:
+        record = entry.result.record
+        for dtype in {"", record.case.dtype if len(dtypes) > 1 else ""}:
+            for language in {"", record.language if len(languages) > 1 else ""}:
+                chosen.setdefault((dtype, language), []).append(entry)
+    return [[*filters, summary(chosen[filters])] for filters in sorted(chosen)]
+
+
+def rows(problems: Sequence[Problem]) -> Iterator[dict[str, Any]]:
+    for problem in problems:
+        for card, contests in problem.cards.items():
+            everyone = [entry for contest in contests for entry in contest.entries]
+            own = [entry for entry in everyone if not entry.kernel.record.baseline]
+            records = [entry.kernel.record for entry in own]
+            dtypes = sorted({entry.result.record.case.dtype for entry in everyone})
+            languages = sorted({record.language for record in records})
+            words = {word for it in records for word in (it.kernel, it.author, it.model) if word}
+            first = card == next(iter(problem.cards))
+            yield {
+                "name": problem.name,
+                "variant": problem.variant,
+                "href": problem.url if first else f"{problem.url}#card-{contests[0].anchor}",
+                "level": problem.level or ("built-in" if problem.built_in else ""),
+                "task": problem.task or "",
+                "card": card,
+                "dtypes": dtypes,
+                "languages": languages,
+                "words": " ".join(sorted(words)),
+                "views": _views(own, dtypes, languages),
+            }

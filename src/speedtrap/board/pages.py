@@ -1,0 +1,138 @@
+"""Renders every page. All text from records is escaped, by the templates' autoescaping."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from speedtrap.board import figures, front, kernel_page, lineage, plots, progress, ranking
+from speedtrap.board.downloads import Downloads
+from speedtrap.board.listing import listing
+from speedtrap.board.model import COMPILED, NATIVE, Contender, Contest, Entry, Problem
+from speedtrap.board.names import page_url
+from speedtrap.core import VERSION
+from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS
+
+_HERE = Path(__file__).parent
+_FEATURED = 3
+"""The rankings of each card that a problem's own page shows. The others have a page each."""
+_FEATURED_ROWS = 60
+_PAGE_ROWS = 1000
+_FAILURES = 50
+
+
+def _environment(title: str) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    formats = (figures.number, figures.duration, figures.span, figures.ratio, figures.plain)
+    for function in (*formats, figures.case_label, figures.rate, figures.versus):
+        environment.filters[function.__name__] = function
+    environment.tests["hasty"] = figures.has_few_rounds
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals = {
+        "site_title": title,
+        "VERSION": VERSION,
+        "NATIVE": NATIVE,
+        "COMPILED": COMPILED,
+        "FULL_PRECISION": FULL_PRECISION,
+        "PRECISIONS": PRECISIONS,
+        "drift": ranking.drift,
+        "ladder": lineage.ladder,
+    }
+    return environment
+
+
+def _is_whole_when_featured(contest: Contest) -> bool:
+    return len(contest.entries) <= _FEATURED_ROWS
+
+
+def _featured(contests: Sequence[Contest]) -> list[Contest]:
+    """The most contested cases, and the verdicts that came with no race."""
+    return [it for index, it in enumerate(contests) if index < _FEATURED or not it.case]
+
+
+def _other_failures(contests: Sequence[Contest]) -> list[Entry]:
+    """One failure for each kernel that fails only where the problem's page shows no ranking."""
+    shown = {it.kernel for contest in _featured(contests) for it in contest.unranked if it.fault}
+    failed = (it for contest in contests for it in contest.unranked if it.fault is it.result)
+    return list({it.kernel: it for it in failed if it.kernel not in shown}.values())[:_FAILURES]
+
+
+class Pages:
+    def __init__(self, title: str, write: Callable[[str, bytes], None]) -> None:
+        self._environment = _environment(title)
+        self._write = write
+        self._sources: dict[str, bool] = {}
+        self.downloads = Downloads(write)
+
+    def _page(self, url: str, template: str, /, **context: Any) -> None:
+        text = self._environment.get_template(template).render(
+            root="../" * url.count("/"), **context
+        )
+        self._write(url, text.encode(errors="replace"))
+
+    def front(self, problems: Sequence[Problem], records: int) -> None:
+        rows = list(front.rows(problems))
+        experiments = [it for problem in problems for it in problem.experiments]
+        kernels = sum(not it.record.baseline for problem in problems for it in problem.kernels)
+        counts = {"problem": len(problems), "kernel": kernels, "record": records}
+        self._page("index.html", "front.html", rows=rows, counts=counts, experiments=experiments)
+        if experiments:
+            self._page("experiments/index.html", "experiments.html", experiments=experiments)
+        for path in (_HERE / "static").iterdir():
+            self._write(f"assets/{path.name}", path.read_bytes())
+
+    def problem(self, problem: Problem) -> None:
+        """Its page, and those of its contests, kernels and experiments."""
+        cards = []
+        for card, contests in problem.cards.items():
+            featured = _featured(contests)
+            for contest in contests:
+                if contest in featured and _is_whole_when_featured(contest):
+                    contest.url = f"{problem.url}#{contest.anchor}"
+                else:
+                    self._contest(problem, contest)
+            charts = list(plots.plots(contests))
+            cards.append((card, contests, featured, charts, _other_failures(contests)))
+        references = self.downloads.blobs(problem.latest, problem.latest.record.problem)
+        context = {"cards": cards, "references": references, "most": _FEATURED_ROWS}
+        self._page(problem.url, "problem.html", problem=problem, **context)
+        for kernel in problem.kernels:
+            context = kernel_page.context(kernel, self.downloads)
+            self._page(kernel.url, "kernel.html", others=self._other_sources(kernel), **context)
+        for it in problem.experiments:
+            made = progress.progress(it)
+            context = {"experiment": it, "progress": made, "chart": progress.chart(it, made)}
+            self._page(it.url, "experiment.html", problem=problem, **context)
+
+    def _contest(self, problem: Problem, contest: Contest) -> None:
+        longest = max(map(len, (contest.unranked, *contest.rankings.values())))
+        starts = range(0, longest, _PAGE_ROWS)
+        urls = [page_url("cases", problem.name, problem.url, contest.anchor, it) for it in starts]
+        contest.url = urls[0]
+        for start, url in zip(starts, urls, strict=True):
+            context = {"start": start, "most": _PAGE_ROWS, "url": url, "urls": urls}
+            self._page(url, "contest.html", problem=problem, contest=contest, **context)
+
+    def _other_sources(self, kernel: Contender) -> list[tuple[str, str | None]]:
+        """The files after the main one. Many kernels share them, so each has a page of its own."""
+        found, result = [], kernel.latest
+        for name, key in list(result.record.source.items())[1:]:
+            url = page_url("sources", Path(name).name, name, key)
+            if not self._sources.get(url):
+                content = self.downloads.read(result.blobs, key)
+                self._sources[url] = content is not None
+                if content is not None:
+                    file = self.downloads.blob(result, name, key)
+                    self._page(
+                        url, "source.html", name=name, source=listing(name, content), file=file
+                    )
+            found.append((name, url if self._sources[url] else None))
+        return found

@@ -1,0 +1,126 @@
+"""Finds record files and reads them. Records may be a stranger's, so their fields are checked."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from speedtrap.board.model import Result
+from speedtrap.core.errors import UsageError
+from speedtrap.core.record import Interval, Record
+from speedtrap.records.blobs import Blobs
+from speedtrap.records.store import parse_record, read_lines
+
+_TEXTS = ("op", "kernel", "language", "precision", "id", "run", "created", "command", "description")
+_LABELS = ("level", "task", "parent", "author", "model")
+_FIGURES = ("max_difference", "allowance_used", "host_us", "tflops", "gbps", "temperature")
+_TABLES = ("method", "telemetry", "machine", "source", "problem", "extra")
+_LARGEST = 1e30
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, int | float) and 1 / _LARGEST < value < _LARGEST
+
+
+def _is_interval(it: Interval) -> bool:
+    return all(map(_is_positive, (it.low, it.median, it.high))) and it.low <= it.median <= it.high
+
+
+def _is_experiment(it: Any) -> bool:
+    return (
+        isinstance(it, dict)
+        and isinstance(it.get("id"), str)
+        and isinstance(it.get("attempt"), int)
+        and isinstance(it.get("parent_attempt"), int | None)
+    )
+
+
+def _faults(record: Record) -> Iterator[str]:
+    """The names of the fields that hold something they should not."""
+    fields, case = vars(record), record.case
+    yield from (name for name in _TEXTS if not isinstance(fields[name], str))
+    yield from (name for name in _LABELS if not isinstance(fields[name], str | int | None))
+    yield from (name for name in _FIGURES if not isinstance(fields[name], int | float | None))
+    yield from (name for name in _TABLES if not isinstance(fields[name], dict))
+    roof, profile = record.roofline, record.profile
+    sound = {
+        "verdict": record.verdict in ("pass", "fail", "unjudged"),
+        "baseline": isinstance(record.baseline, bool),
+        "case": isinstance(case.shape, dict)
+        and all(isinstance(size, int) for size in case.shape.values())
+        and isinstance(case.options, dict)
+        and all(isinstance(it, str) for it in (case.dtype, case.layout, case.distribution)),
+        "time_us": record.time_us is None or _is_interval(record.time_us),
+        "speedup": all(map(_is_interval, record.speedup.values())),
+        "samples_us": isinstance(record.samples_us, list),
+        "findings": all(isinstance(it.kind, str) for it in record.findings)
+        and all(isinstance(it.message, str) for it in record.findings),
+        "source": all(isinstance(key, str) for key in record.source.values()),
+        "problem": all(isinstance(key, str) for key in record.problem.values()),
+        "roofline": roof is None or isinstance(roof, dict),
+        "profile": profile is None
+        or (isinstance(profile, dict) and isinstance(profile.get("files", {}), dict)),
+        "extra": "experiment" not in record.extra or _is_experiment(record.extra["experiment"]),
+    }
+    yield from (name for name, good in sound.items() if not good)
+
+
+def _tidy(record: Record) -> None:
+    """Leaves nothing that a plot or a ranking could trip over."""
+    for name in _LABELS:
+        if isinstance(label := getattr(record, name), int):
+            setattr(record, name, str(label))
+    if record.verdict != "pass":
+        record.time_us, record.speedup = None, {}
+    if not (record.time_us and _is_positive(record.tflops)):
+        record.tflops = None
+    if not (record.time_us and _is_positive(record.gbps)):
+        record.gbps = None
+    if record.allowance_used is not None and not math.isfinite(record.allowance_used):
+        record.allowance_used = None
+    roof = record.roofline or {}
+    if not all(_is_positive(roof.get(key)) for key in ("share", "peak_tflops", "peak_gbps")):
+        record.roofline = None
+
+
+def _holds_records(path: Path) -> bool:
+    try:
+        first = next(read_lines(path), None)
+    except UsageError as error:
+        warnings.warn(f"{error}; the file is left out", stacklevel=2)
+        return False
+    if first and not {"schema", "verdict"} <= first[1].keys():
+        warnings.warn(f"{path} holds no records, and is left out", stacklevel=2)
+        return False
+    return True
+
+
+def record_files(paths: Sequence[Path]) -> list[Path]:
+    """Each file once. A folder stands for the record files anywhere under it."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = filter(_holds_records, sorted(path.rglob("*.jsonl"))) if path.is_dir() else [path]
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
+
+
+def read_results(files: Sequence[Path]) -> list[Result]:
+    """Oldest first. A record that was copied into several files counts once."""
+    results: dict[object, Result] = {}
+    machine: dict[str, Any] = {}
+    for path in files:
+        blobs = Blobs(path)
+        for number, data in read_lines(path):
+            where = f"{path}, line {number}"
+            record = parse_record(data, where)
+            if fault := next(_faults(record), None):
+                raise UsageError(f"{where}: damaged record (its `{fault}` is not valid)")
+            _tidy(record)
+            machine = record.machine = machine if record.machine == machine else record.machine
+            rounds, record.samples_us = len(record.samples_us), []
+            same = (record.id, record.op, record.kernel, str(record.case), record.time_us)
+            key = (*same, record.verdict, str(machine.get("card"))) if record.id else where
+            results.setdefault(key, Result(record, blobs, rounds))
+    return sorted(results.values(), key=lambda result: result.record.created)

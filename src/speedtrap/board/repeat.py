@@ -1,0 +1,116 @@
+"""The command and the files that repeat one record, away from the folder it was made in."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from speedtrap.board.model import in_package
+from speedtrap.core.dtypes import FULL_PRECISION
+from speedtrap.core.record import Record
+
+_REPLACED = {"--kernel", "--problem", "--op", "--out", "--executor", "--address"}
+"""Options that name the other kernels of the race, or places on the machine that ran it."""
+_PLAIN = re.compile(r"[\w@%+=:,./ -]*")
+
+
+class Recipe(NamedTuple):
+    arguments: list[str]
+    """Of `speedtrap`."""
+    files: dict[str, str]
+    """The hash of each file to write first, by its relative path."""
+    installed: dict[str, str]
+    """The hash of each file that comes from the installed package instead."""
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["speedtrap", *self.arguments])
+
+
+def _relative(name: str) -> str:
+    """A path that stays within the folder, and that cannot be taken for an option."""
+    parts = [it for it in re.split(r"[/\\\x00]", name) if it not in ("", ".", "..")]
+    path = "/".join(parts) or "file"
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return command.split() if _PLAIN.fullmatch(command) else shlex.split(command)
+    except ValueError:
+        return []
+
+
+def _kept(words: Sequence[str]) -> Iterator[str]:
+    """The options that stay as they were, less the positional arguments before them."""
+    keep = False
+    for word in words:
+        if word.startswith("--"):
+            keep = word.partition("=")[0] not in _REPLACED
+        if keep:
+            yield word
+
+
+@lru_cache(maxsize=8)
+def _recorded(command: str) -> tuple[str, tuple[str, ...], str]:
+    """The subcommand if it is one that judges, its lasting options, and its problem's path."""
+    words = _words(command)
+    if words[:2] not in (["speedtrap", "check"], ["speedtrap", "bench"]):
+        return "", (), ""
+    problem = words[words.index("--problem") + 1] if "--problem" in words[:-1] else ""
+    return words[1], tuple(_kept(words[2:])), problem
+
+
+def _described(record: Record) -> list[str]:
+    """Options for a record whose own command does not judge one kernel."""
+    case, method = record.case, record.method
+    options = {
+        "device": record.machine.get("device"),
+        "shape": "x".join(map(str, case.shape.values())) if in_package(record.problem) else None,
+        "dtype": case.dtype,
+        "layout": case.layout if method else None,
+        "precision": None if record.precision == FULL_PRECISION else record.precision,
+        **{name: method.get(name) for name in ("regime", "repeat", "rest", "processes")},
+        "seed": record.seed,
+    }
+    given = {name: value for name, value in options.items() if value not in (None, "")}
+    return [word for name, value in given.items() for word in (f"--{name}", str(value))]
+
+
+def recipe(record: Record) -> Recipe | None:
+    """None for a record that has no kernel to run."""
+    if not record.source and not record.baseline:
+        return None
+    verb, options, given = _recorded(record.command)
+    files: dict[str, str] = {}
+    installed: dict[str, str] = {}
+    kernel = re.sub(r"#\d+$", "", record.kernel).lstrip("-")
+    if in_package(record.source):
+        installed |= {_relative(name): key for name, key in record.source.items()}
+    elif not record.baseline:
+        files = {_relative(name): key for name, key in record.source.items()}
+        kernel = next(iter(files))
+
+    problem = []
+    if in_package(record.problem) or not record.problem:
+        installed |= {_relative(name): key for name, key in record.problem.items()}
+    else:
+        own = {_relative(name): key for name, key in record.problem.items()}
+        named = _relative(PurePosixPath(given).name) if given else next(iter(own))
+        if named not in own:  # It was given as a folder.
+            folder, path = f"{named}/", named
+        else:
+            clash = any(files.get(name, key) != key for name, key in own.items())
+            folder = "problem/" if clash else ""
+            path = folder + named
+        files |= {folder + name: key for name, key in own.items()}
+        problem = ["--problem", path]
+
+    op = record.op.lstrip("-")
+    if (verb or ("bench" if record.method else "check")) == "bench":
+        head = ["bench", *(problem or [op]), "--kernel", kernel]
+    else:
+        head = ["check", kernel, *(problem or ["--op", op])]
+    return Recipe([*head, *(options if verb else _described(record))], files, installed)

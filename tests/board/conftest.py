@@ -1,0 +1,7 @@
+import pytest
+from board.made_up import Records
+
+
+@pytest.fixture
+def records(tmp_path):
+    return Records(tmp_path)

@@ -1,0 +1,96 @@
+"""A downloaded evaluation repeats its verdict in an empty folder, on records of real runs."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from board.made_up import find_page
+from support import run_cli
+
+from speedtrap.board.repeat import recipe
+from speedtrap.board.site import build
+from speedtrap.core.case import Case
+from speedtrap.core.record import Record
+
+QUICK = ("--device", "cpu", "--baseline", "torch", "--repeat", "6", "--rest", "0")
+FILES = {
+    "right.py": "def matmul(a, b):\n    '''Quotes, a \\\\ and an é.'''\n    return a @ b\n",
+    "wrong.py": "def matmul(a, b):\n    return a[:, 1:] @ b[1:]\n",
+}
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The folder that the records were made in is gone by the time that the tests run."""
+    work, out = tmp_path_factory.mktemp("work"), tmp_path_factory.mktemp("site")
+    for name, text in FILES.items():
+        (work / "my files").mkdir(exist_ok=True)
+        (work / "my files" / name).write_text(text)
+    kernels = ["--kernel", "cpu_blocked", "--kernel", work / "my files/right.py"]
+    for command, status in [
+        (["bench", "matmul", *kernels, "--shape", "24x16x8", *QUICK], 0),
+        (["check", "my files/wrong.py", "--device", "cpu", "--dtype", "fp32"], 1),
+    ]:
+        done = run_cli(*command, "--out", "records.jsonl", cwd=work)
+        assert done.returncode == status, done.stdout + done.stderr
+    build([work], out, "Real runs")
+    shutil.rmtree(work)
+    return out
+
+
+def download(site, kernel, folder):
+    return shutil.copy(
+        find_page(site, "kernels", kernel).downloads()[f"evaluate_{kernel}.py"], folder
+    )
+
+
+def run(script, folder):
+    return subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "verdict", "status"),
+    [("cpu_blocked", "pass", 0), ("right", "pass", 0), ("wrong", "fail", 1)],
+)
+def test_it_repeats_its_verdict(site, tmp_path, kernel, verdict, status):
+    done = run(download(site, kernel, tmp_path), tmp_path)
+    assert done.stdout.endswith(f"verdict: {verdict}, as recorded\n"), done.stdout + done.stderr
+    assert done.returncode == status
+    assert "not the recorded one" not in done.stderr
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_it_exposes_a_false_record(site, tmp_path):
+    script = tmp_path / download(site, "right", tmp_path)
+    text = script.read_text().replace("return a @ b", "return a @ b + 1")
+    script.write_text(text.replace("INSTALLED = {", "INSTALLED = {'cli/output.py': '0',"))
+    done = run(script, tmp_path)
+    assert done.stdout.endswith("verdict: fail, NOT as recorded\n")
+    assert done.returncode == 4
+    assert "the installed 'cli/output.py' is not the recorded one" in done.stderr
+
+
+def record_of(command, **fields):
+    fields.setdefault("problem", {"ops/matmul/op.py": "p"})
+    case = Case({"m": 1}, "fp32")
+    return Record("matmul", "k#2", "python", False, case, "pass", "fp32", command=command, **fields)
+
+
+def test_a_recipe_drops_the_other_contenders_and_keeps_the_settings():
+    command = "speedtrap bench matmul --kernel /a/k.py --kernel '/b c/k.py' --seed 7 --out /x"
+    steps = recipe(record_of(command, source={"k.py": "h"}))
+    assert steps.command == "speedtrap bench matmul --kernel k.py --seed 7"
+
+
+def test_a_recipe_never_leaves_its_folder_or_runs_another_program():
+    steps = recipe(record_of("rm -rf x", source={"../../k.py": "h", "/etc/x": "i"}))
+    assert list(steps.files) == ["k.py", "etc/x"]
+    assert steps.arguments[:2] == ["check", "k.py"]
+
+
+def test_a_kernel_and_a_problem_may_share_a_file_name():
+    command = "speedtrap check mine/model.py --problem theirs/model.py"
+    steps = recipe(record_of(command, source={"model.py": "k"}, problem={"model.py": "p"}))
+    assert steps.files == {"model.py": "k", "problem/model.py": "p"}
+    assert steps.command == "speedtrap check model.py --problem problem/model.py"
