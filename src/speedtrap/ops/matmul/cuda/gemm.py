@@ -54,7 +54,9 @@ def describe(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Pro
     batch = len(c) if c.dim() == 3 else 1
     aligned_c = order_of(c, prepare.TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0
     types = (dtype_name(a.dtype), dtype_name(c.dtype))
-    return Problem(m, n, a.shape[-1], batch, *types, _order(a), _order(b), epilogue.fusion, aligned_c)
+    return Problem(
+        m, n, a.shape[-1], batch, *types, _order(a), _order(b), epilogue.fusion, aligned_c
+    )
 
 
 def _arguments(product: bytes, epilogue: Epilogue, plan: Plan, flag: Tensor | None = None) -> bytes:

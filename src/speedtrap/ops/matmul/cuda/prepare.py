@@ -19,7 +19,9 @@ def _lines(x: Tensor, to: Tensor, unit: int) -> bytes:
     """`Lines` of lines.cuh for a row-major x, with `unit` of its units to an element."""
     planes, plane_stride = (x.shape[0], x.stride(0)) if x.dim() == 3 else (1, 0)
     strides = (x.stride(-2) * unit, plane_stride * unit, to.stride(-2) * unit)
-    return _LINES.pack(x.data_ptr(), to.data_ptr(), x.shape[-1] * unit, x.shape[-2], planes, *strides)
+    return _LINES.pack(
+        x.data_ptr(), to.data_ptr(), x.shape[-1] * unit, x.shape[-2], planes, *strides
+    )
 
 
 def _row_major(x: Tensor) -> tuple[Tensor, bool]:
