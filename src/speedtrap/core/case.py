@@ -23,11 +23,16 @@ class Case:
         return hash((frozenset(self.shape.items()), self.dtype, self.layout, self.distribution))
 
     def __str__(self) -> str:
-        words = ["x".join(map(str, self.shape.values())), self.dtype, self.layout]
+        words = [self.size, self.dtype, self.layout]
         words += [f"{key}={value}" for key, value in self.options.items()]
         if self.distribution != "normal":
             words.append(self.distribution)
         return " ".join(filter(None, words))
+
+    @property
+    def size(self) -> str:
+        """The shape, as `--shape` takes it."""
+        return "x".join(map(str, self.shape.values()))
 
     def sizes(self, *dims: str) -> tuple[int, ...]:
         return tuple(self.shape[dim] for dim in dims)

@@ -24,6 +24,9 @@ class Unit(Protocol):
 class Program(ABC):
     """A kernel's code. Creating one is cheap: it imports and compiles nothing."""
 
+    build_seconds: float = 0
+    """Time that loading may take on top of the timeout, where builds are known to be slow."""
+
     @abstractmethod
     def load(self) -> Callable[..., Any]:
         """A function that takes the op's inputs and returns its outputs."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Inputs = tuple[Any, ...]
+Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Reference:
     """Set for a probe whose answer is exact: the distance allowed from the rounded `value`."""
     sample: Callable[[Tensor], Tensor] | None = None
     """Set where `value` covers only part of the output: picks that part."""
+    name: str = ""
+    """What a finding calls it, if not by its position."""
 
 
 class Op(ABC):
@@ -42,12 +45,21 @@ class Op(ABC):
     dtypes: tuple[str, ...] = FLOATS
     layouts: tuple[str, ...] = ("",)
     """The first is the default."""
+    options: tuple[str, ...] = ()
+    """The keys of `Case.options` that a shape file or `--option` may set."""
     source: Path
     """The file that defines the problem, stored with each record."""
     suites: Path | None = None
     """A shape file whose `suite` column serves `--suite`."""
     level: str | None = None
     task: str | None = None
+    least_work: bool = True
+    """Whether no kernel can do with fewer `flops` and `bytes`, so that the roofline binds."""
+
+    @property
+    def entry(self) -> str:
+        """What a user's Python file must define."""
+        return self.name
 
     def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
         fields.setdefault("layout", self.layouts[0])
@@ -69,13 +81,41 @@ class Op(ABC):
         """PyTorch's result in a precision class. Its error sets the allowance."""
         return self.eager(*inputs)
 
+    def peer_on(self, case: Case, inputs: Inputs, precision: str) -> Any:
+        """`peer`, for an op whose inputs do not tell all of the case."""
+        return self.peer(inputs, precision)
+
+    def baseline(self, compile: Callable[[Function], Function]) -> Function:
+        """What a PyTorch baseline loads. `compile` is torch.compile, or does nothing."""
+        return compile(self.eager)
+
+    def hints(self, case: Case, device: str) -> Any:
+        """What the judge works out for `bind`. It must pickle, and give away no result."""
+        return None
+
+    def bind(self, loaded: Function, case: Case, device: str, hints: Any) -> Function:
+        """In a worker: the function to call on a case, from what a kernel's program loaded."""
+        return loaded
+
+    def writable(self, case: Case, device: str) -> Collection[int]:
+        """Which of the input tensors, counted through any nesting, a kernel may change."""
+        return ()
+
     @abstractmethod
     def check_cases(self, dtype: str, device: str) -> list[Case]:
         """What `check` tries, cheapest first."""
 
+    def huge_cases(self, dtype: str) -> list[Case]:
+        """Cases with more than 2³¹ elements in a tensor, which a 32-bit index gets wrong."""
+        return []
+
     def probes(self, case: Case) -> list[Case]:
         """The cases of one shape that a kernel must pass before it is timed on that shape."""
         return [case]
+
+    def probes_on(self, case: Case, device: str) -> list[Case]:
+        """`probes`, for an op that must run to know them."""
+        return self.probes(case)
 
     def neighbours(self, case: Case) -> list[Case]:
         """What `check` tries around a shape that the user names."""

@@ -48,6 +48,7 @@ class Record:
 
     time_us: Interval | None = None
     host_us: float | None = None
+    loop_us: float | None = None
     speedup: dict[str, Interval] = field(default_factory=dict)
     samples_us: list[float] = field(default_factory=list)
     tflops: float | None = None

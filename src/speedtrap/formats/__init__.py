@@ -1,1 +1,1 @@
-"""Files that users hand in: loose kernels and shape lists."""
+"""Files that users hand in: loose kernels, problems in outside formats, and shape lists."""

@@ -1,75 +1,121 @@
-"""A user's own file as a kernel, with no registration."""
+"""A user's own file as a kernel, with no registration.
+
+A comment such as `// speedtrap: dtypes=fp32,bf16 operands=strided` says what the code cannot.
+"""
 
 import ast
-import importlib.util
 import os
-import sys
-from collections.abc import Callable
+import re
 from pathlib import Path
-from typing import Any
 
-from speedtrap.core.errors import BuildError, UsageError
+from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS, parse_dtype
+from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.kernel import Kernel, Program
 from speedtrap.core.op import Op
+from speedtrap.formats import native_file
+from speedtrap.formats.outside.problem import OutsideProblem
+from speedtrap.formats.python_file import ExtensionFile, PythonFile, language_of
+from speedtrap.formats.source import defined_names, parse, read_text
 from speedtrap.ops.registry import op_names
+
+SUFFIXES = (".py", *native_file.LANGUAGES)
+_CHOICES = {"op": None, "dtypes": None, "operands": ("dense", "strided"), "precision": PRECISIONS}
 
 
 def is_file_name(name: str) -> bool:
     return os.sep in name or bool(Path(name).suffix)
 
 
-def _read(path: Path) -> bytes:
-    if path.suffix != ".py":
-        raise UsageError(f"{path}: a kernel file must end in .py")
+def _text(path: Path) -> str:
+    if path.suffix not in SUFFIXES:
+        raise UsageError(f"{path}: a kernel file must end in one of {', '.join(SUFFIXES)}")
+    return read_text(path)
+
+
+def _declarations(path: Path) -> dict[str, str]:
+    lines = re.findall(r"(?m)^\s*(?:#|//)\s*speedtrap:\s*(\w+=.*)", _text(path))
+    declared = {}
+    for word in re.sub(r",\s+", ",", " ".join(lines)).split():
+        key, _, value = word.partition("=")
+        if key not in _CHOICES:
+            raise UsageError(f"{path}: {unknown('declaration', key, _CHOICES)}")
+        if (choices := _CHOICES[key]) and value not in choices:
+            raise UsageError(f"{path}: {unknown(key, value, choices)}")
+        declared[key] = value
+    return declared
+
+
+def _ops_of_python(path: Path) -> list[str]:
     try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+        tree = parse(path)
+    except (SyntaxError, ValueError):
+        return ["matmul"]  # Any op will do: the worker reports the error, with its place.
+    names = defined_names(tree)
+    if entries := names & {"ModelNew", "custom_kernel"}:
+        raise UsageError(f"{path} defines {min(entries)}; name its problem with --problem FILE")
+    ops = [op for op in op_names() if op in names]
+    used = {it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and type(it.ctx) is ast.Load}
+    return [op for op in ops if op not in used] or ops
 
 
 def op_of_file(path: Path) -> str:
-    """The op that the file has a function for."""
-    try:
-        tree = ast.parse(_read(path), str(path))
-    except SyntaxError:
-        return "matmul"  # Any op will do: the worker reports the error, with its place.
-    names = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-    ops = [op for op in op_names() if op in names]
+    """The op that the file is a kernel of."""
+    if declared := _declarations(path).get("op"):
+        return declared
+    if path.suffix == ".py":
+        ops = _ops_of_python(path)
+        need = "define one function named after its op, such as matmul"
+    elif "PYBIND11_MODULE" in _text(path):
+        raise UsageError(f"{path} is a PyTorch extension; name its problem with --problem FILE")
+    else:
+        ops = native_file.ops_named_in(_text(path), op_names())
+        need = "take one op's arguments, such as MatmulArgs (see `speedtrap new`)"
     if len(ops) != 1:
-        raise UsageError(f"{path} must define one function named after its op, such as matmul")
+        raise UsageError(f"{path} must {need}, or the op must be named on the command line")
     return ops[0]
 
 
-class PythonFile(Program):
-    def __init__(self, path: Path, function: str) -> None:
-        self._path = path
-        self._function = function
+def _program(path: Path, op: Op, strided: bool) -> Program:
+    outside = op if isinstance(op, OutsideProblem) else None
+    if path.suffix == ".py" and outside:
+        entry = outside.own_entry if path.samefile(op.source) else op.entry
+        return PythonFile(path, entry, outside.settings, outside.folders)
+    if path.suffix == ".py":
+        return PythonFile(path, op.entry, {})
+    if op.entry == "ModelNew":
+        raise UsageError(f"{path}: a solution to {op.name} is a Python file with a class ModelNew")
+    if outside or "PYBIND11_MODULE" in _text(path):
+        return ExtensionFile(path, op.entry)
+    return native_file.NativeFile(path, op, strided)
 
-    def load(self) -> Callable[..., Any]:
-        name = f"speedtrap_kernel_{self._path.stem}"
-        spec = importlib.util.spec_from_file_location(name, self._path)
-        assert spec is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        sys.path.append(str(self._path.parent))
-        # Not through the loader, whose bytecode cache can miss an edit made within a second.
-        exec(compile(_read(self._path), self._path, "exec", dont_inherit=True), vars(module))
-        function: Callable[..., Any] | None = getattr(module, self._function, None)
-        if not callable(function):
-            raise BuildError(f"{self._path} defines no function named {self._function}")
-        return function
 
-    def sources(self) -> list[Path]:
-        return [self._path]
+def _devices(path: Path, language: str) -> tuple[str, ...]:
+    interpreted = language == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if language == "python" or interpreted or (language, path.suffix) == ("cpp", ".py"):
+        return ("cpu", "cuda")
+    on_cpu = language == "cpp" or (language == "mojo" and ".gpu" not in _text(path))
+    return ("cpu",) if on_cpu else ("cuda",)
 
 
 def loose_kernel(path: Path, op: Op) -> Kernel:
+    text, declared = _text(path), _declarations(path)
+    language = native_file.LANGUAGES.get(path.suffix) or language_of(text)
+    program = _program(path, op, declared.get("operands") == "strided")
+    dtypes = op.dtypes
+    if "dtypes" in declared:
+        named = [parse_dtype(name) for name in declared["dtypes"].split(",")]
+        if not (dtypes := tuple(dtype for dtype in dtypes if dtype in named)):
+            raise UsageError(f"{path} declares no dtype of {op.name}: {', '.join(op.dtypes)}")
+    elif isinstance(program, native_file.NativeFile) and not re.search(r"[.>]\s*dtype\b", text):
+        dtypes = dtypes[:1]  # It never looks at the dtype, so it can be right for only one.
     return Kernel(
         op=op.name,
         name=path.stem,
-        language="triton" if b"triton.jit" in _read(path) else "python",
+        language=language,
         description=path.name,
-        program=PythonFile(path, op.name),
-        devices=("cpu", "cuda"),
-        dtypes=op.dtypes,
+        program=program,
+        devices=_devices(path, language),
+        dtypes=dtypes,
+        precision=declared.get("precision", FULL_PRECISION),
         author=None,
     )

@@ -1,31 +1,55 @@
-"""Shapes as users give them: `4096x4096x4096`, or a CSV file with a column for each dimension."""
+"""Shapes as users give them: `4096x4096x4096`, or a table with a column for each dimension."""
 
+import codecs
 import csv
 import io
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Op
+from speedtrap.formats.source import parse_value, read_bytes
+
+MOST_CASES = 10_000
+
+_DELIMITERS = ",;\t|"
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,_' \u00a0\u202f’]\d{3})+(\.0*)?", re.A)
+_PLAIN = re.compile(r"\+?(\d{1,18})([.,]0{0,2}|[.,]0{4,})?|(\d{4,18})[.,]000", re.A)
+_SCIENTIFIC = re.compile(r"\d(\.\d*)?[eE]\+?\d{1,2}", re.A)
+
+Row = tuple[int, list[str]]
+"""A line number, and the cells."""
 
 
 def _size(text: str, dim: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", text.strip()):
-        raise UsageError(f"{dim} must be a whole number, zero or more, not {text.strip()!r}")
-    return int(text)
+    text = text.strip()
+    if _GROUPED.fullmatch(text):
+        return int(re.sub(r"\D", "", text.partition(".")[0]))
+    if plain := _PLAIN.fullmatch(text):
+        return int(plain[1] or plain[3])
+    if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text, re.A):
+        whole = text.replace(".", "")
+        raise UsageError(
+            f"{dim} is {text!r}, which may or may not mean {whole}; write it in digits"
+        )
+    if _SCIENTIFIC.fullmatch(text):
+        raise UsageError(f"{dim} is {text!r}, which may have lost digits; write it out in full")
+    raise UsageError(f"{dim} must be a whole number, zero or more, not {text!r}")
 
 
 def parse_shape(op: Op, text: str) -> list[int]:
-    """One number stands for all dimensions."""
-    parts = re.split(r"[xX×,]", text)
+    """One number stands for all dimensions. Beside an x, a comma groups digits."""
+    bare = text.strip().strip("()[]")
+    parts = re.split(r"[xX×*]" if re.search(r"[xX×*]", bare) else ",", bare)
     if len(parts) == 1:
         parts *= len(op.dims)
     if len(parts) != len(op.dims):
-        raise UsageError(
-            f"a shape of {op.name} is {'x'.join(map(str.upper, op.dims))}, not {text!r}"
-        )
+        wanted = "x".join(map(str.upper, op.dims))
+        raise UsageError(f"a shape of {op.name} is {wanted}, not {text!r}")
     return [_size(part, dim) for part, dim in zip(parts, op.dims, strict=True)]
 
 
@@ -35,32 +59,84 @@ def parse_layout(op: Op, text: str) -> str:
     return text.lower()
 
 
-def _case(op: Op, row: dict[str, str], dtype: str) -> Case:
+def parse_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
+    for key in options.keys() - op.options:
+        raise unknown(f"{op.name} option", key, op.options)
+    return dict(options)
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace")
+    if b"\0" in content[:2]:
+        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
+        if any(cells) and not cells[0].startswith("# "):
+            yield reader.line_num, cells
+
+
+def _table(op: Op, text: str) -> tuple[Row, list[Row]]:
+    """The header, which is the first row to name every dimension, and the rows below it."""
+    nearest = (0, -1, [*op.dims])
+    for delimiter in _DELIMITERS:
+        rows = list(_rows(text, delimiter))
+        for at, (line, cells) in enumerate(rows):
+            header = [cell.lower() for cell in cells]
+            absent = [dim for dim in op.dims if dim.lower() not in header]
+            if not absent:
+                return (line, header), [it for it in rows[at + 1 :] if it[1] != cells]
+            nearest = max(nearest, (len(op.dims) - len(absent), -line, absent))
+    raise UsageError(f"line {-nearest[1]}: the header has no column {', '.join(nearest[2])}")
+
+
+def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
+    if any(cells[len(header) :]):
+        text = f"{len(cells)} cells lie under {len(header)} columns"
+        raise UsageError(f'{text}; a number such as 4,096 needs quotes: "4,096"')
+    row = dict(zip(header, cells, strict=False))
+    options = {key: parse_value(row[key]) for key in op.options if row.get(key)}
     return op.case(
-        [_size(row.get(dim, ""), dim) for dim in op.dims],
+        [_size(row.get(dim.lower(), ""), dim) for dim in op.dims],
         parse_dtype(row.get("dtype") or dtype),
         layout=parse_layout(op, row.get("layout") or op.layouts[0]),
         name=row.get("name", ""),
         suite=row.get("suite", ""),
+        **({"options": options} if options else {}),
     )
+
+
+def _cases(op: Op, text: str, dtype: str) -> Iterator[Case]:
+    (line, header), rows = _table(op, text)
+    for name in (*map(str.lower, op.dims), *op.options, "dtype", "layout"):
+        if header.count(name) > 1:
+            raise UsageError(f"line {line}: two columns are named {name}")
+    if len(rows) > MOST_CASES:
+        raise UsageError(f"line {rows[MOST_CASES][0]}: past the limit of {MOST_CASES:,} cases")
+    for line, cells in rows:
+        try:
+            yield _case(op, header, cells, dtype)
+        except UsageError as error:
+            raise UsageError(f"line {line}: {error}") from None
 
 
 def read_shapes(op: Op, path: Path, dtype: str) -> list[Case]:
     """`dtype` serves the rows that name none."""
+    content = read_bytes(path)
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path} is a workbook; save it as CSV")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"cannot read {path}: {error}") from error
-    reader = csv.reader(io.StringIO(text))
-    header = [cell.strip().lower() for cell in next(reader, [])]
-    if absent := [dim for dim in op.dims if dim not in header]:
-        raise UsageError(f"{path}, line 1: the header has no column {', '.join(absent)}")
-    cases = []
-    for cells in filter(any, reader):
-        try:
-            cases.append(_case(op, dict(zip(header, map(str.strip, cells), strict=False)), dtype))
-        except UsageError as error:
-            raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
+        cases = list(_cases(op, _decode(content).replace("\0", ""), dtype))
+    except (UsageError, csv.Error) as error:
+        raise UsageError(f"{path}, {error}") from None
     if not cases:
         raise UsageError(f"{path} holds no shapes")
     return cases

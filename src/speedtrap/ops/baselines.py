@@ -49,7 +49,8 @@ class _TorchProgram(Program):
         self._mode = mode
 
     def load(self) -> Callable[..., Any]:
-        return compile_each_shape(self._op.eager, self._mode) if self._mode else self._op.eager
+        mode = self._mode
+        return self._op.baseline(lambda plain: compile_each_shape(plain, mode) if mode else plain)
 
     def sources(self) -> list[Path]:
         return [self._op.source]

@@ -52,7 +52,3 @@ def library_for(problem: Problem, plan: Plan) -> CudaLibrary:
         ALIGNED_C=problem.aligned_c and not partial and problem.out != "fp32",
         PIECES=pieces,
     )
-
-
-def all_builds(fusion: str) -> list[CudaLibrary]:
-    return [REDUCE, REALIGN, SPLIT, SIMT_GEMM]

@@ -1,0 +1,91 @@
+"""Kernels in a .cu, .cpp or .mojo file that has our C entry point."""
+
+import ctypes
+import re
+from collections.abc import Sequence
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+from speedtrap.core.errors import LaunchError
+from speedtrap.core.kernel import Program, Unit
+from speedtrap.core.op import Function, Op
+from speedtrap.formats.native_ops import program_over, with_dense_inputs
+from speedtrap.toolchains.cpp import CppLibrary
+from speedtrap.toolchains.cuda import CudaLibrary
+from speedtrap.toolchains.native import Call, Library
+
+LANGUAGES = {".cu": "cuda", ".cpp": "cpp", ".cc": "cpp", ".mojo": "mojo"}
+
+
+def ops_named_in(text: str, ops: Sequence[str]) -> list[str]:
+    """The ops whose argument struct or header the source mentions."""
+    by_header = [op for op in ops if f"ops/{op}/args.h" in text]
+    return by_header or [op for op in ops if re.search(rf"\b{_camel(op)}Args\b", text)]
+
+
+def _camel(op: str) -> str:
+    return op.title().replace("_", "")
+
+
+def _architecture() -> str:
+    """That of the GPU here. Without one, a file is still compiled, to show its errors."""
+    major, minor = torch.cuda.get_device_capability() if torch.cuda.is_available() else (9, 0)
+    return f"{major}{minor}" + "a" * (major >= 9)
+
+
+class _WatchedCuda(CudaLibrary):
+    def flags(self) -> list[str]:
+        return [*super().flags(), "-lineinfo", "--pre-include=formats/pending_error.h"]
+
+    @cached_property
+    def call(self) -> Call:
+        launch = super().call
+        pending = ctypes.CDLL(str(self.build())).speedtrap_pending_error
+        pending.restype = ctypes.c_char_p
+
+        def call(arguments: bytes) -> None:
+            launch(arguments)
+            if error := pending():
+                raise LaunchError(f"a launch failed, yet it returned kOk: {error.decode()}")
+
+        return call
+
+
+def _library(path: Path) -> Library:
+    if path.suffix == ".cu":
+        return _WatchedCuda(path, architectures=(_architecture(),))
+    return CppLibrary(path)
+
+
+def _program(path: Path, op: Op) -> Program:
+    if path.suffix != ".mojo":
+        return program_over(op, _library(path))
+    mojo = import_module("speedtrap.formats.mojo_file")
+    program: Program = mojo.mojo_program(path, op, partial(program_over, op))
+    return program
+
+
+class NativeFile(Program):
+    """Unless `strided`, each input reaches it dense, row-major and aligned; a copy is timed."""
+
+    def __init__(self, path: Path, op: Op, strided: bool) -> None:
+        self._op, self._program = op, _program(path, op)
+        self._strided = strided
+
+    def load(self) -> Function:
+        for unit in self.units():
+            unit.build()
+        function = self._program.load()
+        return function if self._strided else with_dense_inputs(self._op, function)
+
+    def sources(self) -> list[Path]:
+        return self._program.sources()
+
+    def units(self) -> Sequence[Unit]:
+        return self._program.units()
+
+    def missing(self) -> str | None:
+        return self._program.missing()

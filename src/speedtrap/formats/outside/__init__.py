@@ -1,0 +1,1 @@
+"""Problems in other projects' formats, each of which becomes an Op."""

@@ -1,0 +1,100 @@
+"""What one run of a problem's own code shows about it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from speedtrap.formats.outside.arithmetic import Operators, first_tensor, terms
+from speedtrap.formats.outside.state import Snapshot
+from speedtrap.formats.outside.weights import Blank, blanks_of
+
+_MULTIPLYING = ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution")
+_OVERWRITING = ("copy_", "fill_", "zero_")
+
+
+@dataclass(frozen=True)
+class Survey:
+    flops: int
+    """Those of its products and convolutions."""
+    bytes: int
+    """Those of the inputs that it reads, its parameters and its outputs."""
+    inputs: int
+    """How many tensors it takes."""
+    reduction: int
+    """The length of its longest sum."""
+    random: bool
+    state: tuple[tuple[str, torch.Size], ...]
+    """The buffers and attributes that a call changes."""
+    remembers: bool
+    """Whether that state can change a later output. Batch statistics do not."""
+    writable: frozenset[int]
+    """The input tensors that it changes, or never reads: the buffers for its outputs."""
+    blanks: frozenset[Blank]
+    finite: bool
+
+
+def tensors_of(value: Any) -> list[Tensor]:
+    return [x for x in tree_leaves(value) if isinstance(x, Tensor)]
+
+
+def _storage(x: Tensor) -> int:
+    return x.untyped_storage().data_ptr()
+
+
+class _Watcher(Operators):
+    def __init__(self) -> None:
+        super().__init__()
+        self.flops, self.reduction = 0, 1
+        self.read: set[int] = set()
+        self.written: set[int] = set()
+
+    def run(self, func: Any, args: Any, kwargs: Any) -> Any:
+        name = func.overloadpacket.__name__
+        self.read |= {*map(_storage, tensors_of(args[name in _OVERWRITING :]))}
+        if func._schema.is_mutable:
+            self.written |= {*map(_storage, tensors_of(kwargs.get("out", args[:1])))}
+        result = func(*args, **kwargs)
+        if (out := first_tensor(result)) is not None:
+            count = terms(func, args, out)
+            self.reduction = max(self.reduction, count)
+            if name == "convolution" and args[6]:  # Transposed: each input meets each weight.
+                self.flops += 2 * args[0].numel() * args[1][0].numel()
+            elif name in _MULTIPLYING:
+                self.flops += 2 * count * out.numel()
+        return result
+
+
+def _random_state(device: str) -> Tensor:
+    on_gpu = [torch.cuda.get_rng_state()] if device == "cuda" else []
+    return torch.cat([torch.get_rng_state(), *on_gpu])
+
+
+def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
+    snapshot, before = Snapshot(model), _random_state(device)
+    with _Watcher() as watcher:
+        outputs = tensors_of(model(*inputs))
+    state = snapshot.changed()
+    snapshot.restore()
+    if not outputs:
+        raise ValueError("it returns no tensor")
+    used = watcher.read | {*map(_storage, outputs)}
+    places = [_storage(x) for x in tensors_of(inputs)]
+    read = [x for x in tensors_of(inputs) if _storage(x) in watcher.read]
+    return Survey(
+        flops=watcher.flops,
+        bytes=sum(x.nbytes for x in [*read, *model.parameters(), *outputs]),
+        inputs=len(places),
+        reduction=watcher.reduction,
+        random=not torch.equal(before, _random_state(device)),
+        state=state,
+        remembers=any(not name.endswith(("running_mean", "running_var")) for name, _ in state),
+        writable=frozenset(
+            at for at, place in enumerate(places) if place in watcher.written or place not in used
+        ),
+        blanks=blanks_of(model),
+        finite=all(x.itemsize == 1 or bool(x.isfinite().all()) for x in outputs),
+    )

@@ -1,0 +1,151 @@
+"""Kernels in a Python file, and those that PyTorch's extension builder compiles."""
+
+import fcntl
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from speedtrap.core.errors import BuildError
+from speedtrap.core.kernel import Program
+from speedtrap.core.op import Function
+from speedtrap.formats.blame import compiler_message
+from speedtrap.formats.source import Settings, read_bytes, read_text, run_module
+from speedtrap.toolchains import cache, cuda
+
+_EXTENSION_SECONDS = 600
+_LANGUAGES = {  # The first that matches applies.
+    "gluon": r"^\s*@?.*\bgluon\.jit\b",
+    "triton": r"^\s*@?.*\btriton\.jit\b",
+    "tilus": r"^\s*(import|from) tilus\b",
+    "cute": r"^\s*(import|from) cutlass\b",
+    "cuda": r"\b__global__\b",
+    "cpp": r"\bload_inline\(",
+}
+
+
+def language_of(text: str) -> str:
+    code = re.sub(r"(?m)^\s*#(?!include).*", "", text)
+    return next((name for name, it in _LANGUAGES.items() if re.search(it, code, re.M)), "python")
+
+
+def _own_folder(path: Path) -> Path:
+    """Where the extensions of one source are built. Solutions often reuse an extension's name."""
+    key = hashlib.sha256(read_bytes(path) + f"{torch.__version__} {sys.version}".encode())
+    folder = cache.root() / "extensions" / key.hexdigest()[:24]
+    folder.mkdir(parents=True, exist_ok=True)
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
+    os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # For ninja.
+    if nvcc := cuda.find_tool("nvcc"):
+        os.environ.setdefault("CUDA_HOME", str(nvcc.resolve().parent.parent))
+    return folder
+
+
+@contextmanager
+def _building(folder: Path, path: Path) -> Iterator[None]:
+    """PyTorch's lock file outlives a killed build, and would hang the next one for ever."""
+    with (folder / "speedtrap.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for stale in folder.glob("*/lock"):
+            stale.unlink()
+        try:
+            yield
+        except RuntimeError as error:
+            if not str(error).startswith("Error building extension"):
+                raise
+            message = compiler_message(str(error), path)
+            raise BuildError(f"{path.name} does not compile:\n{message}") from error
+
+
+def _keep_build_logs() -> None:
+    """A verbose build prints the compiler's errors, and leaves them out of its exception."""
+    from torch.utils import cpp_extension
+
+    def quiet(build: Function) -> Function:
+        @wraps(build)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return build(*args, **{**kwargs, "verbose": False})
+
+        return call
+
+    cpp_extension.load_inline = quiet(cpp_extension.load_inline)
+    cpp_extension.load = quiet(cpp_extension.load)
+
+
+class PythonFile(Program):
+    """`folders` are where its imports are looked for, after its own folder."""
+
+    def __init__(
+        self, path: Path, entry: str, settings: Settings, folders: Sequence[Path] = ()
+    ) -> None:
+        self._path, self._entry, self._settings, self._folders = path, entry, settings, folders
+        self._extends = "cpp_extension" in read_text(path)
+        self.build_seconds = _EXTENSION_SECONDS * self._extends
+
+    def load(self) -> Function:
+        sys.path += map(str, [self._path.parent, *self._folders])
+        building: Any = nullcontext()
+        if self._extends:
+            building = _building(_own_folder(self._path), self._path)
+            _keep_build_logs()
+        with building:
+            module = run_module(self._path, "kernel", self._settings)
+        function: Function | None = getattr(module, self._entry, None)
+        if not callable(function):
+            raise BuildError(f"{self._path.name} defines nothing named {self._entry} to call")
+        return function
+
+    def sources(self) -> list[Path]:
+        return [self._path]
+
+
+class ExtensionFile(Program):
+    """A .cu or .cpp file that exports `entry` through pybind."""
+
+    build_seconds = _EXTENSION_SECONDS
+
+    def __init__(self, path: Path, entry: str) -> None:
+        self._path, self._entry = path, entry
+
+    def load(self) -> Function:
+        folder = _own_folder(self._path)
+        from torch.utils import cpp_extension
+
+        # A copy under a plain name, since ninja's files take few characters in a path.
+        copy = folder / f"kernel{self._path.suffix}"
+        named = re.search(r"PYBIND11_MODULE\(\s*(?!TORCH_EXT)(\w+)", read_text(self._path))
+        with _building(folder, self._path):
+            if not copy.exists():
+                name = str(self._path.name).replace("\\", "_").replace('"', "_")
+                content = read_bytes(self._path).removeprefix(b"\xef\xbb\xbf")
+                copy.with_suffix("").write_bytes(f'#line 1 "{name}"\n'.encode() + content)
+                copy.with_suffix("").rename(copy)
+            module = cpp_extension.load(
+                named[1] if named else "speedtrap_kernel",
+                [str(copy)],
+                extra_cflags=["-O3"],
+                extra_cuda_cflags=["-O3"],
+                extra_include_paths=[str(self._path.parent)] if self._has_headers() else [],
+            )
+        if not hasattr(module, self._entry):
+            raise BuildError(f"{self._path.name} exports no function named {self._entry}")
+        function: Function = getattr(module, self._entry)
+        return function
+
+    def _has_headers(self) -> bool:
+        names = re.findall(r'#\s*include\s*"(.+?)"', read_text(self._path))
+        return any((self._path.parent / name).is_file() for name in names)
+
+    def sources(self) -> list[Path]:
+        return [self._path]
+
+    def missing(self) -> str | None:
+        needs_nvcc = self._path.suffix == ".cu" and not cuda.TOOLCHAIN.version()
+        return cuda.TOOLCHAIN.remedy if needs_nvcc else None

@@ -1,1 +1,0 @@
-"""The linear layer, fused into the Hopper GEMM."""

@@ -1,1 +1,0 @@
-"""matmul in Mojo."""

@@ -1,1 +1,0 @@
-"""The product of fp8 matrices, with scales."""

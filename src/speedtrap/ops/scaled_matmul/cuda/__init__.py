@@ -1,1 +1,0 @@
-"""The fp8 product on the Hopper GEMM."""

@@ -1,1 +1,0 @@
-"""SwiGLU, fused into the Hopper GEMM."""
