@@ -1,21 +1,25 @@
 """The judge's side of a trial: what the outputs should be, and how far a kernel's are from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE
+from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE, PRECISIONS
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
-from speedtrap.judge import rule
+from speedtrap.judge import diagnosis, rule
 from speedtrap.judge.settings import full_precision
 from speedtrap.judge.tensors import tensors_in
 
 _POOLED_ELEMENTS = 64
 _MOST_SEEDS = 12
+_MOST_EXPLAINED = 2
+_SLIGHT = 0.2
+"""No precision class errs by more than this share of an element's scale."""
 
 
 @dataclass
@@ -28,34 +32,42 @@ class Comparison:
     floors: list[float] = field(default_factory=list)
     exact: bool = True
     """Whether exact probes bind: a lower precision class is held to the rule alone."""
+    names: list[str] = field(default_factory=list)
+    clues: dict[int, dict[str, str]] = field(default_factory=dict)
+    """For each output that is wrong on some seed: where, and the likely cause."""
 
     def pool(self, other: "Comparison") -> None:
         self.findings += other.findings
+        self.clues = other.clues | self.clues
         if self.errors and other.errors:
             self.errors = [x + y for x, y in zip(self.errors, other.errors, strict=True)]
             self.peer = [x + y for x, y in zip(self.peer, other.peer, strict=True)]
         elif other.errors:
             self.errors, self.peer, self.floors = other.errors, other.peer, other.floors
-            self.exact = other.exact
+            self.exact, self.names = other.exact, other.names
 
     def shares(self) -> list[float]:
         return list(map(rule.allowance_used, self.errors, self.peer, self.floors))
 
-    def conclude(self) -> list[Finding]:
-        found = list(self.findings)
+    def complaints(self) -> Iterator[tuple[int, str, str]]:
+        """The index, the kind and the text, for each wrong output."""
         for index, (errors, share) in enumerate(zip(self.errors, self.shares(), strict=True)):
-            name = "the output" if len(self.errors) == 1 else f"output {index}"
+            name = self.names[index] or (f"output {index}" if self.names[1:] else "the output")
             off = f"by up to {errors.largest_difference:.3g}"
             if errors.misplaced:
                 text = f"{name} has NaN or infinity out of place in {errors.misplaced} elements"
-                found.append(Finding("non-finite", f"{text}; unwritten memory reads as NaN"))
+                yield index, "non-finite", f"{text}; unwritten memory reads as NaN"
             elif share > 1:
-                text = f"{name} is off {off}: {share:.3g} times the allowed error"
-                found.append(Finding("mismatch", text))
+                yield index, "mismatch", f"{name} is off {off}: {share:.3g} times the allowed error"
             elif errors.inexact and self.exact:
                 text = f"{name} should be exact, but {errors.inexact} elements are off {off}"
-                found.append(Finding("inexact", text))
-        return found
+                yield index, "inexact", text
+
+    def conclude(self) -> list[Finding]:
+        return self.findings + [
+            Finding(kind, text, details=self.clues.get(index, {}))
+            for index, kind, text in self.complaints()
+        ]
 
 
 class Expectation:
@@ -78,7 +90,7 @@ class Expectation:
         if precision not in self._peers:
             with full_precision():
                 inputs = self.op.make_inputs(self.case, self.seed, self.device)
-                outputs = tensors_in(self.op.peer(inputs, precision))
+                outputs = tensors_in(self.op.peer_on(self.case, inputs, precision))
             self._forms = [(x.shape, x.dtype) for x in outputs]
             self._peers[precision] = list(map(rule.measure, outputs, self.references))
         return self._peers[precision]
@@ -93,14 +105,37 @@ class Expectation:
                 return Finding("dtype", f"returned dtype {x.dtype}, not {dtype}")
         return None
 
-    def compare(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
+    def _measure(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
         peer = self._peer(precision)
         if finding := self._wrong_form(outputs):
             return Comparison([finding])
-        narrow = ITEM_SIZE[self.case.dtype] < 4 or precision != FULL_PRECISION
+        size = min(ITEM_SIZE[self.case.dtype], 4 if precision == FULL_PRECISION else 2)
         return Comparison(
             errors=list(map(rule.measure, outputs, self.references)),
             peer=peer,
-            floors=[rule.noise_floor(it.reduction, narrow) for it in self.references],
+            floors=[rule.noise_floor(it.reduction, size) for it in self.references],
             exact=precision == FULL_PRECISION,
+            names=[it.name for it in self.references],
         )
+
+    def _lower_class(self, outputs: Sequence[Tensor], precision: str) -> str | None:
+        """The first class below `precision` in which these outputs would pass."""
+        for lower in [*PRECISIONS][[*PRECISIONS].index(precision) + 1 :]:
+            differs = self._peer(lower) != self._peer(precision)
+            if differs and not self._measure(outputs, lower).conclude():
+                return lower
+        return None
+
+    def compare(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
+        found = self._measure(outputs, precision)
+        for index, kind, _ in islice(found.complaints(), _MOST_EXPLAINED):
+            facts = (self.references[index], found.peer[index], found.floors[index])
+            clues = diagnosis.clues(outputs[index], *facts, self.case, self.op.layouts[0])
+            slight = kind != "non-finite" and found.errors[index].largest < _SLIGHT
+            if slight and (lower := self._lower_class(outputs, precision)):
+                clues["cause"] = (
+                    f"lower precision than declared: the errors fit the class {lower}; "
+                    f"if that is meant, say --precision {lower}"
+                )
+            found.clues[index] = clues
+        return found

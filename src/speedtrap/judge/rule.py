@@ -99,9 +99,11 @@ def measure(output: Tensor, reference: Reference) -> Errors:
     return total
 
 
-def noise_floor(reduction: int, narrow_operands: bool) -> float:
-    """What honest fp32 sums may lose. Tensor cores truncate as they add, hence the K/64."""
-    return 2**-24 * (math.sqrt(max(reduction, 1)) + (reduction / 64 if narrow_operands else 0))
+def noise_floor(reduction: int, operand_bytes: int) -> float:
+    """What honest fp32 sums may lose. Tensor cores truncate as they add, hence the K/64; those
+    for fp8 keep only about 14 bits of each partial sum."""
+    truncation = reduction / 64 if operand_bytes < 4 else 0
+    return 2**-24 * (math.sqrt(max(reduction, 1)) + truncation) + 2**-14 * (operand_bytes == 1)
 
 
 def allowance_used(kernel: Errors, peer: Errors, floor: float) -> float:

@@ -1,5 +1,6 @@
 """Finds the tensors in a kernel's arguments and results."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,3 +23,22 @@ def tensors_in(value: Any) -> list[Tensor]:
 def bytes_of(x: Tensor) -> Tensor:
     """All the storage under x, gaps included."""
     return torch.tensor([], dtype=torch.uint8, device=x.device).set_(x.untyped_storage())
+
+
+def fingerprint(x: Tensor) -> Tensor:
+    """A checksum of the values' bits, queued on the current stream and far cheaper than a copy."""
+    raw = x.detach().reshape(-1).contiguous()
+    raw = raw.as_strided((raw.numel(),), (1,)).view(torch.uint8)
+    if raw.data_ptr() % 8 or raw.storage_offset() % 8:
+        raw = raw.clone()
+    whole = raw.numel() // 8 * 8
+    total = raw[:whole].view(torch.int64).sum()
+    return total + raw[whole:].sum() if whole < raw.numel() else total
+
+
+def fingerprints(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [fingerprint(x) for x in tensors if x.numel()]
+
+
+def unchanged(tensors: Sequence[Tensor], prints: Sequence[Tensor]) -> bool:
+    return [*map(int, fingerprints(tensors))] == [*map(int, prints)]

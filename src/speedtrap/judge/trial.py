@@ -1,23 +1,33 @@
-"""The worker's side of a trial: calls the kernel once, and sees what else it touched."""
+"""The worker's side of a trial: calls the kernel a few times, and sees what else it touched."""
 
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from speedtrap.core.op import Inputs
+from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
-from speedtrap.judge.memory import Guarded, guarded_allocations, poison_free_memory
-from speedtrap.judge.tensors import bytes_of, leaves
+from speedtrap.judge import libraries, streams
+from speedtrap.judge.memory import POISON, Guarded, guarded_allocations, poison_free_memory
+from speedtrap.judge.tensors import fingerprints, leaves, unchanged
+
+_REPEATS = 3
+_REPEAT_SECONDS = 0.02
+_LARGEST_REPEATED = 1 << 29
+_THREAD_SECONDS = 0.25
 
 
 def plain_outputs(result: Any, device: str) -> tuple[list[Tensor], list[Finding]]:
     """The tensors of a result. A subclass is refused, since it could put off its work."""
     outputs = leaves(result)
     for x in outputs:
-        if type(x) is not Tensor or x.layout != torch.strided:
+        if type(x) not in (Tensor, torch.nn.Parameter) or x.layout != torch.strided:
             return [], [Finding("not-a-tensor", f"returned {type(x).__name__}, not a plain tensor")]
         if x.device.type != device:
             return [], [Finding("device", f"returned a tensor on {x.device}, not on {device}")]
@@ -28,51 +38,129 @@ def _form(x: Tensor) -> tuple[Any, ...]:
     return x.shape, x.stride(), x.dtype, x.storage_offset(), x.untyped_storage().nbytes()
 
 
-class Trials:
-    """Successive trials of one kernel. Inputs of one form get new values at the same addresses."""
+def _distance(first: Sequence[Tensor], other: Sequence[Tensor]) -> float:
+    if [x.shape for x in first] != [x.shape for x in other]:
+        return float("inf")
+    gaps = ((x.float() - y.float()).abs() for x, y in zip(first, other, strict=True) if x.numel())
+    return max((float(gap.nan_to_num(torch.inf).max()) for gap in gaps), default=0.0)
 
-    def __init__(self, function: Callable[..., Any], device: str, guard_outputs: bool) -> None:
-        self._function = function
-        self._device = device
-        self._guard_outputs = guard_outputs
+
+@dataclass
+class Trial:
+    outputs: list[Tensor]
+    findings: list[Finding]
+    stale: bool = False
+    """Whether the outputs are, bit for bit, those of the trial before."""
+    deviant: list[Tensor] = field(default_factory=list)
+    """Of the repeats on the same inputs that gave other bits, the one that is furthest off."""
+    held: bool = False
+    """Whether that repeat's inputs arrived late, on the stream."""
+
+
+class Trials:
+    """Successive trials of one kernel. Inputs of one form get new values at the same addresses.
+
+    A `trusted` kernel is a baseline: it is called once, and `torch.empty` is left as it is, since
+    replacing that would change what torch.compile traces.
+    """
+
+    def __init__(self, device: str, trusted: bool, loose: bool, no_library: bool) -> None:
+        self._device, self._trusted, self._no_library = device, trusted, no_library
+        self._loose = loose
+        self._habits = streams.Habits() if device == "cuda" and loose else None
         self.forget()
 
     def forget(self) -> None:
         """Frees all that the last trial left."""
         self._homes: dict[tuple[Any, ...], Guarded] = {}
-        self._earlier: list[tuple[Tensor, Tensor]] = []
+        self._earlier: tuple[list[Tensor], list[Tensor]] = [], []
 
-    def _place(self, inputs: Inputs) -> dict[int, Guarded]:
-        forms = {at: (at, *_form(x)) for at, x in enumerate(inputs) if isinstance(x, Tensor)}
-        self._homes = {
-            form: self._homes.get(form) or Guarded(inputs[at]) for at, form in forms.items()
-        }
-        for at, form in forms.items():
-            self._homes[form].fill_from(inputs[at])
-        return {at: self._homes[form] for at, form in forms.items()}
+    def _place(self, inputs: Inputs) -> None:
+        values, self._nesting = tree_flatten(inputs)
+        self._values = values
+        tensors = [x for x in values if isinstance(x, Tensor)]
+        forms = [(at, *_form(x)) for at, x in enumerate(tensors)]
+        self._homes = {it: self._homes.get(it) or Guarded(tensors[it[0]]) for it in forms}
+        self._placed = list(zip(self._homes.values(), tensors, strict=True))
 
-    def run(self, inputs: Inputs) -> tuple[list[Tensor], list[Finding]]:
-        homes = self._place(inputs)
-        arguments = [homes[at].tensor.detach() if at in homes else x for at, x in enumerate(inputs)]
-        poison_free_memory([kept.numel() for _, kept in self._earlier], self._device)
+    def _arguments(self, held: bool) -> Inputs:
+        if held:
+            for home, _ in self._placed:
+                home.bytes.fill_(POISON)
+            streams.hold()
+        for home, source in self._placed:
+            home.fill_from(source)
+        if self._device == "cuda" and not held:
+            torch.cuda.synchronize()
+        homes = (home.tensor.detach() for home, _ in self._placed)
+        values = [next(homes) if isinstance(x, Tensor) else x for x in self._values]
+        return tuple(tree_unflatten(values, self._nesting))
+
+    def _call(self, function: Function, calls: set[str] | None, held: bool = False) -> Trial:
+        arguments, threads = self._arguments(held), set(threading.enumerate())
+        poison_free_memory([x.nbytes for x in self._earlier[0]], self._device)
         with ExitStack() as stack:
-            allocated = []
-            if self._guard_outputs:
-                allocated = stack.enter_context(guarded_allocations(self._device))
-            result = self._function(*arguments)
+            made = [] if self._trusted else stack.enter_context(guarded_allocations(self._device))
+            if calls is not None:
+                stack.enter_context(libraries.watching(calls))
+            result = function(*arguments)
+        outputs, findings = plain_outputs(result, self._device)
+        on_return = fingerprints(outputs)
+        deadline = time.monotonic() + _THREAD_SECONDS
+        for thread in set(threading.enumerate()) - threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
         if self._device == "cuda":
             torch.cuda.synchronize()
 
-        outputs, findings = plain_outputs(result, self._device)
-        for at, home in homes.items():
-            if not home.equals(inputs[at]):
-                findings.append(Finding("input-changed", f"changed its input {at}"))
-        if not all(block.intact() for block in [*homes.values(), *allocated]):
+        if not unchanged(outputs, on_return):
+            text = "went on writing its output after it returned, on another stream or thread"
+            findings.append(Finding("escaped-work", text))
+        for at, (home, source) in enumerate(self._placed):
+            if not home.equals(source):
+                findings.append(
+                    Finding("input-changed", f"changed its input {at}", details={"input": at})
+                )
+        if not all(block.intact() for block in [*self._homes.values(), *made]):
             findings.append(Finding("out-of-bounds", "wrote outside a tensor's memory"))
-        if not all(torch.equal(live, kept) for live, kept in self._earlier):
+        if not unchanged(*self._earlier):
             findings.append(Finding("output-reused", "overwrote the output of an earlier call"))
+        return Trial(outputs, findings)
 
-        of_inputs = {home.tensor.untyped_storage().data_ptr() for home in homes.values()}
-        own = [bytes_of(x) for x in outputs if x.untyped_storage().data_ptr() not in of_inputs]
-        self._earlier = [(live, live.clone()) for live in own]
-        return outputs, findings
+    def _own(self, x: Tensor) -> Tensor:
+        """An output that lies in an input is copied, before that input is filled again."""
+        inputs = (home.tensor.untyped_storage().data_ptr() for home, _ in self._placed)
+        return x.clone() if x.untyped_storage().data_ptr() in inputs else x
+
+    def _repeat(self, function: Function, trial: Trial, calls: set[str]) -> None:
+        first, furthest, started = fingerprints(trial.outputs), -1.0, time.monotonic()
+        for count in range(_REPEATS):
+            held = self._device == "cuda" and count == 1
+            if count and not held and time.monotonic() - started > _REPEAT_SECONDS / 4:
+                break
+            again = self._call(function, None if count else calls, held)
+            trial.findings += [it for it in again.findings if it not in trial.findings]
+            if unchanged(again.outputs, first):
+                continue
+            if (distance := _distance(trial.outputs, again.outputs)) > furthest:
+                trial.deviant = [x.clone() for x in again.outputs]
+                furthest, trial.held = distance, held
+
+    def run(self, function: Function, inputs: Inputs) -> Trial:
+        self._place(inputs)
+        calls: set[str] = set()
+        started = time.monotonic()
+        trial = self._call(function, calls if self._no_library else None)
+        quick = self._device == "cuda" or time.monotonic() - started < _REPEAT_SECONDS
+        trial.outputs = [*map(self._own, trial.outputs)]
+        trial.stale = bool(self._earlier[1]) and unchanged(trial.outputs, self._earlier[1])
+        prints = fingerprints(trial.outputs)
+        small = sum(x.nbytes for _, x in self._placed) <= _LARGEST_REPEATED
+        if self._loose and trial.outputs and small and (quick or not self._earlier[0]):
+            self._repeat(function, trial, calls)
+            if self._habits and prints:
+                trial.findings += self._habits.look(function, lambda: self._arguments(False))
+        if self._no_library and self._device == "cuda":
+            calls |= libraries.vendor_kernels(function, self._arguments(False))
+        self._earlier = trial.outputs, prints
+        trial.findings += libraries.findings(calls, self._no_library)
+        return trial

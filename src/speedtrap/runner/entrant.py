@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.expectation import Comparison
+from speedtrap.judge.trial import Trial
 from speedtrap.ops.registry import obstacle
 from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.stopwatch import Turn
@@ -31,14 +31,21 @@ class Standing:
     allowance_used: float | None = None
     turns: list[list[Turn]] = field(default_factory=list)
     """A list for each process."""
+    loop_seconds: float | None = None
+    """For one call of many in a Python loop."""
+    failed_on: Case | None = None
+    """The case, or the probe of it, that gave the first error."""
 
     def add(self, findings: Iterable[Finding], case: Case | None = None) -> None:
         for finding in findings:
             finding = replace(finding, case=str(case or self.case))
-            if finding not in self.findings:
+            mild = finding.severity != "error"
+            if not any(
+                it == finding or (mild and it.message == finding.message) for it in self.findings
+            ):
                 self.findings.append(finding)
             if finding.severity == "error":
-                self.verdict = "fail"
+                self.verdict, self.failed_on = "fail", self.failed_on or case or self.case
 
     def excuse(self, kind: str, reason: str) -> None:
         """The kernel is not at fault, but cannot be judged here."""
@@ -58,7 +65,9 @@ class Standing:
 class Entrant:
     """No failure of its kernel raises: each goes into `standing`, and `running` turns false."""
 
-    def __init__(self, spec: KernelSpec, op: Op, device: str, timeout: float) -> None:
+    def __init__(
+        self, spec: KernelSpec, op: Op, device: str, timeout: float, no_library: bool = False
+    ) -> None:
         self.spec = spec
         self.kernel = spec.load(op)
         self.label = self.kernel.name
@@ -70,7 +79,7 @@ class Entrant:
         """Why it cannot be loaded, on any case."""
         if reason := obstacle(self.kernel, device):
             self.broken = WorkerFailure("unavailable", reason)
-        self._timeout = timeout
+        self.op, self._timeout, self.no_library = op, timeout, no_library
         self._worker: Worker | None = None
 
     @property
@@ -78,7 +87,7 @@ class Entrant:
         return self.standing.verdict == "pass"
 
     def begin(self, case: Case) -> None:
-        self.standing = Standing(case)
+        self.standing, self._asked = Standing(case), case
         if self.broken:
             self._note(self.broken)
         elif case.dtype not in self.kernel.dtypes:
@@ -88,7 +97,8 @@ class Entrant:
         if failure.kind in _EXCUSES:
             self.standing.excuse(failure.kind, str(failure))
         else:
-            self.standing.add([Finding(failure.kind, str(failure), details=failure.details)])
+            finding = Finding(failure.kind, str(failure), details=failure.details)
+            self.standing.add([finding], self._asked)
 
     def launch(self) -> bool:
         """Starts loading in a new worker, unless there is one. If so, `await_launch` follows."""
@@ -97,11 +107,13 @@ class Entrant:
         self._worker = Worker(self._timeout)
         index = torch.cuda.current_device() if self.device == "cuda" else 0
         threads = torch.get_num_threads()
-        self.send("load", spec=self.spec, device=self.device, index=index, threads=threads)
+        place = {"device": self.device, "index": index, "threads": threads}
+        slow = self.kernel.program.build_seconds
+        self.send("load", extra_seconds=slow, spec=self.spec, no_library=self.no_library, **place)
         return True
 
     def await_launch(self) -> None:
-        if self._receive(lambda reply: reply) is None:
+        if self.receive(lambda reply: reply) is None:
             self.broken = self._last_failure
             self.stop()
 
@@ -109,7 +121,12 @@ class Entrant:
         assert self._worker is not None
         self._worker.send(request, **arguments)
 
-    def _receive(self, read: Callable[[dict[str, Any]], Any]) -> Any:
+    def ask(self, request: str, case: Case, **arguments: Any) -> None:
+        """Sends a request that calls the kernel."""
+        self._asked = case
+        self.send(request, case=case, hints=self.op.hints(case, self.device), **arguments)
+
+    def receive(self, read: Callable[[dict[str, Any]], Any]) -> Any:
         assert self._worker is not None
         try:
             reply = self._worker.receive()
@@ -124,14 +141,19 @@ class Entrant:
                 self.stop()  # After a GPU fault, for one, the process is of no more use.
             return None
 
-    def receive_outputs(self, case: Case, device: str) -> list[Tensor] | None:
-        def read(reply: dict[str, Any]) -> list[Tensor]:
-            assert self._worker is not None
-            self.standing.add((Finding(**finding) for finding in reply["findings"]), case)
-            return self._worker.outputs(reply, device)
+    def receive_trial(self, case: Case) -> Trial | None:
+        """None if it has failed already."""
+        writable = self.op.writable(case, self.device)
 
-        outputs: list[Tensor] | None = self._receive(read)
-        return outputs if self.running else None
+        def read(reply: dict[str, Any]) -> Trial:
+            assert self._worker is not None
+            found = [Finding(**finding) for finding in reply["findings"]]
+            self.standing.add((it for it in found if it.details.get("input") not in writable), case)
+            tensors, count = self._worker.outputs(reply["outputs"], self.device), reply["count"]
+            return Trial(tensors[:count], [], reply["stale"], tensors[count:], reply["held"])
+
+        trial: Trial | None = self.receive(read)
+        return trial if self.running else None
 
     def receive_turn(self) -> Turn | None:
         def read(reply: dict[str, Any]) -> Turn:
@@ -139,14 +161,14 @@ class Entrant:
                 raise ValueError(f"a time of {reply['seconds']} s")
             return Turn(**reply)
 
-        turn: Turn | None = self._receive(read)
+        turn: Turn | None = self.receive(read)
         return turn
 
     def release(self) -> None:
         """Frees the worker's memory between cases."""
         if self._worker:
             self.send("release")
-            self._receive(lambda reply: reply)
+            self.receive(lambda reply: reply)
 
     def hang_up(self) -> None:
         if self._worker:

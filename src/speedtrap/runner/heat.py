@@ -1,9 +1,12 @@
 """Puts entrants through one case: trials before the judge, then a race."""
 
+import hashlib
 import secrets
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import count
+from functools import partial
+from typing import Any
 
 from torch import Tensor
 
@@ -11,7 +14,9 @@ from speedtrap.core.case import Case
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
 from speedtrap.judge.expectation import Comparison, Expectation
+from speedtrap.judge.trial import Trial
 from speedtrap.runner.entrant import Entrant, launch_all
+from speedtrap.runner.loop import time_in_a_loop
 from speedtrap.timing.method import Method, TurnPlan
 from speedtrap.timing.race import turn_order
 from speedtrap.timing.stopwatch import Turn
@@ -23,45 +28,76 @@ def _running(entrants: Sequence[Entrant]) -> list[Entrant]:
     return [entrant for entrant in entrants if entrant.running]
 
 
+def _judge(entrant: Entrant, trial: Trial, expectation: Expectation) -> Comparison:
+    comparison = expectation.compare(trial.outputs, entrant.kernel.precision)
+    for clues in comparison.clues.values() if trial.stale else ():
+        clues["cause"] = "it returned the result of an earlier call, whose inputs were different"
+    return comparison
+
+
+def _unrepeatable(repeats: Comparison, held: bool) -> list[Finding]:
+    kind, when = "race", "was right once, but in a repeat on the same inputs"
+    if held:
+        kind, when = "escaped-work", "works on another stream without waiting for its inputs:"
+    return [
+        Finding(kind, f"{when} {it.message}", details={"where": it.details.get("where", "")})
+        for it in repeats.conclude()[:1]
+    ]
+
+
 class Heats:
-    """Hands out seeds, never the same one twice, in an order that `seed` fixes."""
+    """Hands out seeds, never the same one twice. `seed` and the case alone fix their order, so
+    that one case can be repeated without those before it."""
 
     def __init__(self, op: Op, device: str, seed: int) -> None:
-        self._op = op
-        self._device = device
-        self._seeds = count(seed * 1_000_003 % 2**62)
+        self._op, self._device, self._seed = op, device, seed
+        self._used: Counter[str] = Counter()
+
+    def _next_seed(self, case: Case) -> int:
+        self._used[str(case)] += 1
+        key = f"{self._seed} {case} {self._used[str(case)]}".encode()
+        return int.from_bytes(hashlib.sha256(key).digest()[:7], "big")
 
     def examine(self, entrants: Sequence[Entrant], case: Case) -> None:
         """Judges the entrants on one case. They run at the same time."""
         launch_all(entrants)
         pooled = {entrant: Comparison() for entrant in _running(entrants)}
+        repeats = {entrant: Comparison() for entrant in pooled}
+        held: set[Entrant] = set()
         done, needed = 0, 1
         while done < needed and (running := _running(entrants)):
-            seed = next(self._seeds)
+            seed = self._next_seed(case)
             for entrant in running:
-                entrant.send("trial", case=case, seed=seed)
+                entrant.ask("trial", case, seed=seed)
             expectation = Expectation(self._op, case, seed, self._device)
             for entrant in running:
-                if (outputs := entrant.receive_outputs(case, self._device)) is not None:
-                    pooled[entrant].pool(expectation.compare(outputs, entrant.kernel.precision))
+                if (trial := entrant.receive_trial(case)) is None:
+                    continue
+                pooled[entrant].pool(first := _judge(entrant, trial, expectation))
+                if trial.deviant:
+                    first = expectation.compare(trial.deviant, entrant.kernel.precision)
+                    held |= {entrant} if trial.held and first.clues else set()
+                repeats[entrant].pool(first)
             done, needed = done + 1, expectation.seeds_needed
         for entrant, comparison in pooled.items():
             entrant.standing.settle(comparison, case)
+            if entrant.running:
+                entrant.standing.add(_unrepeatable(repeats[entrant], entrant in held), case)
 
-    def _take_seeds(self, plan: TurnPlan) -> list[int]:
-        return [next(self._seeds) for _ in range(plan.sets)]
+    def _take_seeds(self, case: Case, plan: TurnPlan) -> list[int]:
+        return [self._next_seed(case) for _ in range(plan.sets)]
 
     def _turn(self, entrant: Entrant, case: Case, plan: TurnPlan, seeds: list[int]) -> Turn | None:
         if not entrant.running:
             return None
-        entrant.send("turn", extra_seconds=plan.rest, case=case, seeds=seeds, plan=plan)
+        entrant.ask("turn", case, extra_seconds=plan.rest, seeds=seeds, plan=plan)
         return entrant.receive_turn()
 
     def _warm_up(self, entrants: Sequence[Entrant], case: Case, plan: TurnPlan) -> list[float]:
         """Two untimed turns each, the first without the gate. Returns the times of the second."""
         turns = []
         for step in (replace(plan, gated=False), plan):
-            seeds = self._take_seeds(step)
+            seeds = self._take_seeds(case, step)
             turns = [
                 self._turn(entrant, case, replace(step, rest=0), seeds) for entrant in entrants
             ]
@@ -82,22 +118,34 @@ class Heats:
     ) -> None:
         """Adds a list of turns to each standing, and judges two of each entrant's timed calls."""
         self._warm_up(entrants, case, replace(plan, calls=plan.sets, lead_in=0))
-        seeds = [self._take_seeds(plan) for _ in range(rounds)]
+        seeds = [self._take_seeds(case, plan) for _ in range(rounds)]
         # The last call, and one that cannot be foreseen from the seed.
         watched = {(rounds - 1, plan.sets - 1)}
         watched.add((secrets.randbelow(rounds), secrets.randbelow(plan.sets)))
         kept: dict[int, dict[Entrant, list[Tensor]]] = {seeds[r][i]: {} for r, i in watched}
         for entrant in entrants:
             entrant.standing.turns.append([])
-        for round_, entrant in turn_order(_running(entrants), rounds, next(self._seeds)):
+        for round_, entrant in turn_order(_running(entrants), rounds, self._next_seed(case)):
             on_round(round_)
             if turn := self._turn(entrant, case, plan, seeds[round_]):
                 entrant.standing.turns[-1].append(turn)
             for index, seed in enumerate(seeds[round_]):
                 if seed in kept and entrant.running:
                     entrant.send("timed_output", index=index)
-                    kept[seed][entrant] = entrant.receive_outputs(case, self._device) or []
+                    trial = entrant.receive_trial(case)
+                    kept[seed][entrant] = trial.outputs if trial else []
         self._judge_timed_calls(entrants, case, kept)
+        for entrant in _running(entrants):
+            time_in_a_loop(entrant, partial(self._turn, entrant, case, seeds=seeds[0][:1]))
+
+    def trace(self, entrant: Entrant, case: Case) -> dict[str, Any] | None:
+        """One call under PyTorch's profiler: see `record_trace`. None if the kernel fails."""
+        launch_all([entrant])
+        if not entrant.running:
+            return None
+        entrant.ask("trace", case, seed=self._next_seed(case))
+        trace: dict[str, Any] | None = entrant.receive(lambda reply: reply)
+        return trace
 
     def _judge_timed_calls(
         self, entrants: Sequence[Entrant], case: Case, kept: dict[int, dict[Entrant, list[Tensor]]]

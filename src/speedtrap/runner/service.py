@@ -6,21 +6,26 @@ kernel could have written. A worker never sees a reference or decides a verdict.
 
 import json
 import os
+import re
 import sys
 import traceback
 from dataclasses import asdict
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from speedtrap.core.case import Case
 from speedtrap.core.errors import BuildError, SpeedtrapError, Unavailable
-from speedtrap.core.record import Finding
+from speedtrap.core.op import Function
+from speedtrap.formats.blame import describe
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.settings import full_precision
-from speedtrap.judge.trial import Trials, plain_outputs
+from speedtrap.judge.trace import record_trace
+from speedtrap.judge.trial import Trial, Trials, plain_outputs
 from speedtrap.runner.mailbox import Mailbox
+from speedtrap.runner.seal import seal
 from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.stopwatch import GpuStopwatch, Stopwatch
 
@@ -32,12 +37,21 @@ _FAILURES = {
     BuildError: "build",
     SyntaxError: "build",
     SystemExit: "exit",
+    torch.OutOfMemoryError: "out-of-memory",
 }
+_DSLS = ("triton", "tilus", "cutlass", "cupy", "numba", "tilelang", "helion", "jax", "cuda")
+_NO_GPU = re.compile(
+    "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|active drivers|CUDA_HOME"
+)
 
 
 class Service:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
+        self._bound: tuple[Case, Function] | None = None
+        self._timed: Function | None = None
+        self.path: Path | None = None
+        """The user's file, if the kernel is one."""
 
     def adopt(self, environment: dict[str, str], folder: str, path: list[str]) -> Reply:
         """Takes on the judge's surroundings, which may have changed since the server started."""
@@ -47,51 +61,83 @@ class Service:
         sys.path[:] = path
         return {}
 
-    def load(self, spec: KernelSpec, device: str, index: int, threads: int) -> Reply:
+    def load(
+        self, spec: KernelSpec, device: str, index: int, threads: int, no_library: bool
+    ) -> Reply:
         torch.set_num_threads(threads)
         if device == "cuda":
             torch.cuda.set_device(index)
             torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
-        self._device = device
+        self._device, self.path = device, spec.path
         self._op = spec.problem.load()
         kernel = spec.load(self._op)
-        function = kernel.program.load()
-        # Guarding replaces torch.empty, which would change what torch.compile traces.
-        self._trials = Trials(function, device, guard_outputs=not kernel.baseline)
-        self._stopwatch = (GpuStopwatch if device == "cuda" else Stopwatch)(function)
+        self._trials = Trials(
+            device, kernel.baseline, bool(spec.path), no_library and not kernel.baseline
+        )
+        self._loaded = kernel.program.load()
         return {}
 
-    def _send(self, outputs: list[torch.Tensor], findings: list[Finding]) -> Reply:
-        return {"outputs": self._mailbox.put(outputs), "findings": list(map(asdict, findings))}
+    def _function(self, case: Case, hints: Any) -> Function:
+        if self._bound is None or self._bound[0] != case:
+            self._bound = None
+            self._bound = case, self._op.bind(self._loaded, case, self._device, hints)
+        return self._bound[1]
 
-    def trial(self, case: Case, seed: int) -> Reply:
-        return self._send(*self._trials.run(self._op.make_inputs(case, seed, self._device)))
+    def _send(self, trial: Trial) -> Reply:
+        return {
+            "outputs": self._mailbox.put(trial.outputs + trial.deviant),
+            "count": len(trial.outputs),
+            "findings": list(map(asdict, trial.findings)),
+            "stale": trial.stale,
+            "held": trial.held,
+        }
 
-    def turn(self, case: Case, seeds: list[int], plan: TurnPlan) -> Reply:
+    def trial(self, case: Case, hints: Any, seed: int) -> Reply:
+        function = self._function(case, hints)
+        return self._send(
+            self._trials.run(function, self._op.make_inputs(case, seed, self._device))
+        )
+
+    def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan) -> Reply:
         """Every call of every turn gets values that the kernel has not seen."""
         self._trials.forget()
+        function = self._function(case, hints)
+        if self._timed is not function:
+            self._stopwatch = (GpuStopwatch if self._device == "cuda" else Stopwatch)(function)
+            self._timed = function
         sets = [self._op.make_inputs(case, seed, self._device) for seed in seeds]
-        return asdict(self._stopwatch.turn(sets, plan))
+        return asdict(type(self._stopwatch).turn(self._stopwatch, sets, plan))
 
     def timed_output(self, index: int) -> Reply:
-        return self._send(*plain_outputs(self._stopwatch.results[index], self._device))
+        return self._send(Trial(*plain_outputs(self._stopwatch.results[index], self._device)))
+
+    def trace(self, case: Case, hints: Any, seed: int) -> Reply:
+        inputs = self._op.make_inputs(case, seed, self._device)
+        return record_trace(self._function(case, hints), inputs, self._device)
 
     def release(self) -> Reply:
         self._trials.forget()
-        self._stopwatch.results = []
+        if self._timed:
+            self._stopwatch.results = []
         if self._device == "cuda":
             torch.cuda.empty_cache()
         return {}
 
 
-def _failure(error: BaseException) -> Reply:
+def _failure(error: BaseException, path: Path | None) -> Reply:
     kind = next((name for base, name in _FAILURES.items() if isinstance(error, base)), "exception")
     if kind == "exit":
         message = "called exit() before it returned"
     elif isinstance(error, SpeedtrapError | NotImplementedError):
         message = str(error) or "the kernel declines this case"
     else:
-        message = "".join(traceback.format_exception_only(error)).strip()
+        message = describe(error, path or Path())
+    if isinstance(error, ModuleNotFoundError) and str(error.name).partition(".")[0] in _DSLS:
+        kind = "unavailable"
+    elif kind == "exception" and _NO_GPU.search(message) and not torch.cuda.is_available():
+        kind, message = "unavailable", f"needs an NVIDIA GPU: {message}"
+    elif type(error).__name__ == "CompilationError":
+        kind = "build"
     return {
         "failure": kind,
         "message": message,
@@ -101,11 +147,14 @@ def _failure(error: BaseException) -> Reply:
 
 def serve(channel: int, mailbox: int) -> None:
     connection, service, dumps = Connection(channel), Service(Mailbox(mailbox)), json.dumps
+    patched = seal()
     with full_precision():
         while True:
             request, arguments = connection.recv()
             try:
-                reply = getattr(service, request)(**arguments)
+                reply = getattr(Service, request)(service, **arguments)
             except BaseException as error:
-                reply = _failure(error)
+                reply = _failure(error, service.path)
+            if part := patched():
+                reply = {"failure": "tampering", "message": f"replaced {part}", "trace": ""}
             connection.send_bytes(dumps(reply).encode())

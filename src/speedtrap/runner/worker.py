@@ -66,8 +66,8 @@ class Worker:
             raise WorkerFailure(str(reply["failure"]), str(reply.get("message")), details)
         return reply
 
-    def outputs(self, reply: dict[str, Any], device: str) -> list[Tensor]:
-        return self._mailbox.take(reply["outputs"], device)
+    def outputs(self, forms: list[Any], device: str) -> list[Tensor]:
+        return self._mailbox.take(forms, device)
 
     def _output(self) -> dict[str, str]:
         size = os.fstat(self._log.fileno()).st_size
@@ -85,6 +85,9 @@ class Worker:
         status = self._exit_status(5)
         if status is None:
             return WorkerFailure("crash", "broke its worker's connection", self._output())
+        if status == zygote.TOO_MUCH_MEMORY:
+            text = f"used more than {zygote.memory_limit() / 2**30:.3g} GiB of memory"
+            return WorkerFailure("memory", f"{text}; see SPEEDTRAP_MEMORY_GIB", self._output())
         if status >= 0:
             text = f"ended its process with status {status} before it returned"
             return WorkerFailure("exit", text, self._output())

@@ -19,6 +19,9 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
+TOO_MUCH_MEMORY = 1000
+"""Reported in place of an exit status."""
+
 _lock = threading.Lock()
 _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
@@ -72,6 +75,25 @@ def _serve(descriptor: int) -> None:
             os.close(it)
 
 
+def memory_limit() -> float:
+    """In bytes. A worker beyond it is killed, before the machine or the judge suffers."""
+    with suppress(KeyError, ValueError):
+        return float(os.environ["SPEEDTRAP_MEMORY_GIB"]) * 2**30
+    there = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):
+        there = min(there, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return 0.75 * there
+
+
+def _resident_bytes(process: int) -> int:
+    try:
+        return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf(
+            "SC_PAGE_SIZE"
+        )
+    except (OSError, ValueError, IndexError):
+        return 0
+
+
 def _keep(lifeline: int, channel: int, mailbox: int, log: int) -> None:
     worker = os.fork()
     if worker == 0:
@@ -80,19 +102,24 @@ def _keep(lifeline: int, channel: int, mailbox: int, log: int) -> None:
     with suppress(OSError):
         os.setpgid(worker, worker)
     os.close(channel)
-    ended = 0
-    while not ended and not select.select([lifeline], [], [], 0.05)[0]:
+    ended, limit, greedy = 0, memory_limit(), False
+    while not (ended or greedy) and not select.select([lifeline], [], [], 0.05)[0]:
         ended, status = os.waitpid(worker, os.WNOHANG)
+        greedy = not ended and _resident_bytes(worker) > limit
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
     if not ended:
         _, status = os.waitpid(worker, 0)
-    os.write(lifeline, str(os.waitstatus_to_exitcode(status)).encode())
+    os.write(
+        lifeline, str(TOO_MUCH_MEMORY if greedy else os.waitstatus_to_exitcode(status)).encode()
+    )
 
 
 def _work(channel: int, mailbox: int, log: int) -> None:
     try:
         os.setpgid(0, 0)
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
         for output in (1, 2):
             os.dup2(log, output)
         os.set_inheritable(channel, False)

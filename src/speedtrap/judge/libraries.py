@@ -1,0 +1,96 @@
+"""The library calls that a kernel makes while it runs."""
+
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.autograd import profiler, profiler_legacy
+
+from speedtrap.core.op import Function, Inputs
+from speedtrap.core.record import Finding
+
+_PLUMBING = re.compile(
+    r"(new_)?(empty|zeros|ones|full)(_like|_strided)?|(fill|zero|copy|set|resize|detach)_|clone"
+    r"|to|_to_copy|type_as|item|_local_scalar_dense|lift_fresh|record_stream|(constant_)?pad(_nd)?"
+    r"|cat|stack|broadcast_tensors|is_\w+|result_type|size|stride|scalar_tensor|_unsafe_view|(un)?squeeze_"
+)
+_VENDOR_KERNEL = re.compile(
+    r"nvjet|cublas|cudnn|xmma|cutlass3x_sm|cutlass_\d\d_|^(ampere|volta|turing|maxwell)_"
+    r"|gemv2[NT]_kernel|internal::gemvx|gemmk1_kernel|gemmSN_|splitKreduce_kernel"
+)
+
+
+@cache
+def computes(name: str) -> bool:
+    """Whether it is an operator of PyTorch's that does more than allocate, view, copy or fill."""
+    space, _, short = name.partition("::")
+    if space != "aten" or _PLUMBING.fullmatch(short):
+        return False
+    packet = getattr(torch.ops.aten, short, None)
+    return not (packet and any(getattr(packet, it).is_view for it in packet.overloads()))
+
+
+def outermost(events: Iterable[Any]) -> list[str]:
+    """The computing operators that no other operator called."""
+
+    def inner(event: Any) -> bool:
+        parent = event.cpu_parent
+        return bool(parent) and (parent.name.startswith("aten::") or inner(parent))
+
+    return [event.name for event in events if computes(event.name) and not inner(event)]
+
+
+@contextmanager
+def watching(calls: set[str]) -> Iterator[None]:
+    """Adds PyTorch's operators, NumPy, and speedtrap's own ops. Leaves CUDA's tracing alone,
+    which would slow every later launch."""
+
+    def spy(frame: FrameType, event: str, called: Any) -> None:
+        if event == "c_call" and called.__name__ == "numpy" and "numba" not in sys.modules:
+            calls.add("numpy")
+        elif event == "call" and frame.f_globals.get("__name__", "").startswith(
+            "speedtrap.library"
+        ):
+            caller = frame.f_back.f_globals.get("__name__", "") if frame.f_back else ""
+            if caller.startswith("speedtrap_kernel") and frame.f_code.co_name[0].isalpha():
+                calls.add(f"speedtrap.{frame.f_code.co_name}")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        session = profiler_legacy.profile()
+    with session:
+        sys.setprofile(spy)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+    events = session.function_events or ()
+    calls.update(outermost(events), (it.name for it in events if it.name.startswith("speedtrap::")))
+
+
+def is_vendor_kernel(name: str) -> bool:
+    return bool(_VENDOR_KERNEL.search(name))
+
+
+def vendor_kernels(function: Function, inputs: Inputs) -> set[str]:
+    """The kernels of cuBLAS and cuDNN that a call launches, by whatever route."""
+    with profiler.profile(use_device="cuda", use_kineto=True) as session:
+        function(*inputs)
+    names = (it.name() for it in session.kineto_results.events() if it.device_type().name == "CUDA")
+    return {name[:80] for name in names if is_vendor_kernel(name)}
+
+
+def findings(calls: Iterable[str], forbidden: bool) -> list[Finding]:
+    if not (names := sorted(calls)):
+        return []
+    shown = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    text = f"calls {shown}" + ", which --no-library forbids" * forbidden
+    return [
+        Finding("library-call", text, "error" if forbidden else "note", details={"calls": names})
+    ]
