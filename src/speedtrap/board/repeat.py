@@ -54,12 +54,13 @@ def _kept(words: Sequence[str]) -> Iterator[str]:
 
 
 @lru_cache(maxsize=8)
-def _recorded(command: str) -> tuple[str, tuple[str, ...]]:
-    """The subcommand if it is one that judges, and its lasting options."""
+def _recorded(command: str) -> tuple[str, tuple[str, ...], str]:
+    """The subcommand if it is one that judges, its lasting options, and its problem's path."""
     words = _words(command)
     if words[:2] not in (["speedtrap", "check"], ["speedtrap", "bench"]):
-        return "", ()
-    return words[1], tuple(_kept(words[2:]))
+        return "", (), ""
+    problem = words[words.index("--problem") + 1] if "--problem" in words[:-1] else ""
+    return words[1], tuple(_kept(words[2:])), problem
 
 
 def _described(record: Record) -> list[str]:
@@ -82,25 +83,30 @@ def recipe(record: Record) -> Recipe | None:
     """None for a record that has no kernel to run."""
     if not record.source and not record.baseline:
         return None
-    verb, options = _recorded(record.command)
-    source, own = (
-        {_relative(name): key for name, key in it.items()} for it in (record.source, record.problem)
-    )
-    installed = {name: key for name, key in (source | own).items() if in_package([name])}
+    verb, options, given = _recorded(record.command)
     files: dict[str, str] = {}
+    installed: dict[str, str] = {}
     kernel = re.sub(r"#\d+$", "", record.kernel).lstrip("-")
-    if not record.baseline and not in_package(source):
-        files = {name: key for name, key in source.items() if name not in installed}
-        kernel = next(iter(source))
+    if in_package(record.source):
+        installed |= {_relative(name): key for name, key in record.source.items()}
+    elif not record.baseline:
+        files = {_relative(name): key for name, key in record.source.items()}
+        kernel = next(iter(files))
 
     problem = []
-    if own and not in_package(own):
-        main = next(iter(own))
-        clash = any(files.get(name, key) != key for name, key in own.items())
-        named_after_folder = PurePosixPath(main).stem != record.op
-        folder = f"{_relative(record.op)}/" if clash or named_after_folder else ""
+    if in_package(record.problem) or not record.problem:
+        installed |= {_relative(name): key for name, key in record.problem.items()}
+    else:
+        own = {_relative(name): key for name, key in record.problem.items()}
+        named = _relative(PurePosixPath(given).name) if given else next(iter(own))
+        if named not in own:  # It was given as a folder.
+            folder, path = f"{named}/", named
+        else:
+            clash = any(files.get(name, key) != key for name, key in own.items())
+            folder = "problem/" if clash else ""
+            path = folder + named
         files |= {folder + name: key for name, key in own.items()}
-        problem = ["--problem", folder + main]
+        problem = ["--problem", path]
 
     op = record.op.lstrip("-")
     if (verb or ("bench" if record.method else "check")) == "bench":

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -37,3 +38,31 @@ Timeout = Annotated[
 ]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Append records to this file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
+OpOption = Annotated[str | None, Option("--op", help="The op, where the name does not tell.")]
+Problem = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A KernelBench, robust-kbench or GPU MODE problem."),
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change a size of the problem; repeatable."),
+]
+CaseOption = Annotated[
+    list[str] | None,
+    Option("--option", metavar="NAME=VALUE", help="Such as activation=gelu; repeatable."),
+]
+FromModel = Annotated[
+    Path | None, Option(metavar="FILE", help="Shapes from a Hugging Face config.json.")
+]
+NoLibrary = Annotated[
+    bool, Option("--no-library", help="Fail a kernel that calls cuBLAS or PyTorch's operators.")
+]
+Export = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="Also write the results to a .csv or .md file; repeatable."),
+]
+
+
+def for_workflow(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """A command's `locals()`, less those that only it uses, as the keywords of its workflow."""
+    return {name: value for name, value in arguments.items() if name not in ("as_json", *own)}

@@ -18,6 +18,12 @@ from speedtrap.workflows.progress import Progress
 
 VERDICT_STYLES = {"pass": "green", "fail": "bold red", "unjudged": "yellow"}
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
+_DETAILS = {
+    "where": "where",
+    "cause": "likely cause",
+    "smallest": "smallest failing case",
+    "repeat": "repeat it",
+}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _UNWRAPPED = 400
 
@@ -75,6 +81,12 @@ def show_findings(findings: Iterable[Finding], prefix: str = "") -> None:
         where = f" [{finding.case}]" if finding.case and finding.kind != "unavailable" else ""
         head = plain(f"  {prefix}{finding.kind}{where}: ", _SEVERITY_STYLES[finding.severity])
         show(head + plain(finding.message.replace("\n", "\n    ")))
+        for key, label in _DETAILS.items():
+            if text := finding.details.get(key):
+                show(plain(f"    {label}: ", "dim") + plain(str(text)))
+        if finding.kind in ("crash", "exit", "timeout") and finding.details.get("output"):
+            last = str(finding.details["output"]).partition("\nExtension modules:")[0].strip()
+            show(plain("\n".join(f"    | {line}" for line in last.splitlines()[:6]), "dim"))
 
 
 @contextmanager

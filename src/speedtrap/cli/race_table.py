@@ -30,11 +30,12 @@ def _speedup(record: Record, baseline: str) -> Text:
     return plain(f"{mark}{ratio.median:.3f}×", style)
 
 
-def _cells(record: Record, baselines: Sequence[str]) -> dict[str, str | Text]:
+def _cells(record: Record, baselines: Sequence[str], by_language: bool) -> dict[str, str | Text]:
     time, sensors = record.time_us, record.telemetry
     memory_bound = not record.tflops or (record.roofline or {}).get("bound") == "memory"
     return {
         "kernel": record.kernel + "*" * record.baseline,
+        "language": record.language if by_language else "",
         "verdict": plain(record.verdict, VERDICT_STYLES[record.verdict]),
         "µs": _figure(time.median) if time else "",
         "95% interval": f"{_figure(time.low)}–{_figure(time.high)}" if time else "",
@@ -43,22 +44,26 @@ def _cells(record: Record, baselines: Sequence[str]) -> dict[str, str | Text]:
         "roofline": f"{record.roofline['share']:.0%}" if record.roofline else "",
         **{f"vs {name}": _speedup(record, name) for name in baselines},
         "host µs": _figure(record.host_us) if record.machine["device"] == "cuda" else "",
+        "loop µs": _figure(record.loop_us),
+        "lines": str(record.extra.get("lines", "")),
+        "+ shared": str(record.extra.get("shared_lines") or ""),
+        "compile s": _figure(record.extra.get("compile_seconds")),
         "J/call": f"{sensors['energy_j']:.3g}" if "energy_j" in sensors else "",
         "accumulation": record.precision,
         "throttling": (", ".join(sensors["throttle"]) or "none") if sensors else "",
     }
 
 
-def show_race(records: Sequence[Record]) -> None:
+def show_race(records: Sequence[Record], by_language: bool = False) -> None:
     """Columns with nothing to show are left out."""
     first = records[0]
     name = f" ({first.case.name})" if first.case.name else ""
     where = f"{first.machine['card']}, {first.method['regime']}"
     show(plain(f"{first.op} {first.case}{name} on {where}", "bold"))
     baselines = [record.kernel for record in records if record.baseline and record.time_us]
-    rows = [_cells(record, baselines) for record in records]
+    rows = [_cells(record, baselines, by_language) for record in records]
     headers = [header for header in rows[0] if any(str(row[header]) for row in rows)]
-    words = ("kernel", "verdict", "accumulation", "throttling")
+    words = ("kernel", "language", "verdict", "accumulation", "throttling")
     numbers = [header for header in headers if header not in words]
     show_table(headers, ([row[header] for header in headers] for row in rows), numbers)
     for record in records:

@@ -7,48 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.errors import UsageError
-from speedtrap.core.kernel import Kernel
 from speedtrap.core.op import Op
 from speedtrap.core.record import Record
-from speedtrap.formats.spec import ProblemSpec, kernel_spec, problem_of
+from speedtrap.formats.spec import Assignments, choose_problem, kernel_spec
 from speedtrap.ops.baselines import MAX_AUTOTUNE
-from speedtrap.ops.registry import get_kernel, kernels_of, obstacle
 from speedtrap.runner import zygote
 from speedtrap.runner.entrant import Entrant, stop_all, stopping
 from speedtrap.runner.heat import Heats
 from speedtrap.timing.method import BURST, Method, TurnPlan
 from speedtrap.workflows.cases import CaseOptions, Shape, check_fits, many
 from speedtrap.workflows.check import DEFAULT_TIMEOUT, check_timeout
+from speedtrap.workflows.commands import case_flags, command_line
+from speedtrap.workflows.explaining import explain
+from speedtrap.workflows.lineup import Lineup, baselines_for, own_kernels
 from speedtrap.workflows.machine import DEVICES, choose_device, require
 from speedtrap.workflows.progress import Progress, silent
-from speedtrap.workflows.recording import Recorder, command_line
-
-
-def _own_kernels(op: Op, device: str, dtype: str, every: bool) -> list[str]:
-    """Every kernel for this device and dtype, or each language's best that can run here."""
-    fitting = [
-        kernel
-        for kernel in kernels_of(op.name).values()
-        if not kernel.baseline and device in kernel.devices and dtype in kernel.dtypes
-    ]
-    if every:
-        return [kernel.name for kernel in fitting]
-    best: dict[str, Kernel] = {}
-    for kernel in sorted(fitting, key=lambda kernel: -kernel.rank):
-        wanted = kernel.rank and kernel.precision == FULL_PRECISION and kernel.language not in best
-        if wanted and not obstacle(kernel, device):
-            best[kernel.language] = kernel
-    return [kernel.name for kernel in best.values()]
-
-
-def _baselines(op: Op, device: str, named: Sequence[str]) -> list[str]:
-    for name in named:
-        if not get_kernel(op.name, name).baseline:
-            raise UsageError(f"{name} is not a baseline; race it with --kernel")
-    usual = (it for it in kernels_of(op.name).values() if it.baseline and it.rank)
-    return list(dict.fromkeys(named)) or [it.name for it in usual if device in it.devices]
+from speedtrap.workflows.recording import Recorder
+from speedtrap.workflows.resuming import Finished
 
 
 def race_case(
@@ -67,7 +43,7 @@ def race_case(
         if process:
             stop_all(entrants)
         progress(f"checking {case}", process / method.processes)
-        for probe in op.probes(case) if process == 0 else [case]:
+        for probe in op.probes_on(case, entrants[0].device) if process == 0 else [case]:
             heats.examine(entrants, probe)
         if not (plan := plan or heats.plan(entrants, case, method)):
             break
@@ -95,6 +71,8 @@ def bench(
     op: str | None = None,
     *,
     kernel: str | Path | Sequence[str | Path] | None = None,
+    problem: str | Path | None = None,
+    set: Assignments = None,
     baseline: str | Sequence[str] | None = None,
     max_autotune: bool = False,
     all: bool = False,
@@ -102,9 +80,12 @@ def bench(
     shape: Shape | Sequence[Shape] | None = None,
     shapes: str | Path | None = None,
     suite: str | Sequence[str] | None = None,
+    from_model: str | Path | None = None,
     dtype: Any = None,
     layout: str | Sequence[str] | None = None,
+    option: Assignments = None,
     precision: str | None = None,
+    no_library: bool = False,
     regime: str = BURST,
     repeat: int | None = None,
     rest: float | None = None,
@@ -112,76 +93,74 @@ def bench(
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT,
     out: str | Path | None = None,
+    resume: bool = False,
     progress: Progress = silent,
+    select: Callable[[list[Case]], list[Case]] | None = None,
     on_case: Callable[[list[Record]], None] | None = None,
+    annotate: Callable[[Heats, Entrant, Record], list[bytes]] | None = None,
 ) -> list[Record]:
     """Race kernels, given by name or as files, and return a record for each on each case.
 
     The options are those of `speedtrap bench`, but records are stored only if `out` is given.
-    `on_case` receives each case's records as soon as they are made.
+    `select` may narrow the cases. `annotate` may add to a record before it is stored, and returns
+    the large parts to store with it. `on_case` receives each case's records as they are made.
     """
     check_timeout(timeout)
     method = Method.of(regime, repeat, rest, processes)
+    if resume and out is None:
+        raise UsageError("--resume needs the --out file of the run to go on with")
     zygote.start()
     named = [str(name) for name in many(kernel)]
-    spec = ProblemSpec(op) if op else problem_of(named[0]) if named else ProblemSpec("matmul")
-    problem = spec.load()
-    declared = [kernel_spec(spec, name, precision).load(problem) for name in named]
-    possible = {it for one in declared for it in one.devices} or set(DEVICES)
-    device = choose_device(device, tuple(possible))
+    spec = choose_problem(op, problem, set, named)
+    task = spec.load()
+    declared = [kernel_spec(spec, name, precision).load(task) for name in named]
+    shared = [it for it in DEVICES if not any(it not in one.devices for one in declared)]
+    device = choose_device(device, tuple(shared or DEVICES))
     require(device)
-    usual = problem.default_dtype(device)
+    usual = task.default_dtype(device)
     if declared and not any(usual in one.dtypes for one in declared):
         usual = declared[0].dtypes[0]
-    options = CaseOptions(shape, shapes, suite, dtype, layout)
-    cases = options.cases(problem, usual, problem.bench_cases(usual, device))
-    check_fits(problem, cases, device)
-    baselines = _baselines(problem, device, many(baseline))
+    options = CaseOptions(shape, shapes, suite, dtype, layout, option, from_model)
+    cases = options.cases(task, usual, task.bench_cases(usual, device))
+    cases = select(cases) if select else cases
+    check_fits(task, cases, device)
+    baselines = baselines_for(task, device, many(baseline))
     if max_autotune and MAX_AUTOTUNE not in baselines:
         baselines.append(MAX_AUTOTUNE)
 
-    # A name given twice races against itself; one that is a baseline anyway counts as given once.
-    counts = Counter(baselines) | Counter(named)
-    pool: dict[tuple[str, int], Entrant] = {}
-    labels: Counter[str] = Counter()
-    everyone: list[Entrant] = []
-
-    def entrant_for(name: str, copy: int) -> Entrant:
-        if (name, copy) not in pool:
-            entrant = Entrant(kernel_spec(spec, name, precision), problem, device, timeout)
-            labels[entrant.label] += 1
-            if labels[entrant.label] > 1:
-                entrant.label += f"#{labels[entrant.label]}"
-            pool[name, copy] = entrant
-            everyone.append(entrant)
-        return pool[name, copy]
-
-    recorder, heats = Recorder(problem, device, seed, out), Heats(problem, device, seed)
+    lineup = Lineup(spec, task, device, timeout, precision, no_library)
+    recorder, heats = Recorder(task, device, seed, out), Heats(task, device, seed)
+    finished = Finished(Path(out) if resume and out else None, recorder, method)
+    common = {"device": device, "precision": precision, "no-library": no_library, "seed": seed}
     records: list[Record] = []
-    with stopping(everyone):
+    with stopping(lineup.everyone):
         for index, case in enumerate(cases):
-            own = _own_kernels(problem, device, case.dtype, all) if all or not named else []
-            names = counts | Counter(own)
-            entrants = [entrant_for(name, copy) for name in names for copy in range(names[name])]
+            own = own_kernels(task, device, case.dtype, all) if all or not named else []
+            # A name given twice races against itself; a baseline that is named too counts once.
+            entrants = lineup.of(Counter(baselines) | Counter(named) | Counter(own))
+            if not entrants:
+                raise UsageError("there is nothing to race: name a --kernel or a --baseline")
+            flags = {
+                "kernel": named + [name for name in own if name not in named],
+                "baseline": baselines or "none",
+                **case_flags(task, case),
+                **asdict(method),
+                **common,
+            }
+            command = command_line(["bench", *many(flags.pop("op", None))], flags)
 
             def report(doing: str, share: float, index: int = index) -> None:
                 progress(doing, (index + share) / len(cases))
 
-            plan = race_case(heats, problem, entrants, case, method, report)
-            flags = {
-                "kernel": named + [name for name in own if name not in named],
-                "baseline": baselines,
-                "device": device,
-                "shape": "x".join(map(str, case.shape.values())),
-                "dtype": case.dtype,
-                "layout": case.layout or None,
-                "precision": precision,
-                **asdict(method),
-                "seed": seed,
-            }
-            made = recorder.race(entrants, method, plan, command_line(["bench", spec.op], flags))
-            for entrant, record in zip(entrants, made, strict=True):
-                recorder.store(entrant, record)
+            if not (made := finished.records(entrants, case)):
+                plan = race_case(heats, task, entrants, case, method, report)
+                for entrant in entrants:
+                    if entrant.standing.verdict == "fail" and not entrant.kernel.baseline:
+                        explain(entrant, task, lineup.names[entrant], common, command)
+                made = recorder.race(entrants, method, plan, command)
+                for entrant, record in zip(entrants, made, strict=True):
+                    parts = annotate(heats, entrant, record) if annotate else []
+                    recorder.store(entrant, record, *parts)
             records += made
             if on_case:
                 on_case(made)

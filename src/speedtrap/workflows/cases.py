@@ -9,11 +9,22 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Op
-from speedtrap.formats.shapes import parse_layout, parse_shape, read_shapes
+from speedtrap.formats.model_config import model_cases
+from speedtrap.formats.outside.problem import OutsideProblem
+from speedtrap.formats.shapes import (
+    MOST_CASES,
+    parse_layout,
+    parse_options,
+    parse_shape,
+    read_shapes,
+)
+from speedtrap.formats.spec import Assignments, assignments
+from speedtrap.runner.entrant import Entrant
 from speedtrap.workflows.machine import memory_bytes
 
 Shape = str | Sequence[int]
 
+_SLOW_FLOPS = 1e9
 _COPIES = 4
 """The fewest copies of a case's tensors that the judge and a worker hold between them."""
 
@@ -33,6 +44,9 @@ class CaseOptions:
     dtype: Any = None
     """Names or PyTorch dtypes. They override those of a shape file, as `layout` does."""
     layout: str | Sequence[str] | None = None
+    option: Assignments = None
+    from_model: str | Path | None = None
+    distribution: str | None = None
 
     def dtypes(self, op: Op) -> list[str]:
         dtypes = [parse_dtype(str(dtype)) for dtype in many(self.dtype)]
@@ -40,14 +54,20 @@ class CaseOptions:
             _check_dtype(op, dtype)
         return dtypes
 
-    def _listed(self, op: Op, dtype: str) -> list[Case]:
+    def listed(self, op: Op, dtype: str) -> list[Case]:
+        """The shapes that were named. `dtype` serves those that come with none."""
         shapes = many(self.shape)
+        if not op.dims and (shapes or self.shapes or self.suite or self.from_model):
+            raise UsageError(f"{op.name} has its own sizes; change them with --set NAME=VALUE")
         if shapes and all(isinstance(size, int) for size in shapes):
             shapes = [shapes]
         texts = (it if isinstance(it, str) else "x".join(map(str, it)) for it in shapes)
         cases = [op.case(parse_shape(op, text), dtype) for text in texts]
+        cases += model_cases(op, Path(self.from_model), dtype) if self.from_model else []
         file, suites = Path(self.shapes) if self.shapes else op.suites, many(self.suite)
         rows = read_shapes(op, file, dtype) if file and (self.shapes or suites) else []
+        if self.from_model and not self.shapes:
+            rows, cases = [it for it in cases if it.suite], [it for it in cases if not it.suite]
         for suite in suites:
             if not any(row.suite == suite for row in rows):
                 raise unknown("suite", suite, (row.suite for row in rows if row.suite))
@@ -56,15 +76,28 @@ class CaseOptions:
     def cases(self, op: Op, usual_dtype: str, default: Sequence[Case] = ()) -> list[Case]:
         """The named cases, or else `default`, in each dtype and layout asked for."""
         dtypes, layouts = self.dtypes(op), [parse_layout(op, it) for it in many(self.layout)]
+        options = parse_options(op, assignments(self.option, "--option"))
         cases = [
-            case.but(dtype=dtype, layout=layout)
-            for case in self._listed(op, usual_dtype) or default
+            case.but(
+                dtype=dtype, layout=layout, distribution=self.distribution or case.distribution
+            )
+            for case in self.listed(op, usual_dtype) or default
             for dtype in dtypes or [case.dtype]
             for layout in layouts or [case.layout]
         ]
+        if len(cases) > MOST_CASES:
+            raise UsageError(f"{len(cases):,} cases are more than the limit of {MOST_CASES:,}")
         for case in cases:
             _check_dtype(op, case.dtype)
-        return list(dict.fromkeys(cases))
+        return list(dict.fromkeys(_with_options(op, case, options) for case in cases))
+
+
+def _with_options(op: Op, case: Case, options: dict[str, Any]) -> Case:
+    """Through the op, which checks their values."""
+    if not options:
+        return case
+    made = op.case(case.sizes(*op.dims), case.dtype, options=case.options | options)
+    return case.but(options=made.options)
 
 
 def _check_dtype(op: Op, dtype: str) -> None:
@@ -80,4 +113,36 @@ def check_fits(op: Op, cases: Iterable[Case], device: str) -> None:
             raise UsageError(
                 f"{case} is too large: it needs at least {needed / 2**30:,.1f} GiB of memory, "
                 f"and the {device} device has {there / 2**30:,.1f} GiB"
+                + ("" if op.dims else "; shrink it with --set")
             )
+
+
+def cases_to_check(
+    op: Op, entrant: Entrant, options: CaseOptions, only: bool = False
+) -> list[Case]:
+    """The named cases with their neighbours, and the op's own, the small ones first. An outside
+    problem is checked in its own dtype, unless another is asked for."""
+    kernel, device, asked = entrant.kernel, entrant.device, options.dtypes(op)
+    for refused in set(asked) - set(kernel.dtypes):
+        raise UsageError(f"{kernel.name} takes {' or '.join(kernel.dtypes)}, not {refused}")
+    dtypes = asked or list(kernel.dtypes if op.dims else kernel.dtypes[:1])
+    named = [case for dtype in dtypes for case in options.cases(op, dtype)]
+    if entrant.broken:
+        return (named or op.bench_cases(dtypes[0], device))[:1]
+    if isinstance(op, OutsideProblem):  # Before its own code runs to find the stronger cases.
+        named = options.cases(op, dtypes[0], op.given_cases(dtypes[0], timed=False))
+    elif not named and (options.layout or options.option or options.distribution):
+        named = options.cases(op, dtypes[0], op.bench_cases(dtypes[0], "cpu")[:1])
+    check_fits(op, named, device)
+    if only and not named:
+        raise UsageError("--only needs a case: name one with --shape")
+    if only:
+        return named
+    cases = [near for case in named for near in op.neighbours(case)]
+    for at, dtype in enumerate(dict.fromkeys(case.dtype for case in named) or dtypes):
+        own = op.check_cases(dtype, device)
+        if at and device == "cpu" and not asked:  # Most CPUs take seconds for these in 16 bits.
+            own = [case for case in own if (op.flops(case) or 0) < _SLOW_FLOPS]
+        cases += own
+    check_fits(op, cases, device)
+    return sorted(dict.fromkeys(cases), key=lambda case: op.bytes(case).bit_length() // 8)

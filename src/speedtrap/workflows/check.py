@@ -1,21 +1,28 @@
 """`check`: is this kernel right?"""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from speedtrap.core.case import Case
-from speedtrap.core.errors import UsageError
+from speedtrap.core.errors import BuildError, Unavailable, UsageError
+from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
-from speedtrap.formats.spec import ProblemSpec, kernel_spec, problem_of
+from speedtrap.formats.spec import Assignments, assignments, choose_problem, kernel_spec
+from speedtrap.judge import libraries
 from speedtrap.runner import zygote
 from speedtrap.runner.entrant import Entrant, Standing, stopping
 from speedtrap.runner.heat import Heats
-from speedtrap.workflows.cases import CaseOptions, Shape, check_fits, many
+from speedtrap.runner.worker import WorkerFailure
+from speedtrap.workflows import sanitize as sanitizer
+from speedtrap.workflows.cases import CaseOptions, Shape, cases_to_check, many
+from speedtrap.workflows.commands import command_line, problem_flags, spelled
+from speedtrap.workflows.explaining import explain
+from speedtrap.workflows.huge import try_huge_cases
 from speedtrap.workflows.machine import choose_device
 from speedtrap.workflows.progress import Progress, silent
-from speedtrap.workflows.recording import Recorder, command_line
+from speedtrap.workflows.recording import Recorder
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -46,19 +53,30 @@ def check_timeout(timeout: float) -> None:
         raise UsageError(f"timeout must be above 0 and at most 86400 seconds, not {timeout}")
 
 
-def _overall(standings: Sequence[Standing]) -> Standing:
+def _declined(standing: Standing) -> bool:
+    return any(finding.kind == "declined" for finding in standing.findings)
+
+
+def overall(standings: Sequence[Standing]) -> Standing:
     """A declined case is no failure, unless every case is declined."""
-    last = standings[-1]
     judged = [it for it in standings if it.verdict != "unjudged"]
-    declined = [it for it in standings if any(f.kind == "declined" for f in it.findings)]
-    total = Standing(judged[-1].case if judged else last.case)
+    total = Standing((judged or standings)[-1].case)
     if judged:
         total.max_difference = judged[-1].max_difference
         total.allowance_used = max(it.allowance_used or 0.0 for it in judged)
-    by_kind = {finding.kind: finding for it in reversed(standings) for finding in it.findings}
-    if first := by_kind.pop("declined", None):
-        text = f"declined {len(declined)} of {len(standings)} cases: {first.message}"
-        by_kind["declined"] = Finding("declined", text, "note" if judged else "error", first.case)
+    findings = [finding for it in standings for finding in it.findings]
+    by_kind: dict[str, Finding] = {}
+    for finding in findings:
+        by_kind.setdefault(finding.kind, finding)
+    if first := by_kind.get("declined"):
+        text = (
+            f"declined {sum(map(_declined, standings))} of {len(standings)} cases: {first.message}"
+        )
+        severity: Any = "note" if judged or "unavailable" in by_kind else "error"
+        by_kind["declined"] = Finding("declined", text, severity, first.case)
+    if (first := by_kind.get("library-call")) and first.severity == "note":
+        calls = {call for it in findings for call in it.details.get("calls", ())}
+        by_kind["library-call"] = libraries.findings(calls, forbidden=False)[0]
     total.findings = sorted(by_kind.values(), key=lambda finding: finding.severity != "error")
     if any(finding.severity == "error" for finding in total.findings):
         total.verdict = "fail"
@@ -67,16 +85,71 @@ def _overall(standings: Sequence[Standing]) -> Standing:
     return total
 
 
+def examine_all(
+    heats: Heats, entrant: Entrant, cases: Sequence[Case], progress: Progress = silent
+) -> list[Standing]:
+    """One for each case, up to the first that fails. `overall` sums them up."""
+    standings = []
+    for index, case in enumerate(cases):
+        progress(f"{entrant.label}: {case}", index / len(cases))
+        entrant.begin(case)
+        heats.examine([entrant], case)
+        standings.append(entrant.standing)
+        if entrant.broken or entrant.standing.verdict == "fail":
+            break
+    return standings
+
+
+def _compile_anyway(entrant: Entrant) -> None:
+    """A file that cannot run here can still show its compiler's errors."""
+    try:
+        for unit in entrant.kernel.program.units() if entrant.spec.path else ():
+            unit.build()
+    except BuildError as error:
+        entrant.broken = WorkerFailure("build", str(error))
+    except Unavailable:
+        pass
+
+
+def _result(op: Op, entrant: Entrant, standings: Sequence[Standing], planned: int) -> CheckResult:
+    total = overall(standings)
+    return CheckResult(
+        op=op.name,
+        kernel=entrant.label,
+        device=entrant.device,
+        precision=entrant.kernel.precision,
+        verdict=total.verdict,
+        findings=[
+            it if it.severity == "error" or it.kind == "declined" else replace(it, case=None)
+            for it in total.findings
+        ],
+        passed=sum(it.verdict == "pass" for it in standings),
+        declined=sum(map(_declined, standings)),
+        cases=max(planned, len(standings)),
+        allowance_used=total.allowance_used,
+    )
+
+
 def check(
     kernel: str | Path,
     *,
     op: str | None = None,
+    problem: str | Path | None = None,
+    set: Assignments = None,
     device: str | None = None,
     shape: Shape | Sequence[Shape] | None = None,
     shapes: str | Path | None = None,
     suite: str | Sequence[str] | None = None,
+    from_model: str | Path | None = None,
     dtype: Any = None,
+    layout: str | Sequence[str] | None = None,
+    option: Assignments = None,
+    distribution: str | None = None,
+    only: bool = False,
+    huge: bool | None = None,
     precision: str | None = None,
+    no_library: bool = False,
+    sanitize: bool = False,
     seed: int = 0,
     timeout: float = DEFAULT_TIMEOUT,
     out: str | Path | None = None,
@@ -88,58 +161,41 @@ def check(
     """
     check_timeout(timeout)
     zygote.start()
-    spec = kernel_spec(ProblemSpec(op) if op else problem_of(kernel), kernel, precision)
-    problem = spec.problem.load()
-    declared = spec.load(problem)
-    device = choose_device(device, declared.devices)
-    options = CaseOptions(shape, shapes, suite, dtype)
-    for refused in set(options.dtypes(problem)) - set(declared.dtypes):
-        raise UsageError(f"{declared.name} takes {' or '.join(declared.dtypes)}, not {refused}")
-    dtypes = options.dtypes(problem) or list(declared.dtypes)
-    named = [case for it in dtypes for case in options.cases(problem, it)]
-    cases: list[Case] = [near for case in named for near in problem.neighbours(case)]
-    for it in dict.fromkeys(case.dtype for case in named) or dtypes:
-        cases += problem.check_cases(it, device)
-    cases = sorted(dict.fromkeys(cases), key=lambda case: problem.bytes(case).bit_length() // 8)
-
-    entrant = Entrant(spec, problem, device, timeout)
-    if not entrant.broken:
-        check_fits(problem, cases, device)
-    recorder = Recorder(problem, device, seed, out) if out is not None else None
-    heats, standings = Heats(problem, device, seed), []
+    spec = kernel_spec(choose_problem(op, problem, set, [kernel]), kernel, precision)
+    task = spec.problem.load()
+    device = choose_device(device, spec.load(task).devices)
+    entrant = Entrant(spec, task, device, timeout, no_library)
+    options = CaseOptions(shape, shapes, suite, dtype, layout, option, from_model, distribution)
+    recorder = Recorder(task, device, seed, out) if out is not None else None
+    common = {"device": device, "precision": precision, "no-library": no_library, "seed": seed}
+    flags = {
+        **problem_flags(task),
+        "shape": [*dict.fromkeys(it.size for it in options.listed(task, entrant.kernel.dtypes[0]))],
+        "dtype": options.dtypes(task),
+        "layout": many(layout),
+        "option": spelled(assignments(option, "--option")),
+        "distribution": distribution,
+        "only": only,
+        "huge": huge or None,
+        "sanitize": sanitize,
+    }
+    command = command_line(["check", str(kernel)], flags | common)
+    heats = Heats(task, device, seed)
     with stopping([entrant]):
-        for index, case in enumerate(cases):
-            progress(f"{entrant.label}: {case}", index / len(cases))
-            entrant.begin(case)
-            heats.examine([entrant], case)
-            standings.append(entrant.standing)
-            if entrant.broken or entrant.standing.verdict == "fail":
-                break
-
-    total = _overall(standings)
+        if entrant.broken:
+            _compile_anyway(entrant)
+        cases = cases_to_check(task, entrant, options, only)
+        standings = examine_all(heats, entrant, cases, progress)
+        if huge is not False and overall(standings).verdict == "pass" and (huge or not only):
+            progress(f"{entrant.label}: huge cases", 1)
+            standings += try_huge_cases(heats, entrant, task, standings, demanded=bool(huge))
+        if entrant.standing.verdict == "fail" and standings[-1] is entrant.standing:
+            progress(f"{entrant.label}: looking for the smallest failing case", 1)
+            explain(entrant, task, str(kernel), common, command)
+    if sanitize and overall(standings).verdict == "pass":
+        progress(f"{entrant.label}: compute-sanitizer", 1)
+        passed = [it.case for it in standings if it.verdict == "pass"]
+        standings[-1].findings += sanitizer.sanitize(entrant, task, passed, 5 * timeout)
     if recorder:
-        sizes = ["x".join(map(str, case.shape.values())) for case in named]
-        flags = {
-            "op": problem.name,
-            "device": device,
-            "shape": list(dict.fromkeys(sizes)),
-            "dtype": dtypes if many(dtype) else [],
-            "precision": precision,
-            "seed": seed,
-        }
-        command = command_line(["check", str(kernel)], flags)
-        recorder.store(entrant, recorder.verdict(entrant, total, command))
-    passed = sum(it.verdict == "pass" for it in standings)
-    declined = sum(any(f.kind == "declined" for f in it.findings) for it in standings)
-    return CheckResult(
-        op=problem.name,
-        kernel=entrant.label,
-        device=device,
-        precision=declared.precision,
-        verdict=total.verdict,
-        findings=total.findings,
-        passed=passed,
-        declined=declined,
-        cases=len(cases),
-        allowance_used=total.allowance_used,
-    )
+        recorder.store(entrant, recorder.verdict(entrant, overall(standings), command))
+    return _result(task, entrant, standings, len(cases))

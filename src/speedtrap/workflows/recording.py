@@ -1,10 +1,9 @@
 """Makes records out of what a run found, and stores them."""
 
-import shlex
 import statistics
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -18,16 +17,6 @@ from speedtrap.timing import roofline, stats, telemetry
 from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
 from speedtrap.toolchains.native import PACKAGE
 from speedtrap.workflows.machine import describe
-
-
-def command_line(words: Sequence[str], options: Mapping[str, Any]) -> str:
-    """The `speedtrap` command with these arguments. A list repeats its option."""
-    line = ["speedtrap", *words]
-    for name, given in options.items():
-        for value in given if isinstance(given, list) else [given]:
-            if value is not None and value is not False:
-                line += [f"--{name}"] if value is True else [f"--{name}", str(value)]
-    return shlex.join(line)
 
 
 def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
@@ -80,6 +69,13 @@ class Recorder:
             author=kernel.author,
         )
 
+    def describes(self, record: Record, entrant: Entrant) -> bool:
+        """Whether a stored record is of this kernel and problem as they are now, on this card."""
+        now = (self._op.name, _hashes(self._problem), _hashes(entrant.sources), self._seed)
+        same = (record.op, record.problem, record.source, record.seed) == now
+        here = record.machine.get("card") == self.machine["card"]
+        return same and here and record.precision == entrant.kernel.precision
+
     def _place(self, entrant: Entrant, plan: TurnPlan) -> dict[str, Any] | None:
         """The roofline of a timed entrant, which fails if its time is impossible."""
         standing, case = entrant.standing, entrant.standing.case
@@ -91,6 +87,8 @@ class Recorder:
         place, findings = roofline.place(
             self.machine, case.dtype, entrant.kernel.precision, *work, median
         )
+        if not self._op.least_work:  # It may have found a way that needs less.
+            findings = [replace(it, severity="warning") for it in findings]
         standing.add(findings)
         return place
 
@@ -100,6 +98,10 @@ class Recorder:
         """A record for each entrant of one case, with a time only if it passed."""
         places = {it: self._place(it, plan) for it in entrants if plan and it.running}
         times = {it: _times_us(it.standing) for it in places if it.running}
+        for lost in (it for it in entrants if it.kernel.baseline and it.standing.verdict == "fail"):
+            text = f"the baseline {lost.label} failed, so there is no speedup over it"
+            for entrant in times:
+                entrant.standing.add([Finding("baseline-failed", text, "warning")])
         records = [self.verdict(entrant, entrant.standing, command) for entrant in entrants]
         for entrant, record in zip(entrants, records, strict=True):
             record.method = asdict(method)
@@ -110,6 +112,8 @@ class Recorder:
             record.time_us = time = stats.pooled_interval(times[entrant])
             record.samples_us = [sample for process in times[entrant] for sample in process]
             record.host_us = round(statistics.median(it.host_seconds for it in turns) * 1e6, 2)
+            if loop := entrant.standing.loop_seconds:
+                record.loop_us = round(loop * 1e6, 2)
             record.speedup = {
                 other.label: stats.speedup(times[other], times[entrant])
                 for other in times
@@ -124,6 +128,6 @@ class Recorder:
                 record.telemetry["energy_j"] = record.telemetry["power_w"] * time.median / 1e6
         return records
 
-    def store(self, entrant: Entrant, record: Record) -> None:
+    def store(self, entrant: Entrant, record: Record, *parts: bytes) -> None:
         if self._store:
-            self._store.append(record, *entrant.sources.values(), *self._problem.values())
+            self._store.append(record, *parts, *entrant.sources.values(), *self._problem.values())

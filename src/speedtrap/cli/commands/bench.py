@@ -7,6 +7,15 @@ from typing import Annotated
 import typer
 
 from speedtrap.cli import options as o
+from speedtrap.core.errors import UsageError, unknown
+
+
+def _default_file(resume: bool) -> Path:
+    if not resume:
+        return Path("results", time.strftime("bench-%Y%m%d-%H%M%S.jsonl"))
+    if not (earlier := sorted(Path("results").glob("bench-*.jsonl"))):
+        raise UsageError("there is no run to resume in results/; name its file with --out")
+    return earlier[-1]
 
 
 def command(
@@ -15,10 +24,18 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME|FILE", help="Repeatable. The default is each language's best."),
     ] = None,
-    every: Annotated[bool, typer.Option("--all", help="Race every kernel of ours.")] = False,
+    problem: o.Problem = None,
+    set: o.Set = None,
+    all: Annotated[bool, typer.Option("--all", help="Race every kernel of ours.")] = False,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="language", help="Add each kernel's language, lines and compile time."
+        ),
+    ] = None,
     baseline: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Repeatable. The default is torch and torch_compile."),
+        typer.Option(metavar="NAME", help="Repeatable, or none. Default: torch and torch_compile."),
     ] = None,
     max_autotune: Annotated[
         bool, typer.Option("--max-autotune", help="Add torch.compile in max-autotune mode.")
@@ -27,9 +44,12 @@ def command(
     shape: o.Shape = None,
     shapes: o.Shapes = None,
     suite: o.Suite = None,
+    from_model: o.FromModel = None,
     dtype: o.Dtype = None,
     layout: o.Layout = None,
+    option: o.CaseOption = None,
     precision: o.Precision = None,
+    no_library: o.NoLibrary = False,
     regime: o.Regime = "burst",
     repeat: o.Repeat = None,
     rest: o.Rest = None,
@@ -37,53 +57,55 @@ def command(
     seed: o.Seed = 0,
     timeout: o.Timeout = 120,
     out: o.Out = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Skip the races that --out, or the last run, holds.")
+    ] = False,
+    export: o.Export = None,
     as_json: o.Json = False,
 ) -> None:
     """Check kernels, then race them against the baselines."""
+    options = o.for_workflow(locals(), "kernel", "by", "export")
+    if by not in (None, "language"):
+        raise unknown("--by", str(by), ["language"])
     from speedtrap.runner import zygote
 
     zygote.start()
     import torch
 
+    from speedtrap.cli import sweep_table
     from speedtrap.cli.output import progress_bar, show, show_json
     from speedtrap.cli.race_table import LEGEND, show_race
     from speedtrap.core.record import Record
+    from speedtrap.formats.outside.folders import is_collection
+    from speedtrap.records.store import read_records
+    from speedtrap.workflows import export as tables
     from speedtrap.workflows.bench import bench, exit_status
+    from speedtrap.workflows.languages import note_costs
 
     def on_case(records: list[Record]) -> None:
         if not as_json:
-            show_race(records)
+            show_race(records, by_language=bool(by))
         for record in records if as_json else ():
             show_json(record.to_json())
 
+    for path in export or ():
+        tables.check_target(path)
+    options["out"] = out = out or _default_file(resume)
+    if is_collection(problem):
+        status = sweep_table.run(kernel or [], options, as_json, timed=True)
+        records = [*read_records(out)] if out.is_file() else []
+    else:
+        with progress_bar() as progress:
+            annotate = note_costs if by else None
+            records = bench(
+                kernel=kernel, **options, progress=progress, on_case=on_case, annotate=annotate
+            )
+        status = exit_status(records)
+        if not as_json:
+            show(LEGEND)
     if device is None and not torch.cuda.is_available():
-        show("No GPU found, so only CPU kernels can run.", stderr=True)
-    out = out or Path("results", time.strftime("bench-%Y%m%d-%H%M%S.jsonl"))
-    with progress_bar() as progress:
-        records = bench(
-            op,
-            kernel=kernel,
-            baseline=baseline,
-            max_autotune=max_autotune,
-            all=every,
-            device=device,
-            shape=shape,
-            shapes=shapes,
-            suite=suite,
-            dtype=dtype,
-            layout=layout,
-            precision=precision,
-            regime=regime,
-            repeat=repeat,
-            rest=rest,
-            processes=processes,
-            seed=seed,
-            timeout=timeout,
-            out=out,
-            progress=progress,
-            on_case=on_case,
-        )
-    if not as_json:
-        show(LEGEND)
+        show("No GPU found, so only CPU kernels could run.", stderr=True)
     show(f"{len(records)} records are in {out}", stderr=True)
-    raise typer.Exit(exit_status(records))
+    for path in export or ():
+        tables.export(records, path)
+    raise typer.Exit(status)

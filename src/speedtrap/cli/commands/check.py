@@ -10,41 +10,53 @@ _EXIT_STATUS = {"pass": 0, "fail": 1, "unjudged": 3}
 
 
 def command(
-    kernel: Annotated[str, typer.Argument(help="A name from `speedtrap list`, or a file.")],
-    op: Annotated[str | None, typer.Option(help="The op, where the name does not tell.")] = None,
+    kernel: Annotated[
+        str, typer.Argument(help="A name from `speedtrap list`, a file, or REV:path from git.")
+    ],
+    op: o.OpOption = None,
+    problem: o.Problem = None,
+    set: o.Set = None,
     device: o.Device = None,
     shape: o.Shape = None,
     shapes: o.Shapes = None,
     suite: o.Suite = None,
+    from_model: o.FromModel = None,
     dtype: o.Dtype = None,
+    layout: o.Layout = None,
+    option: o.CaseOption = None,
+    distribution: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the inputs, as a finding names it.")
+    ] = None,
+    only: Annotated[
+        bool, typer.Option("--only", help="Try the named cases and no others.")
+    ] = False,
+    huge: Annotated[
+        bool | None,
+        typer.Option(help="Cases past 2³¹ elements. The default: for a file, on a GPU with room."),
+    ] = None,
     precision: o.Precision = None,
+    no_library: o.NoLibrary = False,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Also run it under compute-sanitizer.")
+    ] = False,
     seed: o.Seed = 0,
     timeout: o.Timeout = 120,
     out: o.Out = None,
     as_json: o.Json = False,
 ) -> None:
     """Say whether a kernel is right."""
+    options = o.for_workflow(locals(), "kernel")
     from speedtrap.runner import zygote
 
     zygote.start()
-    from speedtrap.cli import output
+    from speedtrap.cli import output, sweep_table
+    from speedtrap.formats.outside.folders import is_collection
     from speedtrap.workflows.check import check
 
+    if is_collection(problem):
+        raise typer.Exit(sweep_table.run([kernel], options, as_json, timed=False))
     with output.progress_bar() as progress:
-        result = check(
-            kernel,
-            op=op,
-            device=device,
-            shape=shape,
-            shapes=shapes,
-            suite=suite,
-            dtype=dtype,
-            precision=precision,
-            seed=seed,
-            timeout=timeout,
-            out=out,
-            progress=progress,
-        )
+        result = check(kernel, **options, progress=progress)
     if as_json:
         output.show_json(result.to_json())
     else:

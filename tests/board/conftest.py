@@ -1,5 +1,5 @@
 import pytest
-from leaderboard.made_up import Records
+from board.made_up import Records
 
 
 @pytest.fixture

@@ -1,0 +1,43 @@
+"""`speedtrap new`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speedtrap.cli import options as o
+from speedtrap.core.errors import UsageError
+
+
+def command(
+    op: Annotated[str, typer.Argument(help="An op, such as matmul.")],
+    language: Annotated[
+        str, typer.Option(metavar="NAME", help="python, triton, cuda, cpp, mojo, …")
+    ] = "python",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A file or a folder. The default is here.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write a working starter file. It never overwrites one."""
+    from speedtrap.cli.output import show, show_json
+    from speedtrap.formats.starters import starter
+    from speedtrap.workflows.commands import command_line
+
+    suffix, text = starter(op, language)
+    path = out or Path()
+    path = path / f"my_{op}{suffix}" if path.is_dir() or not path.suffix else path
+    if path.suffix != suffix:
+        raise UsageError(f"{path}: a file in {language} must end in {suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}; name another --out") from None
+    if as_json:
+        show_json({"op": op, "language": language, "path": str(path)})
+    else:
+        show(f"Wrote {path}")
+        show(f"  judge it: {command_line(['check', str(path)], {})}")
+        show(f"  race it:  {command_line(['bench'], {'kernel': str(path)})}")

@@ -1,0 +1,80 @@
+"""Adds to a failure the smallest case that shows it, and a command that repeats it."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from speedtrap.core.case import Case
+from speedtrap.core.op import Op
+from speedtrap.runner.entrant import Entrant, Standing
+from speedtrap.runner.heat import Heats
+from speedtrap.workflows.commands import case_flags, command_line
+
+_SHRINKING_SECONDS = 3.0
+_LARGEST_SHRUNK = 1 << 30
+_NUMERIC = {"mismatch", "non-finite", "inexact"}
+_OF_ONE_CASE = {*_NUMERIC, "out-of-bounds", "input-changed", "shape", "dtype", "exception"}
+"""The kinds of failure that are worth a search."""
+_OF_MANY_CASES = {"race", "escaped-work", "output-reused", "wrong-when-timed", "declined"}
+
+
+def _errors(standing: Standing) -> set[str]:
+    found = {finding.kind for finding in standing.findings if finding.severity == "error"}
+    return found | _NUMERIC if found & _NUMERIC else found
+
+
+def _smaller(size: int) -> Iterator[int]:
+    """Among them those just past a power of two, as a fault at the edge of a tile needs."""
+    edges = (2**power + 1 for power in range(size.bit_length()))
+    yield from sorted(it for it in {1, 2, *edges, size // 2} if 0 < it < size)
+
+
+def smallest_failure(entrant: Entrant, op: Op, case: Case, seed: int) -> Case | None:
+    """Searches in a fresh worker. None if the case passes there, with no calls before it."""
+    original, kinds = entrant.standing, _errors(entrant.standing)
+
+    def fails(candidate: Case) -> bool:
+        entrant.begin(candidate)
+        Heats(op, entrant.device, seed).examine([entrant], candidate)
+        return bool(_errors(entrant.standing) & kinds)
+
+    entrant.stop()
+    try:
+        if not fails(case):
+            return None
+        deadline = time.monotonic() + _SHRINKING_SECONDS
+        for dim in op.dims:
+            for size in _smaller(case.shape[dim]):
+                if time.monotonic() > deadline:
+                    return case
+                if fails(candidate := case.but(shape={**case.shape, dim: size})):
+                    case = candidate
+                    break
+        return case
+    finally:
+        entrant.standing = original
+
+
+def explain(entrant: Entrant, op: Op, kernel: str, flags: Mapping[str, Any], whole: str) -> None:
+    """Of the entrant's standing, which has failed. `whole` is the command that was run, and
+    `flags` are those of its options that bear on a single case."""
+    standing = entrant.standing
+    at = next(at for at, it in enumerate(standing.findings) if it.severity == "error")
+    finding, case = standing.findings[at], standing.failed_on
+    details = dict(finding.details)
+    if entrant.broken or finding.kind in _OF_MANY_CASES:
+        case = None
+    elif case and op.dims and finding.kind in _OF_ONE_CASE and op.bytes(case) < _LARGEST_SHRUNK:
+        case = smallest_failure(entrant, op, case, flags["seed"])
+        if case is None and "earlier call" not in details.get("cause", ""):
+            details["cause"] = (
+                "it passes this case alone: it depends on earlier calls, or on chance"
+            )
+    elif "earlier call" in details.get("cause", ""):
+        case = None
+    details["repeat"] = whole
+    if case:
+        alone = {**case_flags(op, case), "distribution": case.distribution, "only": True, **flags}
+        details |= {"smallest": str(case), "repeat": command_line(["check", kernel], alone)}
+    standing.findings[at] = replace(finding, details=details)

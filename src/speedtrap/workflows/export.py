@@ -1,0 +1,86 @@
+"""Records as a CSV or Markdown table."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from speedtrap.core.errors import UsageError
+from speedtrap.core.record import Record
+
+
+def _row(record: Record, baselines: Sequence[str]) -> dict[str, Any]:
+    case, time = record.case, record.time_us
+    return {
+        "op": record.op,
+        "name": case.name,
+        "shape": case.size,
+        "dtype": case.dtype,
+        "layout": case.layout,
+        "options": " ".join(f"{key}={value}" for key, value in case.options.items()),
+        "kernel": record.kernel,
+        "language": record.language,
+        "baseline": "yes" if record.baseline else "no",
+        "precision": record.precision,
+        "verdict": record.verdict,
+        **{f"{it}_us": getattr(time, it, None) for it in ("median", "low", "high")},
+        "tflops": record.tflops,
+        "gbps": record.gbps,
+        **{f"vs_{it}": getattr(record.speedup.get(it), "median", None) for it in baselines},
+        "regime": record.method.get("regime"),
+        "card": record.machine.get("card"),
+    }
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _csv(table: Sequence[Sequence[str]]) -> str:
+    """An apostrophe keeps a spreadsheet from taking text for a formula."""
+    out = io.StringIO()
+    safe = ([re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", cell) for cell in row] for row in table)
+    csv.writer(out).writerows(safe)
+    return out.getvalue()
+
+
+def _markdown(table: Sequence[Sequence[str]]) -> str:
+    def plain(cell: str) -> str:
+        marks = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
+        return re.sub(marks, r"\\\g<0>", " ".join(cell.split()))
+
+    header, *rows = ([*map(plain, row)] for row in table)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+_WRITERS = {".csv": _csv, ".md": _markdown}
+
+
+def check_target(path: Path) -> None:
+    """Before a run, so that no results wait on a name that cannot be written."""
+    if path.suffix.lower() not in _WRITERS:
+        raise UsageError(f"{path}: results export to a .csv or a .md file")
+    folder = next(it for it in path.absolute().parents if it.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"cannot write {path}")
+
+
+def export(records: Sequence[Record], path: Path) -> None:
+    check_target(path)
+    if not records:
+        raise UsageError("there are no records to export")
+    baselines = [*dict.fromkeys(name for record in records for name in record.speedup)]
+    rows = [_row(record, baselines) for record in records]
+    text = _WRITERS[path.suffix.lower()]([[*rows[0]], *([*map(_text, it.values())] for it in rows)])
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        marked = path.suffix.lower() == ".csv" and not text.isascii()  # Or Excel misreads it.
+        partial.write_bytes(text.encode("utf-8-sig" if marked else "utf-8", "replace"))
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error

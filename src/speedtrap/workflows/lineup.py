@@ -1,0 +1,75 @@
+"""Who takes part in a race."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from speedtrap.core.dtypes import FULL_PRECISION
+from speedtrap.core.errors import UsageError
+from speedtrap.core.kernel import Kernel
+from speedtrap.core.op import Op
+from speedtrap.formats.spec import ProblemSpec, kernel_spec, named_kernel, named_kernels
+from speedtrap.ops.registry import obstacle
+from speedtrap.runner.entrant import Entrant
+
+NO_BASELINE = "none"
+
+
+def own_kernels(op: Op, device: str, dtype: str, every: bool) -> list[str]:
+    """Every kernel for this device and dtype, or each language's best that can run here."""
+    fitting = [
+        kernel
+        for kernel in named_kernels(op).values()
+        if not kernel.baseline and device in kernel.devices and dtype in kernel.dtypes
+    ]
+    if every:
+        return [kernel.name for kernel in fitting]
+    best: dict[str, Kernel] = {}
+    for kernel in sorted(fitting, key=lambda kernel: -kernel.rank):
+        wanted = kernel.rank and kernel.precision == FULL_PRECISION and kernel.language not in best
+        if wanted and not obstacle(kernel, device):
+            best[kernel.language] = kernel
+    return [kernel.name for kernel in best.values()]
+
+
+def baselines_for(op: Op, device: str, named: Sequence[str]) -> list[str]:
+    chosen = [name for name in dict.fromkeys(named) if name != NO_BASELINE]
+    for name in chosen:
+        if not named_kernel(op, name).baseline:
+            raise UsageError(f"{name} is not a baseline; race it with --kernel")
+    usual = (it for it in named_kernels(op).values() if it.baseline and it.rank)
+    return chosen if named else [it.name for it in usual if device in it.devices]
+
+
+class Lineup:
+    """The entrants of a run. Each has a label of its own, and keeps its worker between cases."""
+
+    def __init__(
+        self,
+        spec: ProblemSpec,
+        op: Op,
+        device: str,
+        timeout: float,
+        precision: str | None,
+        no_library: bool,
+    ) -> None:
+        self._new = lambda name: Entrant(
+            kernel_spec(spec, name, precision), op, device, timeout, no_library
+        )
+        self._pool: dict[tuple[str, int], Entrant] = {}
+        self._labels: Counter[str] = Counter()
+        self.everyone: list[Entrant] = []
+        self.names: dict[Entrant, str] = {}
+        """As the user gave them."""
+
+    def _entrant(self, name: str, copy: int) -> Entrant:
+        if (name, copy) not in self._pool:
+            entrant = self._pool[name, copy] = self._new(name)
+            self._labels[entrant.label] += 1
+            if self._labels[entrant.label] > 1:
+                entrant.label += f"#{self._labels[entrant.label]}"
+            self.everyone.append(entrant)
+            self.names[entrant] = name
+        return self._pool[name, copy]
+
+    def of(self, counts: Counter[str]) -> list[Entrant]:
+        return [self._entrant(name, copy) for name in counts for copy in range(counts[name])]

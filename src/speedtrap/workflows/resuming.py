@@ -1,0 +1,33 @@
+"""`--resume`: finds the races that an earlier run finished."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from speedtrap.core.case import Case
+from speedtrap.core.record import Record
+from speedtrap.records.store import read_records
+from speedtrap.runner.entrant import Entrant
+from speedtrap.timing.method import Method
+from speedtrap.workflows.recording import Recorder
+
+
+class Finished:
+    """A race counts only whole, since its ratios come from one run; and only with the same
+    sources, problem, card, seed and method."""
+
+    def __init__(self, path: Path | None, recorder: Recorder, method: Method) -> None:
+        self._recorder = recorder
+        self._races: dict[Case, dict[str, dict[str, Record]]] = {}
+        for record in read_records(path) if path and path.is_file() else ():
+            if asdict(method).items() <= record.method.items():
+                race = self._races.setdefault(record.case, {}).setdefault(record.run, {})
+                race[record.kernel] = record
+
+    def records(self, entrants: Sequence[Entrant], case: Case) -> list[Record]:
+        """One for each entrant, or none."""
+        for race in reversed(self._races.get(case, {}).values()):
+            found = [race[it.label] for it in entrants if it.label in race]
+            if len(found) == len(entrants) and all(map(self._recorder.describes, found, entrants)):
+                return found
+        return []
