@@ -1,0 +1,44 @@
+// rms_norm with one read: a row waits in registers for its sum of squares.
+#include "ops/rms_norm/args.h"
+#include "ops/rowwise/cuda.cuh"
+
+namespace speedtrap::cuda {
+namespace {
+
+// A summary is a sum of squares, in its first half.
+struct RmsNorm {
+  static constexpr float kPadding = 0;
+  static constexpr bool kWeighted = true;
+  const void* weight;
+  float per_column, eps;
+
+  static SPEEDTRAP_DEVICE float2 empty() { return {}; }
+
+  template <class T, int Count>
+  static SPEEDTRAP_DEVICE float2 summarise(const Vector<T> (&held)[Count]) {
+    constexpr int kSize = Vector<T>::kSize;
+    float sums[4] = {};
+#pragma unroll
+    for (int i = 0; i < kSize * Count; ++i) {
+      const float x = held[i / kSize][i % kSize];
+      sums[i % 4] += x * x;
+    }
+    return {(sums[0] + sums[1]) + (sums[2] + sums[3])};
+  }
+
+  static SPEEDTRAP_DEVICE float2 merge(float2 a, float2 b) { return {a.x + b.x}; }
+
+  static SPEEDTRAP_DEVICE float2 across(float2 own, int width) { return {sum_lanes(own.x, width)}; }
+
+  SPEEDTRAP_DEVICE auto finish(float2 row) const {
+    return [scale = rsqrtf(row.x * per_column + eps)](float x) { return x * scale; };
+  }
+};
+
+}  // namespace
+}  // namespace speedtrap::cuda
+
+SPEEDTRAP_KERNEL(const speedtrap::RmsNormArgs* args) {
+  const speedtrap::cuda::RmsNorm op{args->weight, float(1.0 / args->rows.cols), float(args->eps)};
+  return speedtrap::rowwise::map_rows(args->rows, op);
+}

@@ -1,0 +1,53 @@
+"""The library's rnn_cell on Hopper: cell.cu for a small batch, the GEMM for a large one."""
+
+from pathlib import Path
+
+import torch
+
+from speedtrap.ops.rnn_cell.launch import Cell, Function, as_rnn_cell
+from speedtrap.ops.rnn_cell.native import pack
+from speedtrap.ops.rnn_cell.shortcut import with_shortcut
+from speedtrap.toolchains.cuda import CudaLibrary
+
+CELL, COMBINE = (CudaLibrary(Path(__file__).with_name(f"{it}.cu")) for it in ("cell", "combine"))
+
+_TILE_ROWS = 8
+_MOST_REREAD_BYTES = 1 << 26
+_WORKSPACE_BYTES = 1 << 25
+
+
+def _is_small(cell: Cell) -> bool:
+    """cell.cu reads the weights once for each 8 rows; the GEMM costs four launches or more."""
+    if 0 in (*cell.x.shape, *cell.h2o_weight.shape):
+        return True
+    passes = -(-len(cell.x) // _TILE_ROWS)
+    weight_bytes = cell.i2h_weight.nbytes + cell.h2o_weight.nbytes
+    return passes <= 2 or passes * weight_bytes <= _MOST_REREAD_BYTES
+
+
+def _on_gemm(cell: Cell) -> None:
+    """x and hidden each meet their own columns of the weight, so nothing is concatenated."""
+    from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
+
+    (batch, inputs), units = cell.x.shape, cell.hidden.shape[1]
+    rows = max(1, _WORKSPACE_BYTES // (8 * units))
+    weights = cell.i2h_weight.mT
+    for top in range(0, batch, rows):
+        x, hidden, state = (it[top : top + rows] for it in (cell.x, cell.hidden, cell.new_hidden))
+        products = state.new_empty((2, *state.shape), dtype=torch.float32)
+        multiply(x, weights[:inputs], products[0])
+        multiply(hidden, weights[inputs:], products[1])
+        COMBINE.call(pack(cell._replace(x=x, hidden=hidden, new_hidden=state), products))
+        del products
+    multiply(cell.new_hidden, cell.h2o_weight.mT, cell.output, Epilogue(cell.h2o_bias))
+
+
+def _run(cell: Cell) -> None:
+    if _is_small(cell):
+        CELL.call(pack(cell))
+    else:
+        _on_gemm(cell)
+
+
+def bind() -> Function:
+    return with_shortcut(as_rnn_cell(_run), CELL.call, _is_small)

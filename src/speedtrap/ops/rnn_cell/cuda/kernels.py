@@ -1,0 +1,17 @@
+from speedtrap.core.kernel import HOPPER, Kernel
+from speedtrap.ops.rnn_cell.cuda.cell import CELL, COMBINE, bind
+from speedtrap.toolchains.native import NativeProgram
+
+KERNELS = [
+    Kernel(
+        op="rnn_cell",
+        name="hopper",
+        language="cuda",
+        description="Fused when small, a launch a layer when wide, the GEMM for a large batch",
+        program=NativeProgram([CELL, COMBINE], bind),
+        capability=HOPPER,
+        rank=100,
+        parent="fused",
+        instructions=("HMMA", "UCGABAR_WAIT"),
+    ),
+]

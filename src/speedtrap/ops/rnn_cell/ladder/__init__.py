@@ -1,0 +1,1 @@
+"""rnn_cell in steps, each with one new idea."""

@@ -1,0 +1,1 @@
+"""softmax in Triton."""
