@@ -97,9 +97,11 @@ struct Vector {
       if (i >= begin && i < end) to[i] = T((*this)[i]);
   }
 
-  // Makes the compiler unpack the elements anew rather than keep twice the registers alive.
-  SPEEDTRAP_DEVICE void keep_packed() {
-    asm volatile("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));
+  // The same values, given a `zero` that the compiler cannot see through. It then unpacks them
+  // anew, rather than keep twice the registers alive since it last did.
+  SPEEDTRAP_DEVICE Vector afresh(uint32_t zero) const {
+    if constexpr (kSize == 4) return *this;
+    return {{words[0] + zero, words[1] + zero, words[2] + zero, words[3] + zero}};
   }
 
  private:

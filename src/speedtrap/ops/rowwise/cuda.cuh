@@ -30,9 +30,9 @@ struct Share {
   int64_t first;
   int step, begin, end;  // Of the row, counted from `first`.
 
-  SPEEDTRAP_DEVICE Share(int64_t first, int64_t cols)
+  SPEEDTRAP_DEVICE Share(int64_t first, int step, int64_t cols)
       : first(first),
-        step(blockDim.x * V::kSize),
+        step(step),
         begin(first < 0 ? -first : 0),
         end(max(min(cols - first, int64_t{1} << 30), int64_t{0})) {}
 
@@ -73,9 +73,10 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   const int lead = mode == kAligned ? 0 : reinterpret_cast<uintptr_t>(out) % 16 / sizeof(T);
   const int span = blockDim.x * Count * V::kSize;
   const int first = (blockIdx.x & (blocks - 1)) * span + int(threadIdx.x) * V::kSize - lead;
-  const auto for_each_share = [&](auto body) {
-    if constexpr (mode != kTwice) return body(Share<T, Count, mode>(first, cols));
-    for (int64_t at = first; at < cols; at += blocks * span) body(Share<T, Count, mode>(at, cols));
+  const auto for_each_share = [&](int step, auto body) {
+    using Own = Share<T, Count, mode>;
+    if constexpr (mode != kTwice) return body(Own(first, step, cols));
+    for (int64_t at = first; at < cols; at += blocks * span) body(Own(at, step, cols));
   };
   const T* weight = nullptr;
   if constexpr (Op::kWeighted) weight = static_cast<const T*>(op.weight);
@@ -85,7 +86,7 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   admit_next_kernel();
   V held[Count], weights[Count];
   float2 summary = Op::empty();
-  for_each_share([&](auto share) {
+  for_each_share(blockDim.x * V::kSize, [&](auto share) {
     share.template load<Use::kOnce>(held, x, Op::kPadding);
     if (kWeightsFit && weight) share.template load<Use::kOften>(weights, weight, 0);
     summary = mode == kTwice ? Op::merge(summary, Op::summarise(held)) : Op::summarise(held);
@@ -101,7 +102,8 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   }
 
   const auto result = op.finish(summary);
-  for_each_share([&](auto share) {
+  const int zero = blocks >> 16;  // Hidden from the compiler, which so keeps less in registers.
+  for_each_share(blockDim.x * V::kSize + zero, [&](auto share) {
     if constexpr (mode == kTwice) share.template load<Use::kOnce>(held, x, 0);
     constexpr int kBatch = Count < 4 ? Count : 4;
 #pragma unroll
@@ -113,8 +115,7 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
       }
 #pragma unroll
       for (int i = batch; i < batch + kBatch; ++i) {
-        held[i].keep_packed();
-        const V v = held[i], w = weight ? weights[i] : V::of(1);
+        const V v = held[i].afresh(zero), w = weight ? weights[i] : V::of(1);
         share.store(V::from([&](int e) { return result(v[e]) * (Op::kWeighted ? w[e] : 1); }), out, i);
       }
     }
