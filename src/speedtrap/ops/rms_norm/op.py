@@ -55,6 +55,12 @@ class RmsNorm(RowOp):
         x, weight, eps = inputs
         return functional.rms_norm(x, x.shape[-1:], weight, eps)
 
+    def peer(self, inputs: Inputs, precision: str) -> Tensor:
+        """Rounds before the weight too, as Llama's norm does, so that both usual forms pass."""
+        x, weight, eps = inputs
+        normal = self.eager(x, None, eps)
+        return normal if weight is None else normal * weight
+
     def exact(self, x: Tensor, *extras: Any) -> Tensor:
         weight, eps = extras
         normal: Tensor = x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()

@@ -36,13 +36,15 @@ struct Share {
         begin(first < 0 ? -first : 0),
         end(max(min(cols - first, int64_t{1} << 30), int64_t{0})) {}
 
+  SPEEDTRAP_DEVICE bool has(int i) const { return i * step < end; }
+
   template <Use use>
   SPEEDTRAP_DEVICE V load(const T* row, int i, float padding) const {
     const T* const from = row + first + i * step;
     if constexpr (mode != kAligned)
       return V::template load<use>(from, i ? 0 : begin, end - i * step, padding);
     V v = V::of(padding);
-    if (i * step < end) v = V::template load<use>(from);
+    if (has(i)) v = V::template load<use>(from);
     return v;
   }
 
@@ -54,8 +56,10 @@ struct Share {
 
   SPEEDTRAP_DEVICE void store(V v, T* row, int i) const {
     T* const to = row + first + i * step;
-    if constexpr (mode != kAligned) return v.store(to, i ? 0 : begin, end - i * step);
-    if (i * step < end) v.store(to);
+    if constexpr (mode == kAligned)
+      v.store(to);
+    else
+      v.store(to, i ? 0 : begin, end - i * step);
   }
 };
 
@@ -75,8 +79,10 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   const int first = (blockIdx.x & (blocks - 1)) * span + int(threadIdx.x) * V::kSize - lead;
   const auto for_each_share = [&](int step, auto body) {
     using Own = Share<T, Count, mode>;
-    if constexpr (mode != kTwice) return body(Own(first, step, cols));
-    for (int64_t at = first; at < cols; at += blocks * span) body(Own(at, step, cols));
+    if constexpr (mode == kTwice)
+      for (int64_t at = first; at < cols; at += blocks * span) body(Own(at, step, cols));
+    else
+      body(Own(first, step, cols));
   };
   const T* weight = nullptr;
   if constexpr (Op::kWeighted) weight = static_cast<const T*>(op.weight);
@@ -115,8 +121,10 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
       }
 #pragma unroll
       for (int i = batch; i < batch + kBatch; ++i) {
+        if (!share.has(i)) return;
         const V v = held[i].afresh(zero), w = weight ? weights[i] : V::of(1);
-        share.store(V::from([&](int e) { return result(v[e]) * (Op::kWeighted ? w[e] : 1); }), out, i);
+        const auto weighted = [&](int e) { return result(v[e]) * (Op::kWeighted ? w[e] : 1); };
+        share.store(V::from(weighted), out, i);
       }
     }
   });

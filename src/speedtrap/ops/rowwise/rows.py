@@ -81,6 +81,9 @@ class RowOp(Op):
             cases += [self.case(sizes, dtype, layout=it) for it in self.layouts[1:]]
         return cases + [self.case(sizes, dtype) for sizes in _GPU_SIZES if device == "cuda"]
 
+    def huge_cases(self, dtype: str) -> list[Case]:
+        return [self.case((32769, 65536), dtype)]
+
     def probes(self, case: Case) -> list[Case]:
         return [case, case.but(distribution="spike")]
 

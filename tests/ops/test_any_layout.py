@@ -1,0 +1,143 @@
+"""add, mul, softmax, rms_norm and rnn_cell: each kernel against PyTorch, on views of any kind."""
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
+from support import kernel_param
+from torch.testing import assert_close
+
+from speedtrap.core.errors import UsageError
+from speedtrap.ops.elementwise.launch import Axis, merged_axes
+from speedtrap.ops.registry import get_op, kernels_of, obstacle
+
+DTYPES = st.sampled_from([torch.float32, torch.float16, torch.bfloat16])
+FEW = settings(max_examples=25)
+
+
+def kernels(*ops):
+    """The library's choices. Triton would compile anew for nearly every example."""
+    own = [it for op in ops for it in kernels_of(op).values() if it.rank and not it.baseline]
+    found = [kernel_param(it, it.devices[0]) for it in own if it.language != "triton"]
+    return pytest.mark.parametrize(("kernel", "place"), found)
+
+
+def load(kernel, place):
+    if reason := obstacle(kernel, place):
+        pytest.skip(reason)
+    return kernel.program.load()
+
+
+def view(data, shape, dtype, place):
+    """Random values, with dimensions in any order, gaps that hold NaN, and an offset."""
+    order = data.draw(st.permutations(range(len(shape))) | st.just(range(len(shape))))
+    strides, stride = [0] * len(shape), 1
+    for dim in reversed(order):
+        strides[dim] = stride * data.draw(st.sampled_from([1, 1, 1, 2]))
+        stride = strides[dim] * max(shape[dim], 1) + data.draw(st.sampled_from([0, 0, 0, 3]))
+    offset = data.draw(st.sampled_from([0, 0, 1, 8]))
+    memory = torch.full([offset + stride], torch.nan, dtype=dtype, device=place)
+    values = torch.randn(shape, generator=torch.Generator().manual_seed(stride))
+    return memory.as_strided(shape, strides, offset).copy_(values)
+
+
+@kernels("add", "mul")
+@given(data=st.data(), dtype=DTYPES)
+def test_broadcasts_bit_for_bit(kernel, place, data, dtype):
+    shapes = data.draw(mutually_broadcastable_shapes(num_shapes=2, max_dims=5, max_side=9))
+    a, b = (view(data, shape, dtype, place) for shape in shapes.input_shapes)
+    result = load(kernel, place)(a, b)
+    assert result.is_contiguous()
+    assert_close(result, get_op(kernel.op).eager(a, b), rtol=0, atol=0)
+
+
+@kernels("add")
+def test_more_axes_than_a_kernel_walks(kernel, place):
+    a = torch.arange(1024.0, device=place).view([2] * 10)
+    b = a.permute(*reversed(range(10)))
+    assert torch.equal(load(kernel, place)(a, b), a + b)
+
+
+def test_axes_are_merged():
+    assert merged_axes((4, 1, 6), (6, 99, 1), (4, 1, 6), (6, 6, 1)) == ()
+    assert merged_axes((2, 3, 8), (24, 8, 1), (8,), (1,)) == (Axis(8, 1, 1), Axis(6, 8, 0))
+
+
+@kernels("softmax", "rms_norm")
+@given(data=st.data(), dtype=DTYPES, outer=array_shapes(min_dims=0, max_dims=3, min_side=0))
+def test_rows_are_rounded_once(kernel, place, data, dtype, outer):
+    cols = data.draw(st.integers(1, 40) | st.sampled_from([256, 1000, 4099]))
+    x, op = view(data, (*outer, cols), dtype, place), get_op(kernel.op)
+    extras = (view(data, (cols,), dtype, place), 1e-6) if kernel.op == "rms_norm" else ()
+    before, result = x.clone(), load(kernel, place)(x, *extras)
+    assert result.is_contiguous()
+    assert torch.equal(x, before)
+    info = torch.finfo(dtype)
+    half_ulp = {"rtol": info.eps / 2 + 2e-6, "atol": info.smallest_normal * info.eps}
+    assert_close(result.double(), op.exact(x.double(), *extras), **half_ulp)
+
+
+@kernels("softmax")
+def test_softmax_of_a_scalar_and_of_extremes(kernel, place):
+    softmax, top = load(kernel, place), torch.finfo().max
+    assert softmax(torch.tensor(3.0, device=place)).item() == 1
+    x = torch.tensor([[-top, -top], [top, -top], [top, top]], device=place)
+    assert softmax(x).tolist() == [[0.5, 0.5], [1, 0], [0.5, 0.5]]
+
+
+@kernels("rnn_cell")
+@FEW
+@given(data=st.data(), batch=array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=5))
+def test_cell_takes_any_batch_and_optional_biases(kernel, place, data, batch):
+    inputs, units, outputs = (data.draw(st.sampled_from([0, 1, 8, 20, 33])) for _ in range(3))
+    shapes = [(*batch, inputs), (*batch, units), (units, inputs + units), (units,)]
+    operands = [
+        view(data, it, torch.float32, place) for it in [*shapes, (outputs, units), (outputs,)]
+    ]
+    for bias in data.draw(st.sets(st.sampled_from([3, 5]))):
+        operands[bias] = None
+    exact = get_op("rnn_cell").eager(*(it if it is None else it.double() for it in operands))
+    function = load(kernel, place)
+    for _ in range(2):  # A form that was seen before takes a shorter way.
+        assert_close(function(*operands), exact, rtol=1e-5, atol=2e-5, check_dtype=False)
+
+
+@kernels("rnn_cell")
+def test_state_is_carried_over_many_steps(kernel, place):
+    op, function = get_op("rnn_cell"), load(kernel, place)
+    x, state, *weights = op.make_inputs(op.case((8, 96, 64, 24), "fp32"), 0, place)
+    sequence = torch.stack([x.roll(step, 1) for step in range(40)], 1)
+    exact = state.double()
+    for step in sequence.unbind(1):
+        output, state = function(step, state, *weights)
+    for step in sequence.unbind(1):
+        wanted, exact = op.eager(step.double(), exact, *(it.double() for it in weights))
+    assert_close((output, state), (wanted, exact), rtol=1e-5, atol=1e-5, check_dtype=False)
+
+
+@kernels("rnn_cell")
+@pytest.mark.parametrize(
+    "name", ["x", "hidden", "i2h_weight", "i2h_bias", "h2o_weight", "h2o_bias"]
+)
+def test_cell_names_a_bad_argument_even_after_good_calls(kernel, place, name):
+    op, function = get_op("rnn_cell"), load(kernel, place)
+    names = ["x", "hidden", "i2h_weight", "i2h_bias", "h2o_weight", "h2o_bias"]
+    good = dict(zip(names, op.make_inputs(op.case((4, 8, 16, 8), "fp32"), 0, place), strict=True))
+    function(**good)
+    for bad in (good[name][..., 1:], good[name].half(), good[name].to("meta"), 1.0):
+        with pytest.raises(UsageError, match=name):
+            function(**{**good, name: bad})
+
+
+@kernels("add", "mul")
+def test_names_a_bad_operand(kernel, place):
+    a = torch.ones(2, 3, device=place)
+    for bad, reason in (
+        (a.mT, "broadcast"),
+        (a.half(), "dtype"),
+        (a.to("meta"), "device"),
+        (2, ""),
+    ):
+        with pytest.raises(UsageError, match=f"^b .*{reason}"):
+            load(kernel, place)(a, bad)
