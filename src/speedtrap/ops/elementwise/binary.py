@@ -89,6 +89,9 @@ class Binary(Op):
             cases.append(self.case([(1 << 23) + 5], dtype))
         return cases
 
+    def huge_cases(self, dtype: str) -> list[Case]:
+        return [self.case([(1 << 31) + 4099], dtype)]
+
     def neighbours(self, case: Case) -> list[Case]:
         sizes = (max(1, case.shape["n"] + step) for step in (-1, 9))
         others = [case.but(distribution="non-finite"), case.but(layout="offset")]

@@ -42,6 +42,6 @@ KERNELS = [
     _step("concat", None, "Concatenate, then multiply with a thread an output", (), _joined),
     _step("warp", "concat", "A warp an output, summed by shuffles; no copy", ("SHFL",)),
     _step("tiles", "warp", "A block takes 8 x 8 outputs, through shared memory", ("LDS",)),
-    _step("atomics", "tiles", "Blocks share each long sum, by atomics", ("RED",), _zero_sums),
+    _step("atomics", "tiles", "Blocks share each long sum, by atomics", ("REDG",), _zero_sums),
     _step("fused", "atomics", "One launch: a cluster, on tensor cores", ("HMMA", "UCGABAR_WAIT")),
 ]
