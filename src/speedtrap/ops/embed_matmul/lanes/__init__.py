@@ -1,0 +1,1 @@
+"""The lab lane that fuses the lookup into the GEMM."""
