@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
-from support import kernel_param
+from support import findings_of, kernel_param
 from torch.testing import assert_close
 
 from speedtrap.core.errors import UsageError
@@ -141,3 +141,16 @@ def test_names_a_bad_operand(kernel, place):
     ):
         with pytest.raises(UsageError, match=f"^b .*{reason}"):
             load(kernel, place)(a, bad)
+
+
+@pytest.mark.cpp
+@pytest.mark.parametrize("isa", ["avx2", "portable"])
+@pytest.mark.parametrize("op", ["add", "softmax", "rms_norm", "rnn_cell"])
+def test_narrower_instruction_sets(op, isa, monkeypatch):
+    monkeypatch.setenv("SPEEDTRAP_CPU_ISA", isa)
+    (kernel,) = (it for it in kernels_of(op).values() if it.language == "cpp")
+    function = load(kernel, "cpu")
+    for dtype in kernel.dtypes:
+        for case in get_op(op).check_cases(dtype, "cpu"):
+            if get_op(op).bytes(case) < 1 << 17:
+                assert findings_of(function, op, case, "cpu") == [], case

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """What Triton kernels over rows share: the tile of a program, and how it is chosen."""
 
 from functools import lru_cache

@@ -3,5 +3,5 @@
 #include "ops/elementwise/cpu.h"
 
 SPEEDTRAP_KERNEL(const speedtrap::AddArgs* args) {
-  return speedtrap::cpu::map_binary(*args, [](float a, float b) { return a + b; });
+  return speedtrap::cpu::map_binary(*args, [](const auto& a, const auto& b) { return a + b; });
 }

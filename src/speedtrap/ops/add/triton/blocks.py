@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """One program a block of the result. Sizes and strides come innermost first, as in args.h."""
 
 import triton

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """rms_norm of rows held whole; a longer one is read once to sum it and once to scale it."""
 
 import triton

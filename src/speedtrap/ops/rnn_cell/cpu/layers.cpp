@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "native/cpu/parallel.h"
-#include "native/cpu/reduce.h"
+#include "native/cpu/simd.h"
 #include "ops/matmul/cpu/blocked.h"
 #include "ops/rnn_cell/args.h"
 
@@ -36,6 +36,7 @@ struct Layer {
 
 template <class Isa, class T>
 int by_dots(const Layer<T>& layer, int threads) {
+  using S = Simd<Isa::lanes>;
   const int64_t work = layer.batch * (layer.parts[0].depth + layer.parts[1].depth) / 4;
   share_range(layer.units, work, threads, [&](int64_t first, int64_t end) {
     Isa::run([&] {
@@ -44,7 +45,9 @@ int by_dots(const Layer<T>& layer, int threads) {
           double sum = 0;
           for (const Part<T>& part : layer.parts) {
             const T *x = part.x + row * part.x_stride, *w = part.weight + unit * layer.weight_stride;
-            sum += sum_of(part.depth, [=](int64_t k) { return float(x[k]) * float(w[k]); });
+            sum += S::sum(part.depth, [=](int64_t k, auto count) {
+              return S::load(x + k, count) * S::load(w + k, count);
+            });
           }
           layer.finish(row, unit, sum);
         }

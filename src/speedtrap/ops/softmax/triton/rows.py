@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """Softmax of rows held whole; a longer one keeps a running maximum and sum, then is read again."""
 
 import triton
