@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from speedtrap.cli.output import VERDICT_STYLES, plain, progress_bar, show, show_findings, show_json
-from speedtrap.workflows.sweep import Attempt, sweep
+from speedtrap.workflows.sweep import Attempt, Run, one_by_one, sweep
 
 
 def _show_attempt(attempt: Attempt) -> None:
@@ -19,10 +19,18 @@ def _show_lines(attempt: Attempt) -> None:
         show_json(line)
 
 
-def run(kernels: Sequence[str], options: Mapping[str, Any], as_json: bool, timed: bool) -> int:
+def run(
+    kernels: Sequence[str],
+    options: Mapping[str, Any],
+    as_json: bool,
+    timed: bool,
+    run: Run = one_by_one,
+) -> int:
     """Returns the exit status."""
     with progress_bar() as progress:
-        total = sweep(kernels, options, timed, _show_lines if as_json else _show_attempt, progress)
+        total = sweep(
+            kernels, options, timed, _show_lines if as_json else _show_attempt, progress, run
+        )
     for stray in total["strays"]:
         show(f"{stray} was left out: it fits no problem, or several", stderr=True)
     if as_json:

@@ -61,6 +61,10 @@ class Op(ABC):
         """What a user's Python file must define."""
         return self.name
 
+    def sources(self) -> list[Path]:
+        """The files that a verdict depends on, `source` first."""
+        return [self.source]
+
     def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
         fields.setdefault("layout", self.layouts[0])
         return Case(dict(zip(self.dims, sizes, strict=True)), dtype, **fields)

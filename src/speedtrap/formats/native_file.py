@@ -4,7 +4,6 @@ import ctypes
 import re
 from collections.abc import Sequence
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -12,6 +11,7 @@ import torch
 from speedtrap.core.errors import LaunchError
 from speedtrap.core.kernel import Program, Unit
 from speedtrap.core.op import Function, Op
+from speedtrap.formats.mojo_file import mojo_program
 from speedtrap.formats.native_ops import program_over, with_dense_inputs
 from speedtrap.toolchains.cpp import CppLibrary
 from speedtrap.toolchains.cuda import CudaLibrary
@@ -63,9 +63,7 @@ def _library(path: Path) -> Library:
 def _program(path: Path, op: Op) -> Program:
     if path.suffix != ".mojo":
         return program_over(op, _library(path))
-    mojo = import_module("speedtrap.formats.mojo_file")
-    program: Program = mojo.mojo_program(path, op, partial(program_over, op))
-    return program
+    return mojo_program(path, op, partial(program_over, op))
 
 
 class NativeFile(Program):

@@ -17,8 +17,9 @@ from speedtrap.core.errors import BuildError
 from speedtrap.core.kernel import Program
 from speedtrap.core.op import Function
 from speedtrap.formats.blame import compiler_message
-from speedtrap.formats.source import Settings, read_bytes, read_text, run_module
+from speedtrap.formats.source import Settings, read_bytes, read_text, run_module, with_imports
 from speedtrap.toolchains import cache, cuda
+from speedtrap.toolchains.native import with_headers
 
 _EXTENSION_SECONDS = 600
 _LANGUAGES = {  # The first that matches applies.
@@ -39,6 +40,8 @@ def language_of(text: str) -> str:
 def _own_folder(path: Path) -> Path:
     """Where the extensions of one source are built. Solutions often reuse an extension's name."""
     key = hashlib.sha256(read_bytes(path) + f"{torch.__version__} {sys.version}".encode())
+    for header in with_headers(path)[1:]:
+        key.update(read_bytes(header))
     folder = cache.root() / "extensions" / key.hexdigest()[:24]
     folder.mkdir(parents=True, exist_ok=True)
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
@@ -103,7 +106,7 @@ class PythonFile(Program):
         return function
 
     def sources(self) -> list[Path]:
-        return [self._path]
+        return with_imports(self._path, [self._path.parent])
 
 
 class ExtensionFile(Program):
@@ -132,19 +135,15 @@ class ExtensionFile(Program):
                 [str(copy)],
                 extra_cflags=["-O3"],
                 extra_cuda_cflags=["-O3"],
-                extra_include_paths=[str(self._path.parent)] if self._has_headers() else [],
+                extra_include_paths=[str(self._path.parent)] if self.sources()[1:] else [],
             )
         if not hasattr(module, self._entry):
             raise BuildError(f"{self._path.name} exports no function named {self._entry}")
         function: Function = getattr(module, self._entry)
         return function
 
-    def _has_headers(self) -> bool:
-        names = re.findall(r'#\s*include\s*"(.+?)"', read_text(self._path))
-        return any((self._path.parent / name).is_file() for name in names)
-
     def sources(self) -> list[Path]:
-        return [self._path]
+        return with_headers(self._path)
 
     def missing(self) -> str | None:
         needs_nvcc = self._path.suffix == ".cu" and not cuda.TOOLCHAIN.version()

@@ -4,7 +4,7 @@ import ast
 import importlib.util
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -76,6 +76,17 @@ def _assigned_by(statement: ast.stmt) -> Iterable[str]:
 def constants(tree: ast.Module) -> list[str]:
     """The names that `--set` can change."""
     return [*dict.fromkeys(name for statement in tree.body for name in _assigned_by(statement))]
+
+
+def with_imports(path: Path, folders: Sequence[Path]) -> list[Path]:
+    """A file, then each module in `folders` that it imports, at any depth."""
+    found = [path]
+    for file in found:
+        for name in re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", read_text(file)):
+            places = (folder / f"{name}.py" for folder in folders)
+            if (module := next((it for it in places if it.is_file()), path)) not in found:
+                found.append(module)
+    return found
 
 
 def run_module(path: Path, role: str, settings: Settings | None = None) -> ModuleType:

@@ -37,7 +37,7 @@ class Recorder:
     def __init__(self, op: Op, device: str, seed: int, out: str | Path | None) -> None:
         self._op, self._seed = op, seed
         self._store = Store(Path(out)) if out is not None else None
-        self._problem = {op.source: op.source.read_bytes()}
+        self._problem = {path: path.read_bytes() for path in op.sources()}
         self._run = uuid.uuid4().hex[:12]
         self.machine = describe(device)
 

@@ -39,6 +39,11 @@ class Attempt:
     """What `--json` prints for it."""
 
 
+Entry = tuple[Path, str, str, dict[str, Any]]
+"""A problem, its name, a solution, and the options to judge it with."""
+Run = Callable[[Sequence[Entry], bool, Callable[[Attempt], None], Progress], None]
+
+
 def _attempt(
     problem: Path, name: str, kernel: str, options: Mapping[str, Any], timed: bool
 ) -> Attempt:
@@ -58,6 +63,25 @@ def _attempt(
         margin = 1 + MARGIN[own[0].machine["device"]]
         attempt.proven = statistics.geometric_mean(it.low for it in ratios) / margin
     return attempt
+
+
+def attempt(entry: Entry, timed: bool) -> Attempt:
+    """One bad problem must not cost the others their turn."""
+    problem, name, kernel, options = entry
+    try:
+        return _attempt(problem, name, kernel, options, timed)
+    except SpeedtrapError as error:
+        why, label = Finding("unavailable", str(error), "note"), Path(kernel).stem
+        line = {"op": name, "kernel": label, "verdict": "unjudged", "findings": [vars(why)]}
+        return Attempt(name, label, "unjudged", [why], lines=[line])
+
+
+def one_by_one(
+    entries: Sequence[Entry], timed: bool, on_attempt: Callable[[Attempt], None], progress: Progress
+) -> None:
+    for index, entry in enumerate(entries):
+        progress(entry[1], index / len(entries))
+        on_attempt(attempt(entry, timed))
 
 
 def settings_by_problem(problems: Sequence[Path], given: Any) -> dict[Path, dict[str, Any]]:
@@ -105,6 +129,7 @@ def sweep(
     timed: bool,
     on_attempt: Callable[[Attempt], None],
     progress: Progress = silent,
+    run: Run = one_by_one,
 ) -> dict[str, Any]:
     """`kernels` are folders of solutions, or baselines by name; `options` are those of `bench` if
     `timed`, else of `check`. Returns the summary, with the `strays` that fit no problem."""
@@ -122,17 +147,15 @@ def sweep(
     jobs = [(problem, kernel) for problem in work for kernel in work[problem]]
     if not jobs:
         raise UsageError(f"no solution has the name or the number of a problem in {folder}")
-    settings, attempts = settings_by_problem([*work], options.get("set")), []
-    for index, (problem, kernel) in enumerate(jobs):
-        progress(name := name_in(folder, problem), index / len(jobs))
-        try:
-            attempt = _attempt(problem, name, kernel, {**options, "set": settings[problem]}, timed)
-        except SpeedtrapError as error:  # One bad problem must not cost the others their turn.
-            why = Finding("unavailable", str(error), "note")
-            attempt = Attempt(name, Path(kernel).stem, "unjudged", [why])
-            line = {"op": name, "kernel": attempt.kernel, "verdict": "unjudged"}
-            attempt.lines = [line | {"findings": [vars(why)]}]
-        attempts.append(attempt)
-        on_attempt(attempt)
+    settings, attempts = settings_by_problem([*work], options.get("set")), list[Attempt]()
+
+    def note(done: Attempt) -> None:
+        attempts.append(done)
+        on_attempt(done)
+
+    entries = [
+        (it, name_in(folder, it), kernel, {**options, "set": settings[it]}) for it, kernel in jobs
+    ]
+    run(entries, timed, note, progress)
     names = [name_in(folder, problem) for problem in work]
     return summary(names, attempts) | {"strays": [*map(str, strays)]}

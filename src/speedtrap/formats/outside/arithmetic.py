@@ -18,6 +18,8 @@ _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 _PRODUCTS = re.compile(r"(add|badd|addb)?b?m[mv]|dot|convolution|.*(rnn|lstm|attention).*")
 _SUMS = re.compile(r"sum|mean|var|std|var_mean|linalg_vector_norm|.*avg_pool.*|.*loss.*")
 _ALONG = re.compile(r"_(log_|safe_)?softmax|cumsum|cumprod")
+LONGEST_SUM = 1 << 16
+"""Longer sums are allowed no more error: kernels add them in blocks."""
 _SEQUENTIAL_SUM = 0.3
 """The rms error of adding K terms one by one, in units of √K roundings."""
 
@@ -113,7 +115,7 @@ class Sloppy(Operators):
         if out is None or not is_float(out) or out.itemsize == 1:
             return result
         if (count := terms(func, args, out)) > 1:
-            error = _SEQUENTIAL_SUM * 2**-24 * math.sqrt(count)
+            error = _SEQUENTIAL_SUM * 2**-24 * math.sqrt(min(count, LONGEST_SUM))
             if self._precision == "fp16-accumulate":
                 error = max(error, 2**-11 * math.sqrt(1 + count / 16 * _SEQUENTIAL_SUM**2))
             size = _rms(out)

@@ -22,12 +22,12 @@ from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
 from speedtrap.core.op import Function, Inputs, Op, Reference
 from speedtrap.formats.blame import describe
 from speedtrap.formats.outside import drawing, state, weights
-from speedtrap.formats.outside.arithmetic import Float64, Sloppy
+from speedtrap.formats.outside.arithmetic import LONGEST_SUM, Float64, Sloppy
 from speedtrap.formats.outside.calling import STEPS, VARIED, Baseline, Hints, caller, step_count
 from speedtrap.formats.outside.drawing import GIVEN, LARGE, SIGNED, is_float
 from speedtrap.formats.outside.parameters import parameters_of
 from speedtrap.formats.outside.survey import Survey, survey, tensors_of
-from speedtrap.formats.source import Settings, run_module
+from speedtrap.formats.source import Settings, run_module, with_imports
 
 _WEIGHT_SEED = 42
 _SHORTEST_REDUCTION = 64
@@ -78,6 +78,10 @@ class OutsideProblem(Op):
     @abstractmethod
     def settable(self) -> list[str]:
         """The names that `--set` can change."""
+
+    def sources(self) -> list[Path]:
+        beside = (self.source.with_name(name) for name in ("task.yml", "config_forward.json"))
+        return [*with_imports(self.source, self.folders), *filter(Path.is_file, beside)]
 
     def settings_of(self, case: Case) -> Settings:
         """The values of `--set` that leave only this case."""
@@ -234,7 +238,7 @@ class OutsideProblem(Op):
                 f"the output of step {at // each + 1}" for at in range(each * step_count(case))
             ]
             names += [f"the state `{group}`" for group in groups]
-        reduction = max(found.reduction, _SHORTEST_REDUCTION)
+        reduction = min(max(found.reduction, _SHORTEST_REDUCTION), LONGEST_SUM)
         return [
             Reference(
                 x.double(),
