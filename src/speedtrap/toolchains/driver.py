@@ -2,13 +2,15 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_void_p
+from ctypes import byref, c_char_p, c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
 from speedtrap.core.errors import LaunchError, Unavailable
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # A CUfunction_attribute.
+_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
+_UINT16, _SWIZZLE_128B, _L2_PROMOTION_256B = 1, 3, 3  # Values of the CUtensorMap enums.
 
 
 @cache
@@ -47,6 +49,39 @@ class Function:
         pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         shape = (*grid, *block, self._shared_bytes)
         call("cuLaunchKernel", self._handle, *shape, c_void_p(stream), pointers, None)
+
+
+def tensor_map(address: int, lines: int, width: int, line_stride: int, box_lines: int) -> Any:
+    """A kernel argument that describes to TMA a matrix of 16-bit elements.
+
+    Its boxes are `box_lines` lines of 128 bytes, swizzled as wgmma expects. Sizes and the stride
+    count elements.
+    """
+    room = ctypes.create_string_buffer(_MAP_BYTES + _MAP_ALIGNMENT)
+    result = (ctypes.c_char * _MAP_BYTES).from_buffer(
+        room, -ctypes.addressof(room) % _MAP_ALIGNMENT
+    )
+    sizes, strides = (c_uint64 * 2)(width, lines), (c_uint64 * 1)(2 * line_stride)
+    box, steps = (c_uint32 * 2)(64, box_lines), (c_uint32 * 2)(1, 1)
+    shape = (_UINT16, 2, c_void_p(address), sizes, strides, box, steps)
+    call("cuTensorMapEncodeTiled", result, *shape, 0, _SWIZZLE_128B, _L2_PROMOTION_256B, 0)
+    return result
+
+
+def enter_device(index: int) -> None:
+    """Gives this thread the context that PyTorch uses. A new thread has none."""
+    context = c_void_p()
+    call("cuCtxGetCurrent", byref(context))
+    if context.value != _primary_context(index).value:
+        call("cuCtxSetCurrent", _primary_context(index))
+
+
+@cache
+def _primary_context(index: int) -> c_void_p:
+    device, context = ctypes.c_int(), c_void_p()
+    call("cuDeviceGet", byref(device), index)
+    call("cuDevicePrimaryCtxRetain", byref(context), device)
+    return context
 
 
 class Event:

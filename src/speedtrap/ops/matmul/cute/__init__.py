@@ -1,0 +1,1 @@
+"""matmul in CuTe DSL."""

@@ -1,0 +1,86 @@
+"""Makes a matmul of a Mojo file that takes `MatmulArgs`: one of ours, or a user's own."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.dtypes import FLOATS, dtype_name
+from speedtrap.core.errors import UsageError
+from speedtrap.core.kernel import Program
+from speedtrap.ops.arguments import stream_of
+from speedtrap.ops.matmul.launch import Needs, as_matmul
+from speedtrap.ops.matmul.native import pack
+from speedtrap.toolchains.mojo import (
+    DTYPE_NAMES,
+    HOPPER_TARGET,
+    MojoKernel,
+    MojoLibrary,
+    with_imports,
+)
+
+FOLDERS = (Path(__file__).parent,)
+"""Where a file finds `matmul_args`."""
+
+_ANY_STRIDES = Needs()
+
+
+@cache
+def _target(device: int) -> str:
+    major, minor = torch.cuda.get_device_capability(device)
+    return f"sm_{major}{minor}{'a' * (major >= 9)}"
+
+
+class MojoProgram(Program):
+    """For the GPU, the file defines `matmul(args)`, run by THREADS threads for each TILE_M x TILE_N
+    tile of c. For the CPU, it exports `speedtrap_run`. It is compiled once for each dtype:
+    ahead of time for `dtypes`, and for any other when first called.
+    """
+
+    def __init__(
+        self,
+        source: Path,
+        device: str = "cuda",
+        needs: Needs = _ANY_STRIDES,
+        dtypes: Sequence[str] = FLOATS,
+    ) -> None:
+        self._source, self._device, self._needs = source, device, needs
+        self._dtypes = dtypes
+        self._library = cache(self._new_library)
+        self._kernel = cache(self._new_kernel)
+
+    def _new_library(self, dtype: str) -> MojoLibrary:
+        return MojoLibrary(self._source, {"DTYPE": DTYPE_NAMES[dtype]}, FOLDERS)
+
+    def _new_kernel(self, dtype: str, target: str) -> MojoKernel:
+        constants, defines = ("THREADS", "TILE_M", "TILE_N"), {"DTYPE": DTYPE_NAMES[dtype]}
+        return MojoKernel(self._source, "matmul", constants, defines, FOLDERS, target)
+
+    def _call(self, a: Tensor, b: Tensor, c: Tensor) -> None:
+        self._library(dtype_name(c.dtype)).call(pack(a, b, c))
+
+    def _launch(self, a: Tensor, b: Tensor, c: Tensor) -> None:
+        (m, n), device = c.shape, c.get_device()
+        kernel = self._kernel(dtype_name(c.dtype), _target(device))
+        if min(kernel.constants.values()) < 1:
+            raise UsageError(f"{self._source.name}: each of {kernel.constants} must be positive")
+        blocks = -(-m // kernel.constants["TILE_M"]) * -(-n // kernel.constants["TILE_N"])
+        kernel.launch(device, blocks, [ctypes.create_string_buffer(pack(a, b, c))], stream_of(c))
+
+    def load(self) -> Callable[..., Tensor]:
+        return as_matmul(self._launch if self._device == "cuda" else self._call, self._needs)
+
+    def sources(self) -> list[Path]:
+        return with_imports(self._source, FOLDERS)
+
+    def units(self) -> Sequence[MojoLibrary]:
+        if self._device == "cuda":
+            return [self._kernel(dtype, HOPPER_TARGET) for dtype in self._dtypes]
+        return [self._library(dtype) for dtype in self._dtypes]
+
+    def missing(self) -> str | None:
+        reasons = [unit.missing() for unit in self.units()]
+        return reasons[0] if all(reasons) else None
