@@ -4,6 +4,7 @@ import ctypes
 import re
 from collections.abc import Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -11,7 +12,6 @@ import torch
 from speedtrap.core.errors import LaunchError
 from speedtrap.core.kernel import Program, Unit
 from speedtrap.core.op import Function, Op
-from speedtrap.formats.mojo_file import mojo_program
 from speedtrap.formats.native_ops import program_over, with_dense_inputs
 from speedtrap.toolchains.cpp import CppLibrary
 from speedtrap.toolchains.cuda import CudaLibrary
@@ -63,7 +63,9 @@ def _library(path: Path) -> Library:
 def _program(path: Path, op: Op) -> Program:
     if path.suffix != ".mojo":
         return program_over(op, _library(path))
-    return mojo_program(path, op, partial(program_over, op))
+    mojo = import_module("speedtrap.formats.mojo_file")
+    program: Program = mojo.mojo_program(path, op, partial(program_over, op))
+    return program
 
 
 class NativeFile(Program):
