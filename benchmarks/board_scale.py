@@ -29,9 +29,10 @@ MACHINE = {"card": "Invented card", "device": "cuda", "versions": {"torch": "0",
 
 
 def source(name: str) -> bytes:
-    """About 4 kB of CUDA-like text, a tenth of whose lines are this kernel's own."""
+    """CUDA-like text, a tenth of whose lines are its own: 4.5 kB, or 1 kB for a problem."""
+    length = 18 if name.startswith("problem") else 80
     draw = random.Random(name)
-    sizes = (draw.randrange(999) if line % 10 == 0 else line for line in range(80))
+    sizes = (draw.randrange(999) if line % 10 == 0 else line for line in range(length))
     lines = (f"  if (i < {it}) acc[{it}] += fmaf(a[i], b[j], 0.5f);  // {it}\n" for it in sizes)
     return f"__global__ void {name}(const float* a, float* b) {{\n{''.join(lines)}}}\n".encode()
 
@@ -108,7 +109,7 @@ def measure(mix: str, count: int) -> dict[str, object]:
             "records": count,
             "seconds": round(seconds, 1),
             "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-            "memory_mb": round(usage.ru_maxrss * 1024 / 1e6),
+            "largest_process_mb": round(usage.ru_maxrss * 1024 / 1e6),
             "site_mb": round(sum(it.stat().st_size for it in site.rglob("*")) / 1e6),
             "front_page_seconds": seconds_until_usable(site / "index.html"),
         }

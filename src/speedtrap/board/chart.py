@@ -17,7 +17,7 @@ def short(value: float) -> str:
 
 
 class Axis:
-    """A linear axis starts at zero. Either kind ends on round values."""
+    """A linear axis runs from zero to a round value; a logarithmic one just covers its values."""
 
     def __init__(
         self,
@@ -32,11 +32,12 @@ class Axis:
         self.low: float
         self.high: float
         if log:
-            first = math.floor(math.log10(min(values)) - 0.05)
-            last = math.ceil(math.log10(max(values)) + 0.05)
-            stride = math.ceil((last - first + 1) / _MOST_TICKS)
-            self.low, self.high = 10.0**first, 10.0**last
-            ticks = [10.0**power for power in range(first, last + 1, stride)]
+            self.low, self.high = min(values) / 1.7, max(values) * 1.7
+            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)))
+            factors = (1, 2, 5) if self.high / self.low < 100 else (1,)
+            ticks = [factor * 10.0**power for power in powers for factor in factors]
+            ticks = [tick for tick in ticks if self.low <= tick <= self.high]
+            ticks = ticks[:: len(ticks) // (_MOST_TICKS + 1) + 1]
         else:
             top = max(values) * (1 if whole else 1.03) or 1
             unit = 10.0 ** math.floor(math.log10(top / _MOST_TICKS))

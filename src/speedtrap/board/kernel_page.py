@@ -39,7 +39,8 @@ def _panel(entry: Entry, downloads: Downloads) -> Panel:
     result, record = entry.result, entry.result.record
     steps = recipe(record)
     files = [("Evaluation", downloads.evaluation(result, steps))] if steps else []
-    files += [("PyTorch reference", it) for it in downloads.blobs(result, record.problem)]
+    for index, file in enumerate(downloads.blobs(result, record.problem)):
+        files.append(("Part of the problem" if index else "PyTorch reference", file))
     main = dict(list(record.source.items())[:1])
     files += [("Kernel source", it) for it in downloads.blobs(result, main)]
     profile = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +15,8 @@ NATIVE, COMPILED = "torch", "torch_compile"
 """The two baselines that every problem has."""
 
 
-def in_package(files: dict[str, str]) -> bool:
-    """Whether a record's `source` or `problem` is part of speedtrap itself."""
+def in_package(files: Iterable[str]) -> bool:
+    """Whether the first file of a record's `source` or `problem` is part of speedtrap itself."""
     return next(iter(files), "").startswith(("ops/", "native/"))
 
 

@@ -1,6 +1,7 @@
 """Renders every page. All text from records is escaped, by the templates' autoescaping."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import jinja2
 from speedtrap.board import figures, front, kernel_page, lineage, plots, progress, ranking
 from speedtrap.board.downloads import Downloads
 from speedtrap.board.listing import listing
-from speedtrap.board.model import COMPILED, NATIVE, Contender, Contest, Entry, Problem
+from speedtrap.board.model import COMPILED, NATIVE, Contender, Contest, Entry, Experiment, Problem
 from speedtrap.board.names import page_url
+from speedtrap.board.sharing import Job
 from speedtrap.core import VERSION
 from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS
 
@@ -49,10 +51,6 @@ def _environment(title: str) -> jinja2.Environment:
     return environment
 
 
-def _is_whole_when_featured(contest: Contest) -> bool:
-    return len(contest.entries) <= _FEATURED_ROWS
-
-
 def _featured(contests: Sequence[Contest]) -> list[Contest]:
     """The most contested cases, and the verdicts that came with no race."""
     return [it for index, it in enumerate(contests) if index < _FEATURED or not it.case]
@@ -89,37 +87,46 @@ class Pages:
         for path in (_HERE / "static").iterdir():
             self._write(f"assets/{path.name}", path.read_bytes())
 
-    def problem(self, problem: Problem) -> None:
-        """Its page, and those of its contests, kernels and experiments."""
-        cards = []
-        for card, contests in problem.cards.items():
+    def jobs(self, problem: Problem) -> list[Job]:
+        """One for each page of a problem. They may run in any order, and in any process."""
+        jobs: list[Job] = [partial(self._problem, problem)]
+        for contests in problem.cards.values():
             featured = _featured(contests)
             for contest in contests:
-                if contest in featured and _is_whole_when_featured(contest):
+                if contest in featured and len(contest.entries) <= _FEATURED_ROWS:
                     contest.url = f"{problem.url}#{contest.anchor}"
                 else:
-                    self._contest(problem, contest)
-            charts = list(plots.plots(contests))
-            cards.append((card, contests, featured, charts, _other_failures(contests)))
-        references = self.downloads.blobs(problem.latest, problem.latest.record.problem)
-        context = {"cards": cards, "references": references, "most": _FEATURED_ROWS}
-        self._page(problem.url, "problem.html", problem=problem, **context)
-        for kernel in problem.kernels:
-            context = kernel_page.context(kernel, self.downloads)
-            self._page(kernel.url, "kernel.html", others=self._other_sources(kernel), **context)
-        for it in problem.experiments:
-            made = progress.progress(it)
-            context = {"experiment": it, "progress": made, "chart": progress.chart(it, made)}
-            self._page(it.url, "experiment.html", problem=problem, **context)
+                    jobs += self._contest_jobs(problem, contest)
+        jobs += (partial(self._kernel, kernel) for kernel in problem.kernels)
+        return jobs + [partial(self._experiment, it) for it in problem.experiments]
 
-    def _contest(self, problem: Problem, contest: Contest) -> None:
+    def _contest_jobs(self, problem: Problem, contest: Contest) -> Iterator[Job]:
         longest = max(map(len, (contest.unranked, *contest.rankings.values())))
         starts = range(0, longest, _PAGE_ROWS)
         urls = [page_url("cases", problem.name, problem.url, contest.anchor, it) for it in starts]
         contest.url = urls[0]
+        context = {"problem": problem, "contest": contest, "most": _PAGE_ROWS, "urls": urls}
         for start, url in zip(starts, urls, strict=True):
-            context = {"start": start, "most": _PAGE_ROWS, "url": url, "urls": urls}
-            self._page(url, "contest.html", problem=problem, contest=contest, **context)
+            yield partial(self._page, url, "contest.html", start=start, url=url, **context)
+
+    def _problem(self, problem: Problem) -> None:
+        cards = [
+            (card, own, _featured(own), list(plots.plots(own)), _other_failures(own))
+            for card, own in problem.cards.items()
+        ]
+        references = self.downloads.blobs(problem.latest, problem.latest.record.problem)
+        context = {"cards": cards, "references": references[:1], "most": _FEATURED_ROWS}
+        self._page(problem.url, "problem.html", problem=problem, **context)
+
+    def _kernel(self, kernel: Contender) -> None:
+        context = kernel_page.context(kernel, self.downloads)
+        self._page(kernel.url, "kernel.html", others=self._other_sources(kernel), **context)
+
+    def _experiment(self, experiment: Experiment) -> None:
+        made = progress.progress(experiment)
+        context: dict[str, Any] = {"progress": made, "chart": progress.chart(experiment, made)}
+        context |= {"experiment": experiment, "problem": experiment.problem}
+        self._page(experiment.url, "experiment.html", **context)
 
     def _other_sources(self, kernel: Contender) -> list[tuple[str, str | None]]:
         """The files after the main one. Many kernels share them, so each has a page of its own."""

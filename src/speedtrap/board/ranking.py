@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from speedtrap.board.model import Contest, Entry, Result
 from speedtrap.core.dtypes import PRECISIONS
 
-_CIRCUMSTANCES = {"timeout", "out-of-memory", "build", "library-call"}
+_CIRCUMSTANCES = {"timeout", "memory", "out-of-memory", "build", "library-call", "declined"}
 """Failures that may be the machine's or an option's doing, and show no wrong answer."""
 
 

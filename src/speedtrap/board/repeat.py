@@ -54,13 +54,12 @@ def _kept(words: Sequence[str]) -> Iterator[str]:
 
 
 @lru_cache(maxsize=8)
-def _recorded(command: str) -> tuple[str, tuple[str, ...], str]:
-    """The subcommand if it is one that judges, its lasting options, and its problem's path."""
+def _recorded(command: str) -> tuple[str, tuple[str, ...]]:
+    """The subcommand if it is one that judges, and its lasting options."""
     words = _words(command)
     if words[:2] not in (["speedtrap", "check"], ["speedtrap", "bench"]):
-        return "", (), ""
-    problem = words[words.index("--problem") + 1] if "--problem" in words[:-1] else ""
-    return words[1], tuple(_kept(words[2:])), problem
+        return "", ()
+    return words[1], tuple(_kept(words[2:]))
 
 
 def _described(record: Record) -> list[str]:
@@ -83,30 +82,25 @@ def recipe(record: Record) -> Recipe | None:
     """None for a record that has no kernel to run."""
     if not record.source and not record.baseline:
         return None
-    verb, options, given = _recorded(record.command)
+    verb, options = _recorded(record.command)
+    source, own = (
+        {_relative(name): key for name, key in it.items()} for it in (record.source, record.problem)
+    )
+    installed = {name: key for name, key in (source | own).items() if in_package([name])}
     files: dict[str, str] = {}
-    installed: dict[str, str] = {}
     kernel = re.sub(r"#\d+$", "", record.kernel).lstrip("-")
-    if in_package(record.source):
-        installed |= {_relative(name): key for name, key in record.source.items()}
-    elif not record.baseline:
-        files = {_relative(name): key for name, key in record.source.items()}
-        kernel = next(iter(files))
+    if not record.baseline and not in_package(source):
+        files = {name: key for name, key in source.items() if name not in installed}
+        kernel = next(iter(source))
 
     problem = []
-    if in_package(record.problem) or not record.problem:
-        installed |= {_relative(name): key for name, key in record.problem.items()}
-    else:
-        own = {_relative(name): key for name, key in record.problem.items()}
-        named = _relative(PurePosixPath(given).name) if given else next(iter(own))
-        if named not in own:  # It was given as a folder.
-            folder, path = f"{named}/", named
-        else:
-            clash = any(files.get(name, key) != key for name, key in own.items())
-            folder = "problem/" if clash else ""
-            path = folder + named
+    if own and not in_package(own):
+        main = next(iter(own))
+        clash = any(files.get(name, key) != key for name, key in own.items())
+        named_after_folder = PurePosixPath(main).stem != record.op
+        folder = f"{_relative(record.op)}/" if clash or named_after_folder else ""
         files |= {folder + name: key for name, key in own.items()}
-        problem = ["--problem", path]
+        problem = ["--problem", folder + main]
 
     op = record.op.lstrip("-")
     if (verb or ("bench" if record.method else "check")) == "bench":

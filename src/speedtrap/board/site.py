@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from speedtrap.board.folder import site_folder
 from speedtrap.board.gather import gather
 from speedtrap.board.pages import Pages
 from speedtrap.board.reading import read_results, record_files
+from speedtrap.board.sharing import run_all
 from speedtrap.core.errors import UsageError
 from speedtrap.records.blobs import FOLDER
 
@@ -35,18 +37,16 @@ def build(
         names = ", ".join(map(str, records))
         raise UsageError(f"no records in {names}; `speedtrap bench --out FILE` makes some")
     problems = gather(results)
-    kernels, done = sum(len(problem.kernels) for problem in problems), 0
     with site_folder(out, files) as write:
         pages = Pages(title, write)
-        for problem in problems:
-            progress(f"writing the pages of {problem.name}", done / kernels)
-            pages.problem(problem)
-            done += len(problem.kernels)
-        pages.front(problems, len(results))
-    if missing := len(pages.downloads.missing):
+        jobs = [job for problem in problems for job in pages.jobs(problem)]
+        jobs.append(partial(pages.front, problems, len(results)))
+        absent = run_all(jobs, lambda: pages.downloads.missing, partial(progress, "writing pages"))
+    if missing := len(set().union(*absent)):
         warnings.warn(
             f"{missing} of the files that the records name are absent or damaged, so their pages "
             f"lack them; keep each {FOLDER} folder beside its record files",
             stacklevel=2,
         )
+    kernels = sum(len(problem.kernels) for problem in problems)
     return Built(len(results), len(problems), kernels, sum(len(it.experiments) for it in problems))

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -9,8 +10,10 @@ import sys
 from urllib.parse import urlsplit
 
 import pytest
+from leaderboard.made_up import fill
 from support import run_cli
 
+from speedtrap.board import sharing
 from speedtrap.board.pages import Pages
 from speedtrap.core.errors import UsageError
 
@@ -74,6 +77,29 @@ def test_a_build_that_fails_leaves_the_last_site(records, monkeypatch):
     with pytest.raises(UsageError, match="No space left"):
         records.build()
     assert sorted(records.site.rglob("*")) == before
+
+
+def test_two_processes_write_the_same_site_as_one(records, monkeypatch):
+    def contents():
+        records.build()
+        return {it: it.read_bytes() for it in records.site.rglob("*") if it.is_file()}
+
+    fill(records)
+    alone = contents()
+    monkeypatch.setattr(sharing, "FEWEST_SHARED", 1)
+    monkeypatch.setattr(sharing, "_STRETCH", 2)
+    assert contents() == alone
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [(lambda: os.stat("/no/such/file"), "No such"), (lambda: os._exit(9), "killed")],
+)
+def test_a_failure_of_the_second_process_is_not_lost(monkeypatch, fault, cause):
+    monkeypatch.setattr(sharing, "FEWEST_SHARED", 1)
+    monkeypatch.setattr(sharing, "_STRETCH", 1)
+    with pytest.raises(OSError, match=cause):
+        sharing.run_all([lambda: None, fault], set, lambda share: None)
 
 
 def test_serve_shows_the_site_and_nothing_else(records):

@@ -6,7 +6,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from board.made_up import HOSTILE, Records, fill, fill_hostile
+from leaderboard.made_up import HOSTILE, Records, fill, fill_hostile
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the playwright package")
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from board.made_up import find_page
+from leaderboard.made_up import find_page
 from support import run_cli
 
 from speedtrap.board.repeat import recipe
@@ -92,5 +92,5 @@ def test_a_recipe_never_leaves_its_folder_or_runs_another_program():
 def test_a_kernel_and_a_problem_may_share_a_file_name():
     command = "speedtrap check mine/model.py --problem theirs/model.py"
     steps = recipe(record_of(command, source={"model.py": "k"}, problem={"model.py": "p"}))
-    assert steps.files == {"model.py": "k", "problem/model.py": "p"}
-    assert steps.command == "speedtrap check model.py --problem problem/model.py"
+    assert steps.files == {"model.py": "k", "matmul/model.py": "p"}
+    assert steps.command == "speedtrap check model.py --problem matmul/model.py"

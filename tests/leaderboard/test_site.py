@@ -8,9 +8,9 @@ import re
 from urllib.parse import urldefrag
 
 import pytest
-from board.made_up import HOSTILE, Page, Records, fill, fill_hostile
 from hypothesis import example, given
 from hypothesis import strategies as st
+from leaderboard.made_up import HOSTILE, Page, Records, fill, fill_hostile
 
 from speedtrap.board import evaluation, listing, pages
 from speedtrap.core.errors import UsageError
@@ -61,7 +61,7 @@ def test_a_kernels_page_has_its_facts_and_downloads(records):
         "PyTorch native 100.0 µs speedup 2.00×",
         "PyTorch compiled 80.00 µs speedup 1.60×",
         "Verdict pass maximum difference 0.00125",
-        "speedtrap bench --problem p.py --kernel kernel.py --device cuda --dtype bf16",
+        "speedtrap bench --problem relu/p.py --kernel kernel.py --device cuda --dtype bf16",
         "registers 96",
         "-b = 2 +b = 3",
         "first parent 70.00 µs",

@@ -1,5 +1,5 @@
 import pytest
-from board.made_up import Records
+from leaderboard.made_up import Records
 
 
 @pytest.fixture
