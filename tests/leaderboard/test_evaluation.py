@@ -1,8 +1,10 @@
 """A downloaded evaluation repeats its verdict in an empty folder, on records of real runs."""
 
+import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from leaderboard.made_up import find_page
@@ -13,10 +15,14 @@ from speedtrap.board.site import build
 from speedtrap.core.case import Case
 from speedtrap.core.record import Record
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = ("--device", "cpu", "--baseline", "torch", "--repeat", "6", "--rest", "0")
 FILES = {
     "right.py": "def matmul(a, b):\n    '''Quotes, a \\\\ and an é.'''\n    return a @ b\n",
+    "importing.py": "from right import matmul as product\ndef matmul(a, b): return product(a, b)\n",
     "wrong.py": "def matmul(a, b):\n    return a[:, 1:] @ b[1:]\n",
+    "identity.py": "import torch\nclass ModelNew(torch.nn.Module):\n"
+    "    def forward(self, x):\n        return x.clone()\n",
 }
 
 
@@ -27,10 +33,17 @@ def site(tmp_path_factory):
     for name, text in FILES.items():
         (work / "my files").mkdir(exist_ok=True)
         (work / "my files" / name).write_text(text)
-    kernels = ["--kernel", "cpu_blocked", "--kernel", work / "my files/right.py"]
+    shutil.copytree(EXAMPLES / "gpu_mode/saxpy", work / "tasks/saxpy")
+    relu = shutil.copy(EXAMPLES / "kernelbench/problems/1_ReLU.py", work / "tasks")
+    kernels = ["--kernel", "cpu_blocked", "--kernel", work / "my files/importing.py"]
+    saxpy = ["--kernel", "tasks/saxpy/submission.py", "--problem", "tasks/saxpy"]
+    identity = ["my files/identity.py", "--problem", relu, "--set", "features=64"]
     for command, status in [
         (["bench", "matmul", *kernels, "--shape", "24x16x8", *QUICK], 0),
         (["check", "my files/wrong.py", "--device", "cpu", "--dtype", "fp32"], 1),
+        (["bench", *saxpy, "--set", "size=1000", *QUICK], 0),
+        (["check", *identity, "--device", "cpu"], 1),
+        (["profile", "cpu_blocked", "--device", "cpu", "--shape", "24x16x8"], 0),
     ]:
         done = run_cli(*command, "--out", "records.jsonl", cwd=work)
         assert done.returncode == status, done.stdout + done.stderr
@@ -51,7 +64,13 @@ def run(script, folder):
 
 @pytest.mark.parametrize(
     ("kernel", "verdict", "status"),
-    [("cpu_blocked", "pass", 0), ("right", "pass", 0), ("wrong", "fail", 1)],
+    [
+        ("cpu_blocked", "pass", 0),
+        ("importing", "pass", 0),
+        ("wrong", "fail", 1),
+        ("submission", "pass", 0),
+        ("identity", "fail", 1),
+    ],
 )
 def test_it_repeats_its_verdict(site, tmp_path, kernel, verdict, status):
     done = run(download(site, kernel, tmp_path), tmp_path)
@@ -62,13 +81,19 @@ def test_it_repeats_its_verdict(site, tmp_path, kernel, verdict, status):
 
 
 def test_it_exposes_a_false_record(site, tmp_path):
-    script = tmp_path / download(site, "right", tmp_path)
+    script = tmp_path / download(site, "importing", tmp_path)
     text = script.read_text().replace("return a @ b", "return a @ b + 1")
     script.write_text(text.replace("INSTALLED = {", "INSTALLED = {'cli/output.py': '0',"))
     done = run(script, tmp_path)
     assert done.stdout.endswith("verdict: fail, NOT as recorded\n")
     assert done.returncode == 4
     assert "the installed 'cli/output.py' is not the recorded one" in done.stderr
+
+
+def test_a_profile_is_shown_with_the_race_that_came_before_it(site):
+    page = find_page(site, "kernels", "cpu_blocked")
+    assert "speedup" in page.text.partition("PyTorch native")[2].partition("PyTorch compiled")[0]
+    assert "traceEvents" in json.loads(page.downloads()["trace.json"].read_text())
 
 
 def record_of(command, **fields):

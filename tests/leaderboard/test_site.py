@@ -69,6 +69,7 @@ def test_a_kernels_page_has_its_facts_and_downloads(records):
         assert fact in page.text
     files = {name: path.read_text() for name, path in page.downloads().items()}
     assert "b = 3" in files.pop("evaluate_second.py")
+    assert json.loads(files.pop("profile.json")) == {"registers": 96}
     assert files == {"p.py": "ref", "kernel.py": "a = 1\nb = 3\n", "trace.json": "{}"}
     assert not any(tag == "script" for tag, _ in page.elements)
 
@@ -99,7 +100,12 @@ def test_users_text_makes_no_element_and_no_page(full):
         assert "<img src=x" not in path.read_text()
         assert "<script>" not in path.read_text()
     assert HOSTILE in full.page("kernels", "failed").raw_text
-    assert {path.suffix for path in (full.site / "files").iterdir()} == {".py", ".h", ".txt"}
+    assert {path.suffix for path in (full.site / "files").iterdir()} == {
+        ".py",
+        ".h",
+        ".json",
+        ".txt",
+    }
 
 
 @given(st.text("ab1_( \n\"'\\#/*@<>&;"), st.sampled_from(["k.py", "k.cu", "k.mojo"]))

@@ -46,6 +46,9 @@ class Downloads:
             self._written.add(url)
         return Download(path.name, url)
 
+    def made(self, name: str, content: bytes) -> Download:
+        return self._offer(name, digest(content), lambda: content)
+
     def blob(self, result: Result, name: str, key: object) -> Download:
         return self._offer(name, str(key), lambda: self.read(result.blobs, str(key)))
 
@@ -59,5 +62,4 @@ class Downloads:
             if (content := self.read(result.blobs, key)) is None:
                 return Download(name, None)
             contents[path] = content
-        script = evaluation.script(result, recipe, contents)
-        return self._offer(name, digest(script), lambda: script)
+        return self.made(name, evaluation.script(result, recipe, contents))

@@ -86,9 +86,9 @@ def _find_parents(kernels: Sequence[Contender]) -> None:
             parent.children.append(kernel)
 
 
-def _find_experiments(problem: Problem) -> None:
+def _find_experiments(problem: Problem, contests: Sequence[Contest]) -> None:
     found: dict[str, Experiment] = {}
-    for entry in (entry for kernel in problem.kernels for entry in kernel.entries):
+    for entry in (entry for contest in contests for entry in contest.entries):
         for result in entry.history:
             if not (trial := result.experiment):
                 continue
@@ -108,8 +108,10 @@ def _find_experiments(problem: Problem) -> None:
 
 
 def _prominence(contest: Contest) -> tuple[bool, int, bool, int]:
+    """An experiment counts as one kernel, however many attempts it made."""
     size = math.prod(contest.case.shape.values()) if contest.case else 0
-    return not contest.case, -len(contest.ranked), contest.regime != "burst", -size
+    field = {entry.kernel.experiment or entry.kernel for entry in contest.ranked}
+    return not contest.case, -len(field), contest.regime != "burst", -size
 
 
 def _problem(key: Hashable, results: Sequence[Result]) -> Problem:
@@ -138,11 +140,11 @@ def _problem(key: Hashable, results: Sequence[Result]) -> Problem:
             entry = Entry(kernel, contests[-1], it, history, it if failed else fault)
             contests[-1].entries.append(entry)
         ranking.settle(contests[-1])
+    _find_experiments(problem, contests)
     contests.sort(key=_prominence)
     for entry in (entry for contest in contests for entry in contest.entries):
         entry.kernel.entries.append(entry)
     problem.cards = grouped(contests, lambda contest: contest.card)
-    _find_experiments(problem)
     _find_parents(problem.kernels)
     return problem
 

@@ -1,5 +1,6 @@
 """What a kernel's page shows, beyond the kernel itself."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -46,7 +47,12 @@ def _panel(entry: Entry, downloads: Downloads) -> Panel:
     profile = {}
     if profiled := _profiled(entry):
         profile = dict(profiled.record.profile or {})
-        files += [("Profile", it) for it in downloads.blobs(profiled, profile.pop("files", {}))]
+        parts = dict(profile.pop("files", {}))
+        if trace := profile.pop("trace", None):
+            parts["trace.json"] = trace
+        figures = downloads.made("profile.json", json.dumps(profile, indent=1).encode())
+        files += [("Profile", it) for it in (figures, *downloads.blobs(profiled, parts))]
+        profile = {key.replace("_", " "): it for key, it in profile.items() if it not in ([], {})}
     for part in ("prompt", "reply"):
         if key := (result.experiment or {}).get(part):
             files.append((part.title(), downloads.blob(result, f"{part}.txt", key)))

@@ -14,7 +14,15 @@ from speedtrap.records.store import parse_record, read_lines
 
 _TEXTS = ("op", "kernel", "language", "precision", "id", "run", "created", "command", "description")
 _LABELS = ("level", "task", "parent", "author", "model")
-_FIGURES = ("max_difference", "allowance_used", "host_us", "tflops", "gbps", "temperature")
+_FIGURES = (
+    "max_difference",
+    "allowance_used",
+    "host_us",
+    "loop_us",
+    "tflops",
+    "gbps",
+    "temperature",
+)
 _TABLES = ("method", "telemetry", "machine", "source", "problem", "extra")
 _LARGEST = 1e30
 
