@@ -62,6 +62,17 @@ def cpu_torch():
     return []
 
 
+def install(extras, gpu):
+    target = ["-e", f"{ROOT}[{','.join(extras)}]" if extras else str(ROOT)]
+    offline = ["--no-index", "--no-build-isolation"]  # Enough where all dependencies are present.
+    if output(*pip("install", *offline, "--dry-run", *target)) is not None:
+        target += offline
+    elif not gpu:
+        target += cpu_torch() + [pin for extra in extras for pin in WITHOUT_GPU.get(extra, [])]
+    say(f"Installing speedtrap{' with ' * bool(extras)}{', '.join(extras)}")
+    return subprocess.run(pip("install", "--quiet", *target), stdout=sys.stderr).returncode == 0
+
+
 def main(extras):
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("speedtrap needs Python 3.10 or later; name one in PYTHON.")
@@ -69,25 +80,22 @@ def main(extras):
     extras = {*extras, *(["triton", "nvcc"] if gpu else [])}
     if shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists():
         extras.discard("nvcc")
-    project = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
-    wanted = {f"{ROOT} {project} {extra}" for extra in ["", *extras]}
+    project = f"{ROOT} {hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()}"
     stamp = VENV / "installed.txt"
-    done = set(stamp.read_text().splitlines()) if stamp.exists() else set()
-    if wanted <= done:
+    noted, *done = stamp.read_text().splitlines() if stamp.exists() else [""]
+    if noted == project and extras <= set(done):
         return
+    done = done if noted == project else []
     if not PYTHON.exists():
         make_venv()
-    target = ["-e", f"{ROOT}[{','.join(sorted(extras))}]" if extras else str(ROOT)]
-    # First with no network, which is enough where all dependencies are present.
-    if output(*pip("install", "--no-index", "--no-build-isolation", "--dry-run", *target)) is None:
-        target += [] if gpu else cpu_torch()
-        target += [] if gpu else [pin for extra in extras for pin in WITHOUT_GPU.get(extra, [])]
-    else:
-        target += ["--no-index", "--no-build-isolation"]
-    say("Installing speedtrap and what it needs")
-    if subprocess.run(pip("install", "--quiet", *target), stdout=sys.stderr).returncode:
-        sys.exit("pip could not install speedtrap; its reason is above.")
-    stamp.write_text("\n".join(sorted(wanted | done)))
+    wanted = sorted(extras - set(done))
+    if not install(wanted, gpu):
+        if not wanted or not install([], gpu):
+            sys.exit("pip could not install speedtrap; its reason is above.")
+        failed = [extra for extra in wanted if not install([extra], gpu)]
+        say(f"Going on without {', '.join(failed) or 'nothing'}; what needs that is skipped.")
+        wanted = [extra for extra in wanted if extra not in failed]
+    stamp.write_text("\n".join([project, *done, *wanted]))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.tensors import tensors_in
 from speedtrap.ops.registry import get_op
 
-LANGUAGE_MARKS = {"cuda", "triton", "mojo", "cpp"}
+LANGUAGE_MARKS = {"cuda", "triton", "mojo", "cpp", "gluon", "tilus", "cute"}
 
 
 def run_cli(*arguments, cwd=None, **environment):

@@ -77,6 +77,8 @@ def obstacle(kernel: Kernel, device: str | torch.device) -> str | None:
         major, minor = torch.cuda.get_device_capability(device)
         low, high = kernel.capability
         if not low <= 10 * major + minor <= high:
-            wanted = f"{low / 10}" + ("" if low == high else " or later")
+            wanted = f"{low / 10}" + (
+                "" if low == high else f" to {high / 10}" if high < 999 else " or later"
+            )
             return f"needs compute capability {wanted}, and this GPU has {major}.{minor}"
     return kernel.program.missing()
