@@ -52,6 +52,9 @@ class Matmul(Op):
             cases += [self.case((2568, 3080, 200), dtype, layout=it) for it in ("nn", "nt")]
         return cases
 
+    def huge_cases(self, dtype: str) -> list[Case]:
+        return [self.case(sizes, dtype) for sizes in ((32776, 8, 65536), (8, 32776, 65536))]
+
     def probes(self, case: Case) -> list[Case]:
         return [case, case.but(distribution="integers"), case.but(distribution="one-per-row")]
 

@@ -1,5 +1,7 @@
 """The float64 product, and PyTorch's product in each precision class."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -8,10 +10,20 @@ from speedtrap.core.op import Reference
 _WHOLE_FLOPS = {"cpu": 4e10, "cuda": 1e13}
 _WHOLE_ELEMENTS = {"cpu": 1 << 26, "cuda": 1 << 28}
 _SAMPLED_LINES = 96
+_WIDENED_ELEMENTS = 1 << 27
+
+
+def _joined(parts: Iterable[tuple[Tensor, Tensor]], dim: int) -> tuple[Tensor, Tensor]:
+    values, scales = zip(*parts, strict=True)
+    return torch.cat(values, dim), torch.cat(scales, dim)
 
 
 def _product(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """The product, and the root of the summed squares of each element's terms."""
+    if a.numel() > _WIDENED_ELEMENTS and a.shape[-2] > 1:
+        return _joined((_product(half, b) for half in a.chunk(2, -2)), -2)
+    if b.numel() > _WIDENED_ELEMENTS and b.shape[-1] > 1:
+        return _joined((_product(a, half) for half in b.chunk(2, -1)), -1)
     a, b = a.double(), b.double()
     return a @ b, (a.square() @ b.square()).sqrt_()
 
