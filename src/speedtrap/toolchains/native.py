@@ -130,11 +130,22 @@ class Library(ABC):
 
 
 class NativeProgram(Program):
-    """Libraries, and `bind`, which makes the op's function over them. Each builds on first use."""
+    """Libraries, and `bind`, which makes the op's function over them. Each builds on first use.
 
-    def __init__(self, libraries: Sequence[Library], bind: Callable[[], Callable[..., Any]]):
-        self._libraries = libraries
+    Where the libraries take work to list, pass a function that lists them.
+    """
+
+    def __init__(
+        self,
+        libraries: Sequence[Library] | Callable[[], Sequence[Library]],
+        bind: Callable[[], Callable[..., Any]],
+    ) -> None:
+        self._listed = libraries
         self._bind = bind
+
+    @cached_property
+    def _libraries(self) -> Sequence[Library]:
+        return self._listed() if callable(self._listed) else self._listed
 
     def load(self) -> Callable[..., Any]:
         return self._bind()

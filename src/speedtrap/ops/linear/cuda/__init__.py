@@ -1,0 +1,1 @@
+"""The linear layer, fused into the Hopper GEMM."""

@@ -1,0 +1,37 @@
+"""Declares the kernel `hopper` of an op that runs on the library's GEMM."""
+
+from collections.abc import Callable
+from typing import Any
+
+from speedtrap.core.dtypes import FLOATS
+from speedtrap.core.kernel import HOPPER, Kernel
+from speedtrap.ops.matmul.cuda.builds import REALIGN, REDUCE, SIMT_GEMM, SPLIT
+from speedtrap.toolchains.cuda import CudaLibrary
+from speedtrap.toolchains.native import NativeProgram
+
+
+def all_builds(fusion: str) -> list[CudaLibrary]:
+    return [REDUCE, REALIGN, SPLIT, SIMT_GEMM]
+
+
+def hopper_kernel(
+    op: str,
+    description: str,
+    function: Callable[..., Any],
+    fusion: str,
+    dtypes: tuple[str, ...] = FLOATS,
+    parent: str | None = None,
+) -> Kernel:
+    multiply = "QGMMA" if dtypes == ("fp8",) else "HGMMA"
+    return Kernel(
+        op=op,
+        name="hopper",
+        language="cuda",
+        description=description,
+        program=NativeProgram(lambda: all_builds(fusion), lambda: function),
+        dtypes=dtypes,
+        capability=HOPPER,
+        rank=100,
+        parent=parent,
+        instructions=(multiply, "UTMALDG", "UTMASTG", "MULTICAST", "USETMAXREG"),
+    )

@@ -1,0 +1,1 @@
+"""The product of fp8 matrices, with scales."""

@@ -1,0 +1,1 @@
+"""The fp8 product on the Hopper GEMM."""

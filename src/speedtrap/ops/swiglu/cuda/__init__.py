@@ -1,0 +1,1 @@
+"""SwiGLU, fused into the Hopper GEMM."""

@@ -1,0 +1,24 @@
+from torch import Tensor
+
+from speedtrap.ops.matmul.cuda.declare import hopper_kernel
+from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
+from speedtrap.ops.matmul.cuda.problem import GATED
+from speedtrap.ops.matmul.launch import ROW, order_of
+from speedtrap.ops.swiglu.launch import as_swiglu
+
+_GATE = Epilogue(gated=True)
+
+
+def _run(x: Tensor, weight: Tensor, out: Tensor) -> None:
+    x, weight = (it if order_of(it) == ROW else it.contiguous() for it in (x, weight))
+    multiply(x, weight.mT, out, _GATE)
+
+
+KERNELS = [
+    hopper_kernel(
+        "swiglu",
+        "The Hopper GEMM on tiles that hold gate and up columns side by side",
+        as_swiglu(_run),
+        GATED,
+    )
+]
