@@ -1,5 +1,7 @@
 """add, mul, softmax, rms_norm and rnn_cell: each kernel against PyTorch, on views of any kind."""
 
+from itertools import permutations
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -154,3 +156,16 @@ def test_narrower_instruction_sets(op, isa, monkeypatch):
         for case in get_op(op).check_cases(dtype, "cpu"):
             if get_op(op).bytes(case) < 1 << 17:
                 assert findings_of(function, op, case, "cpu") == [], case
+
+
+@kernels("add")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_order_of_large_dimensions(kernel, place, dtype):
+    """Large enough for the GPU's tiles, which turn a crosswise operand round."""
+    shape, add = (3, 70, 17, 130), load(kernel, place)
+    plain = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(place, dtype)
+    for order in permutations(range(4)):
+        a = torch.empty_permuted(shape, order, dtype=dtype, device=place).copy_(plain)
+        for b in (plain.flip(1), a, a[:1, :, :1], a[:, :1]):
+            assert torch.equal(add(a, b), a + b), order
+            assert torch.equal(add(b, a), a + b), order

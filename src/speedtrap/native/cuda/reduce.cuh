@@ -51,8 +51,8 @@ class WarpExchange {
     asm volatile("barrier.cluster.wait;" ::: "memory");
     if (lane < blocks)
       asm volatile(
-          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::
-              "r"(address_in_block(&pairs_[cluster_rank() * warps + warp], lane)),
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, "
+          "[%3];" ::"r"(address_in_block(&pairs_[cluster_rank() * warps + warp], lane)),
           "f"(pair.x), "f"(pair.y), "r"(address_in_block(&landed_, lane))
           : "memory");
     landed_.wait(0);

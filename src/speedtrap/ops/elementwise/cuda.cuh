@@ -3,44 +3,12 @@
 
 #include "native/cuda/launch.cuh"
 #include "native/cuda/vector.cuh"
-#include "ops/elementwise/args.h"
+#include "ops/elementwise/crosswise.cuh"
 
 namespace speedtrap::cuda {
 namespace binary {
 
-constexpr int kThreads = 256;
 constexpr int kScalarsPerThread = 4;
-
-// Finds the operands of an element of the result. Divisions are done by multiplying.
-struct Walk {
-  int dims;
-  struct {
-    uint64_t size, reciprocal;
-    int64_t a_stride, b_stride;
-  } axes[kMostDims];
-
-  explicit Walk(const BinaryArgs& p) : dims(p.dims ? p.dims : 1), axes{} {
-    for (int d = 0; d < dims; ++d) {
-      const auto [size, a_stride, b_stride] = p.dims ? p.axes[d] : BinaryArgs::Axis{p.count, 1, 1};
-      axes[d] = {uint64_t(size), ~uint64_t{0} / size, a_stride, b_stride};
-    }
-  }
-
-  template <class T>
-  SPEEDTRAP_DEVICE void advance(const T*& a, const T*& b, uint64_t index) const {
-#pragma unroll
-    for (int d = 0; d < kMostDims; ++d) {
-      uint64_t here = index;
-      if (d + 1 < dims) {
-        index = __umul64hi(here, axes[d].reciprocal);  // At most 1 too small.
-        here -= index * axes[d].size;
-        if (here >= axes[d].size) here -= axes[d].size, ++index;
-      }
-      a += here * axes[d].a_stride, b += here * axes[d].b_stride;
-      if (d + 1 == dims) break;
-    }
-  }
-};
 
 template <class Function, class T>
 SPEEDTRAP_DEVICE Vector<T> apply(Vector<T> a, Vector<T> b) {
@@ -54,7 +22,8 @@ __global__ void dense(const T* a, const T* b, T* out, int64_t count) {
   const int64_t at = (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * V::kSize;
   wait_for_earlier_kernels();
   admit_next_kernel();
-  if (at + V::kSize <= count) return apply<Function>(V::load(a + at), V::load(b + at)).store(out + at);
+  if (at + V::kSize <= count)
+    return apply<Function>(V::load(a + at), V::load(b + at)).store(out + at);
 #pragma unroll 1
   for (int64_t i = at; i < count; ++i) out[i] = T(Function{}(float(a[i]), float(b[i])));
 }
@@ -112,13 +81,19 @@ int map_binary(const BinaryArgs& p) {
     const T *a = static_cast<const T*>(p.a), *b = static_cast<const T*>(p.b);
     T* const out = static_cast<T*>(p.out);
     const auto each_thread = [&](int elements) {
-      return Launch{unsigned(ceil_div(p.count, kThreads * elements)), kThreads, p.stream, 0, 1, true};
+      return Launch{
+          unsigned(ceil_div(p.count, kThreads * elements)), kThreads, p.stream, 0, 1, true};
     };
     if (p.dims == 0 && aligned16(a, b, out))
       return launch<dense<Function, T>>(each_thread(kVector), a, b, out, p.count);
+    if (const Crossing crossing(p); crossing.axis) {
+      const Launch how{unsigned(crossing.tiles), kThreads, p.stream, 0, 1, true};
+      return launch<by_tiles<Function, T>>(how, a, b, out, crossing, Walk(p));
+    }
     if (p.dims <= 1 || p.axes[0].size % kVector == 0)
       return launch<by_vectors<Function, T>>(each_thread(kVector), a, b, out, p.count, Walk(p));
-    return launch<by_scalars<Function, T>>(each_thread(kScalarsPerThread), a, b, out, p.count, Walk(p));
+    return launch<by_scalars<Function, T>>(each_thread(kScalarsPerThread), a, b, out, p.count,
+                                           Walk(p));
   });
 }
 

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from speedtrap.ops.arguments import FLOAT_CODES, stream_of
 from speedtrap.ops.elementwise.launch import Axes, as_binary
-from speedtrap.toolchains.cuda import CudaLibrary
+from speedtrap.ops.hot_path import empty_on_gpu
 from speedtrap.toolchains.native import Call, Library, NativeProgram
 
 Function = Callable[[Tensor, Tensor], Tensor]
 
 _MOST_AXES = 8
+_SMALL = 1 << 19
+"""Larger results come from `torch.empty_like`, around which `check` can put guard bands."""
 _HEAD = struct.Struct("3QqQ2i")
 _DENSE = struct.Struct(f"3QqQi{4 + 8 + 24 * _MOST_AXES}x")
 
@@ -46,24 +48,23 @@ def _with_shortcut(call: Call, general: Function) -> Function:
                 (dtype := a.dtype) is b.dtype
                 and a.is_contiguous()
                 and b.is_contiguous()
-                and a.shape == b.shape
+                and (shape := a.shape) == b.shape
                 and (device := a.get_device()) == b.get_device() == current_device()
             )
         except (AttributeError, RuntimeError):  # No dense tensor: `general` says which.
             usual = False
         if not usual or (code := code_of(dtype)) is None or not (count := a.numel()):
             return general(a, b)
-        out = torch.empty_like(a)
+        out = empty_on_gpu((*shape,), a.stride(), dtype) if count < _SMALL else torch.empty_like(a)
         call(pack(a.data_ptr(), b.data_ptr(), out.data_ptr(), count, stream(device), code))
         return out
 
     return binary
 
 
-def native_program(library: Library) -> NativeProgram:
+def native_program(library: Library, shortcut: bool = False) -> NativeProgram:
     def bind() -> Function:
         general = _any_operands(library.call)
-        on_gpu = isinstance(library, CudaLibrary)
-        return _with_shortcut(library.call, general) if on_gpu else general
+        return _with_shortcut(library.call, general) if shortcut else general
 
     return NativeProgram([library], bind)

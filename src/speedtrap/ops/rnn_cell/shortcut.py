@@ -2,16 +2,28 @@
 form again and again. So each form is validated and packed once."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from speedtrap.ops.hot_path import empty_on_gpu, form_test, never
 from speedtrap.ops.rnn_cell.launch import Cell, Function
 from speedtrap.ops.rnn_cell.native import ADDRESSES, pack_layout
 from speedtrap.toolchains.native import Call
 
+Operands = tuple[Any, ...]
+
 _MOST_FORMS = 256
+
+
+class _Plan(NamedTuple):
+    fits: Callable[..., bool]
+    device: int
+    output: tuple[Any, ...]
+    """Shape, strides and dtype, as for `state`."""
+    state: tuple[Any, ...]
+    layout: bytes
 
 
 def _as_given(cell: Cell) -> bool:
@@ -21,21 +33,29 @@ def _as_given(cell: Cell) -> bool:
     return all(it is None or it.stride(-1) == 1 for it in cell)
 
 
+def _form(operands: Operands) -> tuple[Any, ...]:
+    return tuple(
+        [it is None or (it.shape, it.stride(), it.dtype, it.get_device()) for it in operands]
+    )
+
+
 def with_shortcut(general: Function, call: Call, suits: Callable[[Cell], bool]) -> Function:
     """`general`, but a form of operands that `suits` goes straight to `call` from then on."""
-    known: dict[tuple[Any, ...], tuple[int, int, int, int, bytes]] = {}
+    known: dict[tuple[Any, ...], _Plan] = {}
+    latest = _Plan(never, -1, (), (), b"")
     pack = ADDRESSES.pack
     current_device, stream = torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
 
-    def first_call(form: tuple[Any, ...], operands: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
-        output, state = general(*operands)
-        cell = Cell._make((*operands, output, state))
+    def first_call(form: tuple[Any, ...], operands: Operands) -> tuple[Tensor, Tensor]:
+        results = general(*operands)
+        cell = Cell._make((*operands, *results))
         if _as_given(cell) and suits(cell):
             if len(known) >= _MOST_FORMS:
                 known.clear()
-            batch, outputs = output.shape
-            known[form] = (state.get_device(), batch, outputs, state.shape[1], pack_layout(cell))
-        return output, state
+            output, state = ((tuple(it.shape), it.stride(), it.dtype) for it in results)
+            device = cell.x.get_device()
+            known[form] = _Plan(form_test(operands), device, output, state, pack_layout(cell))
+        return results
 
     def rnn_cell(
         x: Tensor,
@@ -45,21 +65,20 @@ def with_shortcut(general: Function, call: Call, suits: Callable[[Cell], bool]) 
         h2o_weight: Tensor,
         h2o_bias: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
+        nonlocal latest
         operands = x, hidden, i2h_weight, i2h_bias, h2o_weight, h2o_bias
-        try:
-            form = tuple(
-                [
-                    it is None or (it.shape, it.stride(), it.dtype, it.get_device())
-                    for it in operands
-                ]
-            )
-        except (AttributeError, RuntimeError):  # No dense tensor: `general` says which.
+        fits, device, output_form, state_form, layout = latest
+        if not fits(*operands):
+            try:
+                form = _form(operands)
+            except (AttributeError, RuntimeError):  # No dense tensor: `general` says which.
+                return general(*operands)
+            if (plan := known.get(form)) is None:
+                return first_call(form, operands)
+            _, device, output_form, state_form, layout = latest = plan
+        if device != current_device():
             return general(*operands)
-        plan = known.get(form)
-        if plan is None or plan[0] != current_device():
-            return first_call(form, operands)
-        device, batch, outputs, units, layout = plan
-        output, state = x.new_empty(batch, outputs), x.new_empty(batch, units)
+        output, state = empty_on_gpu(*output_form), empty_on_gpu(*state_form)
         addresses = pack(
             x.data_ptr(),
             hidden.data_ptr(),

@@ -16,7 +16,9 @@ struct Plan {
   int blocks;   // On one row. They form a cluster.
 
   int64_t capacity() const { return int64_t{vectors} * threads * blocks; }
-  int rows_per_block() const { return threads <= 32 && blocks == 1 ? kShortRowThreads / threads : 1; }
+  int rows_per_block() const {
+    return threads <= 32 && blocks == 1 ? kShortRowThreads / threads : 1;
+  }
 };
 
 // The fewest threads that hold a row of `length` vectors in that way.
@@ -30,7 +32,9 @@ inline Plan dealt(int64_t length, int vectors, int blocks) {
 // A row beyond the capacity of the plan is read twice.
 inline Plan plan_for(int64_t rows, int64_t length, int multiprocessors) {
   const bool scarce = rows * length < int64_t{multiprocessors} * 2048;  // Then spread them out.
-  const int vectors = length <= 64 || (scarce && length <= 8192) ? 2 : length <= 1024 || scarce ? 4 : 8;
+  const int vectors = length <= 64 || (scarce && length <= 8192) ? 2
+                      : length <= 1024 || scarce                 ? 4
+                                                                 : 8;
   int blocks = 1;
   while (blocks < 8 && length > int64_t{blocks} * vectors * 256) blocks *= 2;
   if (length <= int64_t{blocks} * vectors * kMostThreads) return dealt(length, vectors, blocks);

@@ -10,7 +10,7 @@ KERNELS = [
         name="cuda_vector",
         language="cuda",
         description="Sixteen bytes a thread; the launch overlaps the kernel before",
-        program=native_program(CudaLibrary(Path(__file__).with_name("vector.cu"))),
+        program=native_program(CudaLibrary(Path(__file__).with_name("vector.cu")), shortcut=True),
         capability=HOPPER,
         rank=100,
         instructions=("STG.E.128",),

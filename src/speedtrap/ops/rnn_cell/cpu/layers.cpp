@@ -44,7 +44,8 @@ int by_dots(const Layer<T>& layer, int threads) {
         for (int64_t row = 0; row < layer.batch; ++row) {
           double sum = 0;
           for (const Part<T>& part : layer.parts) {
-            const T *x = part.x + row * part.x_stride, *w = part.weight + unit * layer.weight_stride;
+            const T *x = part.x + row * part.x_stride,
+                    *w = part.weight + unit * layer.weight_stride;
             sum += S::sum(part.depth, [=](int64_t k, auto count) {
               return S::load(x + k, count) * S::load(w + k, count);
             });
@@ -89,11 +90,20 @@ int run_cell(const RnnCellArgs& p) {
   const Part<T> x{typed(p.x), typed(p.i2h_weight), p.x_stride, p.input_size};
   const Part<T> old{typed(p.hidden), x.weight + p.input_size, p.hidden_stride, p.hidden_size};
   const Part<T> state{typed(p.new_hidden), typed(p.h2o_weight), p.hidden_size, p.hidden_size};
-  const Layer<T> layers[] = {
-      {{old, x}, p.i2h_stride, p.batch, p.hidden_size, typed(p.i2h_bias),
-       static_cast<T*>(p.new_hidden), true},
-      {{state, {state.x, state.weight, 0, 0}}, p.h2o_stride, p.batch, p.output_size,
-       typed(p.h2o_bias), static_cast<T*>(p.output), false}};
+  const Layer<T> layers[] = {{{old, x},
+                              p.i2h_stride,
+                              p.batch,
+                              p.hidden_size,
+                              typed(p.i2h_bias),
+                              static_cast<T*>(p.new_hidden),
+                              true},
+                             {{state, {state.x, state.weight, 0, 0}},
+                              p.h2o_stride,
+                              p.batch,
+                              p.output_size,
+                              typed(p.h2o_bias),
+                              static_cast<T*>(p.output),
+                              false}};
   for (const Layer<T>& layer : layers) {
     const bool small = p.batch <= kMostDotRows || p.hidden_size == 0;
     if (int status = small ? by_dots<Isa>(layer, p.threads) : by_slabs<Isa>(layer, p.threads))
@@ -108,6 +118,7 @@ int run_cell(const RnnCellArgs& p) {
 SPEEDTRAP_KERNEL(const speedtrap::RnnCellArgs* args) {
   using namespace speedtrap::cpu;
   return with_element(args->dtype, [&](auto element) {
-    return with_widest_isa([&](auto isa) { return run_cell<decltype(isa), decltype(element)>(*args); });
+    return with_widest_isa(
+        [&](auto isa) { return run_cell<decltype(isa), decltype(element)>(*args); });
   });
 }

@@ -1,5 +1,6 @@
 // The cell at any size: fused if one wave of clusters covers it, else a launch for each layer with
-// a block a tile. Weights are read once for each 8 rows, so a large batch is better off on the GEMM.
+// a block a tile. Weights are read once for each 8 rows, so a large batch is better off on the
+// GEMM.
 #include "ops/rnn_cell/cuda/fused.cuh"
 
 namespace speedtrap::rnn {
@@ -7,7 +8,8 @@ namespace {
 
 // Neighbouring blocks take the same weights, so all but one find them in L2.
 template <bool Aligned, class T>
-__global__ void __launch_bounds__(32 * kMostWarps, 1) one_layer(const Layer<T> layer, int row_tiles) {
+__global__ void __launch_bounds__(32 * kMostWarps, 1)
+    one_layer(const Layer<T> layer, int row_tiles) {
   const int first_unit = blockIdx.x / row_tiles * kUnits;
   prefetch_tile(layer, first_unit);
   wait_for_earlier_kernels();
@@ -40,7 +42,6 @@ int run_cell(const Layer<T>& first, const Layer<T>& second, void* stream) {
 
 SPEEDTRAP_KERNEL(const speedtrap::RnnCellArgs* args) {
   using namespace speedtrap::rnn;
-  return with_layers(*args, [&](auto first, auto second) {
-    return run_cell(first, second, args->stream);
-  });
+  return with_layers(
+      *args, [&](auto first, auto second) { return run_cell(first, second, args->stream); });
 }

@@ -18,10 +18,11 @@ constexpr int kStepsInFlight = 4;  // A step is the four vectors of a row that a
 template <class T>
 SPEEDTRAP_DEVICE void mma(float (&sums)[4], const uint32_t* top, const uint32_t* bottom,
                           const uint32_t* inputs) {
-#define SPEEDTRAP_MMA(FORM)                                                                     \
-  asm("mma.sync.aligned." FORM ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "            \
-      "{%0, %1, %2, %3};"                                                                       \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                              \
+#define SPEEDTRAP_MMA(FORM)                                        \
+  asm("mma.sync.aligned." FORM                                     \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "        \
+      "{%0, %1, %2, %3};"                                          \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
       : "r"(top[0]), "r"(bottom[0]), "r"(top[1]), "r"(bottom[1]), "r"(inputs[0]), "r"(inputs[1]))
   if constexpr (std::is_same_v<T, fp32>) SPEEDTRAP_MMA("m16n8k8.row.col.f32.tf32.tf32");
   if constexpr (std::is_same_v<T, fp16>) SPEEDTRAP_MMA("m16n8k16.row.col.f32.f16.f16");
@@ -30,7 +31,8 @@ SPEEDTRAP_DEVICE void mma(float (&sums)[4], const uint32_t* top, const uint32_t*
 }
 
 template <class T>
-SPEEDTRAP_DEVICE void multiply(float (&sums)[4], Vector<T> top, Vector<T> bottom, Vector<T> inputs) {
+SPEEDTRAP_DEVICE void multiply(float (&sums)[4], Vector<T> top, Vector<T> bottom,
+                               Vector<T> inputs) {
   mma<T>(sums, top.words, bottom.words, inputs.words);
   mma<T>(sums, top.words + 2, bottom.words + 2, inputs.words + 2);
 }
@@ -78,13 +80,15 @@ SPEEDTRAP_DEVICE void compute_tile(const Layer<T>& layer, int64_t first_row, int
   const T* const top = layer.weights(min(first_unit + line, layer.units - 1));
   const T* const bottom = layer.weights(min(first_unit + line + 8, layer.units - 1));
   const auto load = [&](int k, auto address) {
-    if constexpr (!Aligned) return V::gather([&](int i) { return k + i < layer.depth ? *address(k + i) : T{}; });
+    if constexpr (!Aligned)
+      return V::gather([&](int i) { return k + i < layer.depth ? *address(k + i) : T{}; });
     V v = {};
     if (k < layer.depth) v = V::load(address(k));
     return v;
   };
   const int own_unit = first_unit + threadIdx.x % kUnits, own_row = threadIdx.x / kUnits;
-  const bool writes = own_row < kRows && first_row + own_row < layer.batch && own_unit < layer.units;
+  const bool writes =
+      own_row < kRows && first_row + own_row < layer.batch && own_unit < layer.units;
   const T bias = writes && layer.bias ? layer.bias[own_unit] : T{};
 
   const int step = 4 * V::kSize, pace = warps * step;

@@ -29,8 +29,8 @@ int run(const Layer<T>& first, const Layer<T>& second, float* sums, void* stream
     const int64_t tiles = tiles_of(first), wanted = ceil_div(4 * multiprocessors(), tiles);
     const int part_depth = ceil_div(first.depth, wanted * kSlab) * kSlab;
     const int parts = ceil_div(first.depth, part_depth);
-    SPEEDTRAP_TRY(
-        launch_threads<add_parts<T>>(tiles * parts * kBlock, stream, first, sums, parts, part_depth));
+    SPEEDTRAP_TRY(launch_threads<add_parts<T>>(tiles * parts * kBlock, stream, first, sums, parts,
+                                               part_depth));
     SPEEDTRAP_TRY(launch_threads<activate<T>>(first.outputs(), stream, first, sums));
   }
   return second.units ? run_tiles(second, stream) : kOk;

@@ -27,9 +27,11 @@ SPEEDTRAP_DEVICE void sum_tile(const Layer<T>& layer, int tile, int begin, int e
     const int k = slab + threadIdx.x, inside = min(k, end - 1);
     float input[kTileRows], weight[kTileUnits];  // So that all the loads are in flight at once.
 #pragma unroll
-    for (int i = 0; i < kTileRows; ++i) input[i] = *layer.input(min(top + i, layer.batch - 1), inside);
+    for (int i = 0; i < kTileRows; ++i)
+      input[i] = *layer.input(min(top + i, layer.batch - 1), inside);
 #pragma unroll
-    for (int i = 0; i < kTileUnits; ++i) weight[i] = layer.weights(min(left + i, layer.units - 1))[inside];
+    for (int i = 0; i < kTileUnits; ++i)
+      weight[i] = layer.weights(min(left + i, layer.units - 1))[inside];
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kTileRows; ++i) inputs[i][threadIdx.x] = k < end ? input[i] : 0;

@@ -42,7 +42,8 @@ struct Softmax {
 #pragma unroll
     for (int i = 0; i < kSize; ++i) most = fmaxf(most, top[i]);
 #pragma unroll
-    for (int i = 0; i < kSize * Count; ++i) sums[i % 4] += exp_below(held[i / kSize][i % kSize], most);
+    for (int i = 0; i < kSize * Count; ++i)
+      sums[i % 4] += exp_below(held[i / kSize][i % kSize], most);
     return {most, (sums[0] + sums[1]) + (sums[2] + sums[3])};
   }
 
@@ -57,7 +58,9 @@ struct Softmax {
   }
 
   SPEEDTRAP_DEVICE auto finish(float2 row) const {
-    return [most = row.x, scale = __fdividef(1, row.y)](float x) { return exp_below(x, most) * scale; };
+    return [most = row.x, scale = __fdividef(1, row.y)](float x) {
+      return exp_below(x, most) * scale;
+    };
   }
 };
 
