@@ -9,11 +9,10 @@ from pathlib import Path
 import speedtrap
 
 SCHEDULES = [  # The block's tile (M, N, K), and a warp's part of it (M, N).
-    (64, 64, 32, 32, 32),
     (128, 64, 64, 64, 32),
-    (128, 128, 32, 64, 64),
     (128, 128, 64, 64, 32),
     (128, 128, 64, 64, 64),
+    (128, 128, 128, 64, 64),
     (128, 256, 64, 64, 64),
 ]
 
@@ -28,20 +27,24 @@ def loose_kernel(schedule: tuple[int, ...]) -> Path:
     return file
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--size", type=int, default=8192)
-    given = parser.parse_args()
+def sweep(out: Path, size: int) -> None:
     for record in speedtrap.bench(
         "matmul",
         kernel=[loose_kernel(schedule) for schedule in SCHEDULES],
         baseline="torch",
         device="cuda",
-        shape="x".join([str(given.size)] * 3),
+        shape="x".join([str(size)] * 3),
         dtype="fp16",
         repeat=10,
         rest=0.03,
-        out=given.out,
+        out=out,
     ):
         print(f"{record.kernel:24} {record.verdict} {record.tflops or 0:.0f} TFLOPS")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--size", type=int, default=8192)
+    given = parser.parse_args()
+    sweep(given.out, given.size)

@@ -2,7 +2,7 @@
 // multiply them out of registers. The macros are the schedule.
 #include "ops/matmul/ladder/mma.cuh"
 #include "ops/matmul/ladder/operands.cuh"
-#include "ops/matmul/lanes/padded_tile.cuh"
+#include "ops/matmul/lanes/shared_tile.cuh"
 
 namespace speedtrap::cuda {
 namespace {
@@ -14,8 +14,8 @@ constexpr int kThreads = 32 * (kRows / kWarpRows) * kAcross;
 
 template <class T, bool KMajorB>
 struct Tiles {
-  PaddedTile<T, kRows, kDepth> a;
-  PaddedTile<T, KMajorB ? kCols : kDepth, KMajorB ? kDepth : kCols> b;
+  SharedTile<T, kRows, kDepth, Banks::swizzled> a;
+  SharedTile<T, KMajorB ? kCols : kDepth, KMajorB ? kDepth : kCols, Banks::swizzled> b;
 };
 
 template <class T, bool KMajorB>
@@ -28,8 +28,8 @@ __global__ void __launch_bounds__(kThreads) v0(Lines<T> a, Lines<T> b, Output<T>
   Accumulator<kWarpCols> sums[kWarpRows / 16] = {};
 
   for (int first = 0; first < a.width; first += kDepth) {
-    tiles.a.template fill<kThreads, Copy::async>(a, row, first);
-    tiles.b.template fill<kThreads, Copy::async>(b, KMajorB ? col : first, KMajorB ? first : col);
+    const Box in_a{first, row}, in_b = KMajorB ? Box{first, col} : Box{col, first};
+    fill_both<kThreads, Copy::async>(tiles, a, in_a, b, in_b);
     wait_for_copies();
     __syncthreads();
 #pragma unroll
@@ -37,12 +37,12 @@ __global__ void __launch_bounds__(kThreads) v0(Lines<T> a, Lines<T> b, Output<T>
       Fragment of_a[kWarpRows / 16], of_b;
 #pragma unroll
       for (int i = 0; i < kWarpRows / 16; ++i)
-        of_a[i].load(&tiles.a.at[my_row + 16 * i + lane % 16][k + lane / 16 * 8]);
+        of_a[i].load(tiles.a.at(my_row + 16 * i + lane % 16, k + lane / 16 * 8));
 #pragma unroll
       for (int j = 0; j < kWarpCols; j += 16) {
         const int n = my_col + j + lane / 16 * 8;
-        of_b.load<!KMajorB>(KMajorB ? &tiles.b.at[n + lane % 8][k + (lane & 8)]
-                                    : &tiles.b.at[k + lane % 16][n]);
+        of_b.load<!KMajorB>(KMajorB ? tiles.b.at(n + lane % 8, k + (lane & 8))
+                                    : tiles.b.at(k + lane % 16, n));
 #pragma unroll
         for (int i = 0; i < kWarpRows / 16; ++i) mma<T>(sums[i].sums + j / 2, of_a[i], of_b);
       }

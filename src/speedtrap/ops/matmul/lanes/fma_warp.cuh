@@ -26,10 +26,10 @@ struct FmaWarp {
     for (int k = 0; k < Depth; k += 4) {
       Four of_b[4];
 #pragma unroll
-      for (int d = 0; d < 4; ++d) of_b[d] = reinterpret_cast<const Four&>(b.at[k + d][col]);
+      for (int d = 0; d < 4; ++d) of_b[d] = reinterpret_cast<const Four&>(b.lines[k + d][col]);
 #pragma unroll
       for (int i = 0; i < Rows / 4; ++i) {
-        const Four of_a = reinterpret_cast<const Four&>(a.at[row + 4 * i][k]);
+        const Four of_a = reinterpret_cast<const Four&>(a.lines[row + 4 * i][k]);
 #pragma unroll
         for (int n = 0; n < 16; ++n) sums[i][n % 4] += of_a.at[n / 4] * of_b[n / 4].at[n % 4];
       }

@@ -5,7 +5,7 @@
 #include "native/cuda/launch.cuh"
 #include "ops/matmul/args.h"
 #include "ops/matmul/lanes/fma_warp.cuh"
-#include "ops/matmul/lanes/padded_tile.cuh"
+#include "ops/matmul/lanes/shared_tile.cuh"
 #include "ops/matmul/lanes/wmma_warp.cuh"
 
 namespace speedtrap::cuda {
@@ -21,8 +21,8 @@ struct Tiled {
   static constexpr int kThreads = 32 * kWarps, kStages = How == Copy::async ? 2 : 1;
 
   struct Stage {
-    PaddedTile<T, Rows, Depth> a;
-    PaddedTile<T, Depth, Cols> b;
+    SharedTile<T, Rows, Depth, Banks::padded> a;
+    SharedTile<T, Depth, Cols, Banks::padded> b;
   };
   union Shared {
     Stage stages[kStages];
@@ -37,8 +37,7 @@ struct Tiled {
     const int row = blockIdx.x / across * Rows, col = blockIdx.x % across * Cols;
     const int my_row = index / kAcross * Warp::kRows, my_col = index % kAcross * Warp::kCols;
     const auto load = [&](Stage& stage, int k) {
-      stage.a.template fill<kThreads, How>(a, row, k);
-      stage.b.template fill<kThreads, How>(b, k, col);
+      fill_both<kThreads, How>(stage, a, {k, row}, b, {col, k});
     };
 
     Warp warp;

@@ -52,10 +52,10 @@ struct WmmaWarp {
       wmma::fragment<wmma::matrix_b, 16, 16, 16, T, wmma::row_major> of_b[kAcross];
 #pragma unroll
       for (int j = 0; j < kAcross; ++j)
-        load_fragment(of_b[j], &b.at[k][col + 16 * j], TileB::kStride);
+        load_fragment(of_b[j], &b.lines[k][col + 16 * j], TileB::kStride);
 #pragma unroll
       for (int i = 0; i < kDown; ++i) {
-        load_fragment(of_a, &a.at[row + 16 * i][k], TileA::kStride);
+        load_fragment(of_a, &a.lines[row + 16 * i][k], TileA::kStride);
 #pragma unroll
         for (int j = 0; j < kAcross; ++j)
           wmma::mma_sync(sums[i * kAcross + j], of_a, of_b[j], sums[i * kAcross + j]);
