@@ -1,0 +1,59 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from speedtrap.core.case import Case
+from speedtrap.core.errors import UsageError
+from speedtrap.core.record import Finding, Interval, Record
+from speedtrap.records.blobs import digest
+from speedtrap.records.store import Store, read_records
+
+
+def record(name="k"):
+    case = Case({"m": 1, "n": 2, "k": 3}, "bf16", "nt", options={"batch": 2})
+    return Record(
+        *("matmul", name, "cuda", False, case, "pass", "fp32"),
+        findings=[Finding("synchronises", "é\n", "warning")],
+        time_us=Interval(2.0, 1.0, 3.0),
+        speedup={"torch": Interval(1.1, 1.0, 1.2)},
+    )
+
+
+def test_a_record_and_its_source_come_back_whole(tmp_path):
+    store = Store(tmp_path / "new" / "r.jsonl")
+    store.append(record(), b"source")
+    assert list(read_records(store.path)) == [record()]
+    assert store.blobs.get(digest(b"source")) == b"source"
+
+
+def test_a_cut_off_line_spoils_no_other(tmp_path):
+    path = tmp_path / "r.jsonl"
+    Store(path).append(record("first"))
+    with path.open("a") as file:
+        file.write('{"schema": 1, "op": "mat')
+    Store(path).append(record("second"))
+    with pytest.warns(UserWarning, match="line 2"):
+        assert [it.kernel for it in read_records(path)] == ["first", "second"]
+
+
+def test_runs_can_share_a_file(tmp_path):
+    path, names = tmp_path / "r.jsonl", [f"k{i}" for i in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: Store(path).append(record(name), b"same"), names))
+    assert sorted(it.kernel for it in read_records(path)) == sorted(names)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    path = tmp_path / "r.jsonl"
+    path.write_text(json.dumps({**record().to_json(), "schema": 99}))
+    with pytest.raises(UsageError, match="format 99 is newer"):
+        list(read_records(path))
+
+
+def test_another_kind_of_file_is_never_appended_to(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("dear diary\n")
+    with pytest.raises(UsageError, match="line 1"):
+        Store(path)
+    assert path.read_text() == "dear diary\n"
