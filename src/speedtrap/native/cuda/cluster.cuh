@@ -11,6 +11,13 @@ SPEEDTRAP_DEVICE int cluster_rank() {
   return rank;
 }
 
+// Along x. A launch without clusters has one block in each.
+SPEEDTRAP_DEVICE int cluster_index() {
+  int index;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
 // Where `pointer`, into this block's shared memory, lies in the block of that rank.
 SPEEDTRAP_DEVICE uint32_t address_in_block(const void* pointer, int rank) {
   uint32_t address;

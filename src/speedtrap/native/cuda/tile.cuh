@@ -66,11 +66,6 @@ struct alignas(1024) Tile {
     });
   }
 
-  static SPEEDTRAP_DEVICE void prefetch(const CUtensorMap& map, int edge, int k, int plane = 0,
-                                        int part = 0) {
-    for_boxes(edge, k, plane, part, [&](int, Box box) { tma_prefetch(map, box); });
-  }
-
   // The operand of one wgmma: from row `edge`, a multiple of 64, the `index`th quarter of the depth.
   SPEEDTRAP_DEVICE Slice<T, Order> slice(int edge, int index) const {
     constexpr uint64_t swizzle_128 = 1ull << 62;

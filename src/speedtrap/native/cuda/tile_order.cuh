@@ -22,4 +22,44 @@ struct TileOrder {
   }
 };
 
+// Division by a number that the host knows, as one multiplication. Dividends are below 2^31.
+struct Divisor {
+  unsigned value, multiplier, shift;
+
+  Divisor() = default;
+  Divisor(unsigned divisor) : value(divisor), shift(0) {
+    while (uint64_t{1} << shift < divisor) ++shift;
+    multiplier = (uint64_t{1} << (32 + shift)) / divisor + 1;  // Less its 33rd bit.
+  }
+
+  struct Result {
+    unsigned quotient, remainder;
+  };
+
+  SPEEDTRAP_DEVICE Result divide(unsigned x) const {
+    const unsigned quotient = (__umulhi(x, multiplier) + x) >> shift;
+    return {quotient, x - quotient * value};
+  }
+};
+
+// The same order with its divisions prepared on the host, for kernels that last microseconds.
+struct PreparedTileOrder {
+  Divisor band_tiles, band, last_band;
+  unsigned whole_bands, cols;
+
+  PreparedTileOrder() = default;
+  PreparedTileOrder(const TileOrder& order)
+      : band_tiles(order.band * order.cols),
+        band(order.band),
+        last_band(order.rows % order.band ? order.rows % order.band : 1),
+        whole_bands(order.rows / order.band),
+        cols(order.cols) {}
+
+  SPEEDTRAP_DEVICE TileOrder::Place operator()(unsigned index) const {
+    const auto [which, within] = band_tiles.divide(index);
+    const auto [col, row] = which < whole_bands ? band.divide(within) : last_band.divide(within);
+    return {int(which * band.value + row), int(which % 2 ? cols - 1 - col : col)};
+  }
+};
+
 }  // namespace speedtrap::cuda

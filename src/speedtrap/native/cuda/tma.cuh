@@ -38,7 +38,7 @@ int make_tensor_map(CUtensorMap* map, const T* data, const Extent& extent, int b
   const auto attempt = [&] {
     return encode(map, type, 3, const_cast<T*>(data), sizes, strides, box, steps,
                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                  CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   };
   CUresult result = attempt();
   if (int device; result == CUDA_ERROR_INVALID_CONTEXT && !cudaGetDevice(&device)) {
@@ -85,13 +85,6 @@ SPEEDTRAP_DEVICE void tma_multicast(void* to, const CUtensorMap& map, Box box, B
       "l"(&map), "r"(box.x), "r"(box.line), "r"(box.plane), "r"(arrived.address()), "h"(blocks),
       "l"(uint64_t(eviction))
       : "memory");
-}
-
-// Brings a box into L2. L2 is coherent, so this is safe even while another kernel writes the box.
-SPEEDTRAP_DEVICE void tma_prefetch(const CUtensorMap& map, Box box) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-               "r"(box.x), "r"(box.line), "r"(box.plane)
-               : "memory");
 }
 
 // By each thread that wrote shared memory which the copy engine or the tensor cores read next.

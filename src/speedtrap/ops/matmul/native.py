@@ -12,6 +12,7 @@ from speedtrap.ops.matmul.launch import Needs, as_matmul, order_of
 from speedtrap.toolchains.native import Library, NativeProgram
 
 _ARGS = struct.Struct("=" + "Q3q" * 3 + "4q2iQ")
+_ADDRESSES = struct.Struct("=Q24sQ24sQ64sQ")
 
 
 def _matrix(x: Tensor) -> tuple[int, ...]:
@@ -24,6 +25,15 @@ def pack(a: Tensor, b: Tensor, c: Tensor, batch: int | None = None) -> bytes:
     sizes = (*c.shape[-2:], a.shape[-1], batch or (c.shape[0] if c.dim() == 3 else 1))
     place = (torch.get_num_threads(), stream_of(c))
     return _ARGS.pack(*_matrix(a), *_matrix(b), *_matrix(c), *sizes, FLOAT_CODES[c.dtype], *place)
+
+
+def packer(a: Tensor, b: Tensor, c: Tensor) -> Callable[[Tensor, Tensor, Tensor], bytes]:
+    """A quicker `pack` for GPU tensors that differ from these only in their addresses."""
+    _, after_a, _, after_b, _, after_c, _ = _ADDRESSES.unpack(pack(a, b, c))
+    fill, stream, device = _ADDRESSES.pack, torch._C._cuda_getCurrentRawStream, c.get_device()
+    return lambda a, b, c: fill(
+        a.data_ptr(), after_a, b.data_ptr(), after_b, c.data_ptr(), after_c, stream(device)
+    )
 
 
 def native_program(

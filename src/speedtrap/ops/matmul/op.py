@@ -1,5 +1,6 @@
 """matmul(a, b): a is m x k and b is k x n."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
+from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Inputs, Op, Reference
 from speedtrap.ops.inputs import Draw
 from speedtrap.ops.matmul.operands import DISTRIBUTIONS, EXACT_ULPS, LAYOUTS, make_operands
@@ -24,8 +26,15 @@ class Matmul(Op):
     name = "matmul"
     dims = ("m", "n", "k")
     layouts = tuple(LAYOUTS)
+    options = ("batch",)
     source = Path(__file__)
     suites = Path(__file__).with_name("suites.csv")
+
+    def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
+        batch = fields.get("options", {}).get("batch", 0)
+        if type(batch) is not int or batch < 0:
+            raise UsageError(f"batch must be a whole number, zero or more, not {batch!r}")
+        return super().case(sizes, dtype, **fields)
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
         return make_operands(case, Draw(seed, device, case.dtype))

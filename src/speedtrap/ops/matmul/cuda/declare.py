@@ -5,13 +5,8 @@ from typing import Any
 
 from speedtrap.core.dtypes import FLOATS
 from speedtrap.core.kernel import HOPPER, Kernel
-from speedtrap.ops.matmul.cuda.builds import REALIGN, REDUCE, SIMT_GEMM, SPLIT
-from speedtrap.toolchains.cuda import CudaLibrary
+from speedtrap.ops.matmul.cuda.builds import all_builds
 from speedtrap.toolchains.native import NativeProgram
-
-
-def all_builds(fusion: str) -> list[CudaLibrary]:
-    return [REDUCE, REALIGN, SPLIT, SIMT_GEMM]
 
 
 def hopper_kernel(

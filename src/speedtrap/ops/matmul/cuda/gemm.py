@@ -1,7 +1,10 @@
 """The library's Hopper GEMM, in three steps: describe the problem, choose a plan, launch it."""
 
 import struct
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,14 +12,16 @@ from torch import Tensor
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.ops.matmul.cuda import prepare
 from speedtrap.ops.matmul.cuda.builds import REDUCE, SIMT_GEMM, library_for, needs_reduce
-from speedtrap.ops.matmul.cuda.planner import plan_for
+from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
 from speedtrap.ops.matmul.cuda.problem import GATED, LINEAR, NONE, SCALED, SIMT, Plan, Problem
 from speedtrap.ops.matmul.launch import COL, ROW, order_of
-from speedtrap.ops.matmul.native import pack
+from speedtrap.ops.matmul.native import pack, packer
 
 _ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _EPILOGUE = struct.Struct("=3Q4i")
 _PLAN = struct.Struct("=4iQ")
+_CACHE_LINE = 128
+_MOST_REMEMBERED = 8192
 
 
 class Epilogue(NamedTuple):
@@ -36,12 +41,20 @@ class Epilogue(NamedTuple):
 
     def pack(self) -> bytes:
         bias = 0 if self.bias is None else self.bias.data_ptr()
-        scales = [x.data_ptr() for x in self.scales or ()] or [0, 0]
-        strides = [x.numel() > 1 for x in self.scales or ()] or [False, False]
-        return _EPILOGUE.pack(bias, *scales, *strides, _ACTIVATIONS[self.activation], self.gated)
+        if not self.scales:
+            return _EPILOGUE.pack(bias, 0, 0, 0, 0, _ACTIVATIONS[self.activation], self.gated)
+        rows, cols = self.scales
+        strides = (rows.numel() > 1, cols.numel() > 1)
+        return _EPILOGUE.pack(bias, rows.data_ptr(), cols.data_ptr(), *strides, 0, 0)
 
 
 PLAIN = Epilogue()
+
+Launcher = Callable[[Tensor, Tensor, Tensor, Epilogue], None]
+"""Runs one plan on tensors of one shape, strides and alignment."""
+
+_launchers: dict[tuple[Any, ...], Launcher] = {}
+_diversion: ContextVar[Callable[..., None] | None] = ContextVar("diversion", default=None)
 
 
 def _order(x: Tensor) -> str:
@@ -51,49 +64,87 @@ def _order(x: Tensor) -> str:
 
 def describe(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Problem:
     m, n = c.shape[-2:]
-    batch = len(c) if c.dim() == 3 else 1
-    aligned_c = order_of(c, prepare.TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0
-    types = (dtype_name(a.dtype), dtype_name(c.dtype))
+    in_place = (x for x in (a, b) if x.dtype != torch.float32 and order_of(x, prepare.TMA_ALIGN))
     return Problem(
-        m, n, a.shape[-1], batch, *types, _order(a), _order(b), epilogue.fusion, aligned_c
+        *(m, n, a.shape[-1], len(c) if c.dim() == 3 else 1),
+        *(dtype_name(a.dtype), dtype_name(c.dtype), _order(a), _order(b), epilogue.fusion),
+        aligned_c=order_of(c, prepare.TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0,
+        straddling=any(max(x.stride()[-2:]) * x.element_size() % _CACHE_LINE for x in in_place),
     )
 
 
-def _arguments(product: bytes, epilogue: Epilogue, plan: Plan, flag: Tensor | None = None) -> bytes:
-    address = 0 if flag is None else flag.data_ptr()
-    return product + epilogue.pack() + _PLAN.pack(*plan[1:], address)
+def _settings(plan: Plan, flag: Tensor | None = None) -> bytes:
+    return _PLAN.pack(*plan[1:], 0 if flag is None else flag.data_ptr())
 
 
 def _run_product(
-    a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue, problem: Problem, plan: Plan
+    a: Tensor, b: Tensor, c: Tensor, epilogue: bytes, problem: Problem, plan: Plan
 ) -> None:
     library, batch = library_for(problem, plan), problem.batch
     if plan.tiling.schedule == SIMT:
-        library.call(_arguments(pack(a, b, c, batch), epilogue, plan))
+        library.call(pack(a, b, c, batch) + epilogue + _settings(plan))
     elif problem.dtype == "fp32":
         pieces_a, pieces_b, flag = prepare.split(a, b)
-        library.call(_arguments(pack(pieces_a, pieces_b, c, batch), epilogue, plan, flag))
-        SIMT_GEMM.call(_arguments(pack(a, b, c, batch), epilogue, plan, flag))
+        library.call(pack(pieces_a, pieces_b, c, batch) + epilogue + _settings(plan, flag))
+        SIMT_GEMM.call(pack(a, b, c, batch) + epilogue + _settings(plan, flag))
     else:
         a, b = prepare.realign(a, b)
-        library.call(_arguments(pack(a, b, c, batch), epilogue, plan))
+        library.call(pack(a, b, c, batch) + epilogue + _settings(plan))
 
 
-def multiply(
-    a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN, plan: Plan | None = None
-) -> None:
+def launcher(a: Tensor, b: Tensor, c: Tensor, problem: Problem, plan: Plan) -> Launcher:
+    """For tensors laid out as these are."""
+    reduced, settings = needs_reduce(problem, plan), _settings(plan)
+
+    def in_steps(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue) -> None:
+        sums = c
+        if reduced and (plan.splits > 1 or epilogue.gated):
+            shape = (problem.batch * plan.splits, problem.m, b.shape[-1])
+            sums = c.new_empty(shape, dtype=torch.float32)
+        _run_product(a, b, sums, (PLAIN if reduced else epilogue).pack(), problem, plan)
+        if reduced:
+            REDUCE.call(pack(sums, sums, c) + epilogue.pack() + settings)
+
+    if (
+        reduced
+        or problem.dtype == "fp32"
+        or not all(order_of(x, prepare.TMA_ALIGN) for x in (a, b))
+    ):
+        return in_steps
+    call, product = library_for(problem, plan).call, packer(a, b, c)
+    return lambda a, b, c, epilogue: call(product(a, b, c) + epilogue.pack() + settings)
+
+
+def multiply(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> None:
     """c = epilogue(a @ b) on the current stream, for matrices or 3-D batches with no size zero.
 
     c has contiguous rows. fp8 operands have K contiguous, and so has a gated b.
     """
-    problem = describe(a, b, c, epilogue)
-    plan = plan or plan_for(problem, c.get_device())
-    if not needs_reduce(problem, plan):
-        _run_product(a, b, c, epilogue, problem, plan)
-        return
-    sums = c
-    if plan.splits > 1 or epilogue.gated:
-        shape = (problem.batch * plan.splits, problem.m, b.shape[-1])
-        sums = c.new_empty(shape, dtype=torch.float32)
-    _run_product(a, b, sums, PLAIN, problem, plan)
-    REDUCE.call(_arguments(pack(sums, sums, c), epilogue, plan))
+    if divert := _diversion.get():
+        return divert(a, b, c, epilogue)
+    device = c.get_device()
+    key = (
+        *(a.shape, c.shape, a.stride(), b.stride(), c.stride(), a.dtype, c.dtype, epilogue.fusion),
+        *(a.data_ptr() % 16, b.data_ptr() % 16, c.data_ptr() % 16, device),
+    )
+    if (launch := _launchers.get(key)) is None:
+        if len(_launchers) >= _MOST_REMEMBERED:
+            forget_plans()
+        problem = describe(a, b, c, epilogue)
+        plan, _ = choose_plan(problem, card_of(device))
+        launch = _launchers[key] = launcher(a, b, c, problem, plan)
+    return launch(a, b, c, epilogue)
+
+
+def forget_plans() -> None:
+    _launchers.clear()
+
+
+@contextmanager
+def diverted(to: Callable[[Tensor, Tensor, Tensor, Epilogue], None]) -> Iterator[None]:
+    """Hands this thread's products to another function, to see them or to run another plan."""
+    token = _diversion.set(to)
+    try:
+        yield
+    finally:
+        _diversion.reset(token)

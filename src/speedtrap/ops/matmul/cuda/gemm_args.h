@@ -27,6 +27,10 @@ struct GemmArgs {
   int32_t* flag;  // Device memory for the fp32 kernels: see split.cu.
 };
 
-enum Hint : int32_t { kEvictA = 1, kEvictB = 2, kEvictC = 4, kNoPrefetch = 8, kNoOverlap = 16 };
+enum Hint : int32_t {
+  kEvictA = 1,  // It is read once, so L2 should not keep it.
+  kEvictB = 2,
+  kSeatNeighbours = 4,  // See placement.cuh.
+};
 
 }  // namespace speedtrap

@@ -9,5 +9,6 @@ KERNELS = [
         "TMA, wgmma, warp specialisation and persistent clusters, tiled by a cost model",
         as_matmul(multiply, Needs(batches=True)),
         NONE,
+        parent="hopper_v9",
     )
 ]

@@ -19,20 +19,24 @@ __global__ void __launch_bounds__(kThreads, 1) gemm_persistent(const __grid_cons
   const int warp = warp_index();
   const bool producing = warp == 4 * kConsumers;
 
-  if (producing && elect_one()) prefetch_first_stages(p);
-  if (warp == 0 && elect_one()) shared.pipeline.init(4 * kTeam);
-  if (warp == 1 && kAlignedC && elect_one()) prefetch_map(p.c);
-  __syncthreads();
-  if constexpr (kCluster > 1) meet_cluster();
-  admit_next_kernel();
-  wait_for_earlier_kernels();
-  if (kFromPieces && *p.flag) return;
+  if (warp == 0 && elect_one()) {
+    prefetch_map(p.a), prefetch_map(p.b);
+    if (kAlignedC) prefetch_map(p.c);
+  }
+  if (producing && elect_one()) shared.pipeline.init(4 * kTeam);
+  __syncwarp();
+  kCluster > 1 ? meet_cluster() : __syncthreads();
+  if constexpr (kFromPieces) {
+    wait_for_earlier_kernels();
+    if (*p.flag) return;
+  }
 
   if (warp >= 4 * kConsumers) {
     if constexpr (kConsumers > 1) shrink_registers<kProducerRegisters>();
     if (producing && elect_one()) produce(p, shared);
   } else {
     if constexpr (kConsumers > 1) grow_registers<kConsumerRegisters>();
+    wait_for_earlier_kernels();
     consume(p, shared, warp);
   }
 }
@@ -47,7 +51,7 @@ int run(const GemmArgs& args) {
   SPEEDTRAP_TRY(TileA::make_map(&p.a, a));
   SPEEDTRAP_TRY(TileB::make_map(&p.b, b));
 
-  p.splits = std::max(args.splits, 1);
+  const int splits = std::max(args.splits, 1);
   const Matrix& c = product.c;
   p.out = {static_cast<Out*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
   if (kAlignedC) {
@@ -57,16 +61,25 @@ int run(const GemmArgs& args) {
   }
   p.epilogue = args.epilogue, p.hints = args.hints, p.flag = args.flag;
   p.piece_steps = ceil_div(product.k, TileA::kDepth);
-  p.steps = ceil_div(p.piece_steps * (kFromPieces ? 6 : 1), p.splits);
-  p.order.rows = ceil_div(product.m, kTileM * kClusterM);
-  p.order.cols = ceil_div(product.n, kOutCols * kClusterN);
-  p.order.band = std::min<unsigned>(p.order.rows, args.band ? args.band : 16 / kClusterM);
-  const int64_t jobs = int64_t{p.order.rows} * p.order.cols * product.batch * p.splits;
+  p.steps = ceil_div(p.piece_steps * (kFromPieces ? 6 : 1), splits);
+  const unsigned rows = ceil_div(product.m, kTileM * kClusterM);
+  const unsigned cols = ceil_div(product.n, kOutCols * kClusterN);
+  const int64_t jobs = int64_t{rows} * cols * product.batch * splits;
   if (jobs >= int64_t{1} << 31) return kUnsupported;
-  p.jobs = jobs;
+  const unsigned band = args.band ? args.band : 2048 / (kTileM * kClusterM);
+  p.order = TileOrder{rows, cols, std::min(rows, band)};
+  p.tiles = rows * cols, p.splits = splits, p.jobs = jobs;
 
-  Launch how{0, kThreads, product.stream, sizeof(Shared), kCluster, !(args.hints & kNoOverlap)};
-  how.grid = kCluster * std::min<int64_t>(jobs, resident_clusters<gemm_persistent>(how));
+  Launch how{0, kThreads, product.stream, sizeof(Shared), kCluster, true};
+  const int room = std::min(resident_clusters<gemm_persistent>(how), kMostMultiprocessors);
+  if (room < 1) return cudaErrorLaunchOutOfResources;
+  // No more clusters than the number of waves needs: they then stay in step, and share more of L2.
+  const int clusters = ceil_div(jobs, ceil_div(jobs, room));
+  const uint8_t* neighbours = nullptr;
+  if (args.hints & kSeatNeighbours && room == multiprocessors() / kCluster)
+    neighbours = Neighbours<kCluster>::in_order(product.stream);
+  p.seating.arrange(clusters, p.order.band.value, neighbours, room);
+  how.grid = kCluster * clusters;
   return launch<gemm_persistent>(how, p);
 }
 

@@ -5,6 +5,7 @@
 
 #include "native/cuda/launch.cuh"
 #include "native/cuda/pipeline.cuh"
+#include "native/cuda/placement.cuh"
 #include "native/cuda/store.cuh"
 #include "native/cuda/tile_order.cuh"
 #include "ops/matmul/cuda/epilogue.cuh"
@@ -49,7 +50,8 @@ struct Stage {
 };
 
 // As many stages as fit beside one patch a warp; then a second patch, if there is room.
-using OutPatch = Patch<std::conditional_t<sizeof(Out) == 2, Out, bf16>>;
+using Narrow = std::conditional_t<sizeof(Out) == 2, Out, bf16>;  // fp32 builds use no patches.
+using OutPatch = Patch<Narrow>;
 constexpr int kRoom = kMostSharedBytes - 1024, kPatchesBytes = 4 * kConsumers * sizeof(OutPatch);
 constexpr int kStages = std::min<int>(12, (kRoom - kPatchesBytes) / sizeof(Stage));
 constexpr int kPatches = std::min<int>(2, (kRoom - kStages * sizeof(Stage)) / kPatchesBytes);
@@ -70,24 +72,28 @@ struct Params {
   CUtensorMap a, b, c;
   Output<Out> out;
   Epilogue epilogue;
-  TileOrder order;
-  unsigned jobs, splits;
+  PreparedTileOrder order;
+  Divisor tiles, splits;
+  unsigned jobs;
   int steps;        // Stages in one job.
   int piece_steps;  // Stages in all of K.
   int a_batched, b_batched, hints;
+  Seating seating;
   const int32_t* flag;
 
   SPEEDTRAP_DEVICE Job job(unsigned index, int rank) const {
-    const unsigned tiles = order.rows * order.cols, plane = index / tiles;
-    const auto place = order(index % tiles);
+    const auto [plane, tile] = tiles.divide(index);
+    const auto [item, split] = splits.divide(plane);
+    const auto place = order(tile);
     return {(place.row * kClusterM + rank % kClusterM) * kTileM,
-            (place.col * kClusterN + rank / kClusterM) * kOutCols, int(plane / splits),
-            int(plane % splits)};
+            (place.col * kClusterN + rank / kClusterM) * kOutCols, int(item), int(split)};
   }
 };
 
 SPEEDTRAP_DEVICE int my_rank() { return kCluster > 1 ? blockIdx.x % kCluster : 0; }
-SPEEDTRAP_DEVICE unsigned first_job() { return blockIdx.x / kCluster; }
+SPEEDTRAP_DEVICE unsigned first_job(const Params& p) {
+  return p.seating.first_job[blockIdx.x / kCluster];
+}
 SPEEDTRAP_DEVICE unsigned job_stride() { return gridDim.x / kCluster; }
 
 }  // namespace

@@ -6,9 +6,9 @@
 namespace speedtrap::cuda {
 namespace {
 
-using Sums = Accumulator<kTileN>[kAccumulators];
-
 constexpr int kTeamBarrier = 1, kTurnBarriers = 2;
+// Checking on the step before pauses the issuing, which only a short ring repays.
+constexpr int kReleaseAfter = kStages < 4 ? 0 : TileA::kSlices - 1;
 
 // One group of wgmma is always queued behind the one that runs. `meanwhile` runs under them.
 template <class Meanwhile>
@@ -22,13 +22,17 @@ SPEEDTRAP_DEVICE int multiply_job(const Params& p, Shared& shared, Cursor& at, i
     shared.pipeline.wait(at);
     wgmma_begin();
 #pragma unroll
-    for (int k = 0; k < TileA::kSlices; ++k)
+    for (int k = 0; k < TileA::kSlices; ++k) {
 #pragma unroll
       for (int i = 0; i < kAccumulators; ++i)
         sums[i].multiply(stage.a.slice(first_row + 64 * i, k), stage.b.slice(0, k), step || k);
-    wgmma_commit();
-    wgmma_wait<1>();
-    if (step) shared.pipeline.release(previous);
+      if (k == kReleaseAfter) {
+        wgmma_commit();
+        wgmma_wait<1>();
+        if (step) shared.pipeline.release(previous);
+      }
+    }
+    if (kReleaseAfter < TileA::kSlices - 1) wgmma_commit();
     previous = at.stage;
     meanwhile();
   }
@@ -73,12 +77,12 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
   TileEpilogue<kFusion, Out, kTileN, kAccumulators> epilogue;
   Sums sums;
 
-  for (unsigned index = first_job() + lead * stride; index < p.jobs;
+  for (unsigned index = first_job(p) + lead * stride; index < p.jobs;
        index += kPingPong ? 2 * stride : stride) {
     const bool last = index + stride >= p.jobs;
     const auto locate = [&] {
       const Job job = p.job(index, my_rank());
-      return Box{job.col, job.row + first_row + warp % 4 * 16, int(job.item * p.splits + job.split)};
+      return Box{job.col, job.row + first_row + warp % 4 * 16, int(job.item * p.splits.value + job.split)};
     };
     // Dividing takes a while, so a build that can wait does it under the last wgmma.
     constexpr bool early = kFusion == Fusion::linear || kFusion == Fusion::scaled ||
@@ -92,15 +96,15 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     if constexpr (kSchedule == Schedule::promoted) {
       multiply_job_promoted(p, shared, at, first_row, sums);
     } else {
-      if (kPingPong && index != first_job()) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
+      if (kPingPong && index != first_job(p)) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
       const int final_stage = multiply_job(p, shared, at, first_row, sums, [&] {
         if constexpr (kSchedule == Schedule::deferred)
-          if (!writer.idle()) writer.write_one();
+          if (writer.holding()) writer.write_one_held();
       });
       if (kPingPong && !last) arrive_threads(kTurnBarriers + 1 - consumer, 2 * kWarpgroup);
       if constexpr (kPingPong) at.skip(p.steps);
       if constexpr (kSchedule == Schedule::deferred)
-        while (!writer.idle()) writer.write_one();
+        while (writer.holding()) writer.write_one_held();
       if constexpr (!early) corner = locate();
       asm volatile("" : "+r"(corner.x), "+r"(corner.line), "+r"(corner.plane));
       wgmma_wait<0>();
@@ -114,10 +118,12 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
 #pragma unroll
       for (int i = 0; i < kAccumulators; ++i)
         store_directly<kOutCols>(p.out, {corner.x, corner.line + 64 * i, corner.plane}, sums[i]);
+    } else if (kSchedule == Schedule::deferred && !last) {
+      writer.hold(sums, corner);
     } else {
-      writer.take(sums, corner);
       if (last) sync_threads(kTeamBarrier, kTeam * kWarpgroup);
-      if (last || kSchedule != Schedule::deferred) writer.write_rest(last);
+      writer.write_now(sums, corner, last);
+      if (last) break;  // Tells the compiler that nothing held is still needed.
     }
   }
   if (lane_index() == 0) tma_wait_stores<0>();

@@ -21,18 +21,6 @@ SPEEDTRAP_DEVICE Source source_of(const Params& p, const Job& job, int step) {
           3 * b + (0x010120 >> 4 * product & 3)};
 }
 
-// Warms L2 with the first stages while the kernel before this one is still finishing.
-SPEEDTRAP_DEVICE void prefetch_first_stages(const Params& p) {
-  if (kGated || kFromPieces || p.hints & kNoPrefetch) return;
-  const int rank = my_rank();
-  const Job job = p.job(first_job(), rank);
-  for (int step = 0; step < min(p.steps, kStages); ++step) {
-    const Source from = source_of(p, job, step);
-    TileA::prefetch(p.a, job.row, from.k, from.plane_a, rank / kClusterM);
-    TileB::prefetch(p.b, job.col, from.k, from.plane_b, rank % kClusterM);
-  }
-}
-
 SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
   const int rank = my_rank(), rank_m = rank % kClusterM, rank_n = rank / kClusterM;
   uint16_t my_row = 0, my_column = 0;  // The blocks to multicast to; none if it is only this one.
@@ -42,10 +30,13 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
   const Eviction evict_a = eviction_for(p.hints, kEvictA), evict_b = eviction_for(p.hints, kEvictB);
 
   Cursor at{kStages};
-  for (unsigned index = first_job(); index < p.jobs; index += job_stride()) {
+  bool backwards = false;  // A job starts at the end of K where the last stopped, still in L2.
+  for (unsigned index = first_job(p); index < p.jobs; index += job_stride()) {
     const Job job = p.job(index, rank);
+    if (index == first_job(p)) wait_for_earlier_kernels();
+#pragma unroll 1
     for (int step = 0; step < p.steps; ++step, at.advance()) {
-      const Source from = source_of(p, job, step);
+      const Source from = source_of(p, job, backwards ? p.steps - 1 - step : step);
       Stage& stage = shared.stages[at.stage];
       Barrier& full = shared.pipeline.acquire(at, sizeof(Stage));
       stage.a.load(p.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
@@ -56,6 +47,7 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
         stage.b.load(p.b, job.col, from.k, full, from.plane_b, rank_m, my_column, evict_b);
       }
     }
+    backwards ^= !kFromPieces;
   }
   shared.pipeline.finish(at);
 }

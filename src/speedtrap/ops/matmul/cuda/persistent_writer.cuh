@@ -6,45 +6,58 @@
 namespace speedtrap::cuda {
 namespace {
 
+using Sums = Accumulator<kTileN>[kAccumulators];
+
 class Writer {
  public:
-  static constexpr int kAcross = ceil_div(kOutCols, OutPatch::kCols);
-  static constexpr int kCount = kAccumulators * kAcross;
-  static_assert(4 * kTeam * kCount * sizeof(OutPatch) <= sizeof(Shared::stages));
-
   SPEEDTRAP_DEVICE Writer(const Params& p, Shared& shared, int warp)
       : p_(p), shared_(shared), warp_(warp) {}
 
-  SPEEDTRAP_DEVICE bool idle() const { return written_ == kCount; }
+  // After a block's `last` tile its stages are free, and give each patch a place of its own.
+  SPEEDTRAP_DEVICE void write_now(const Sums& sums, Box corner, bool last) {
+    OutPatch* spare = reinterpret_cast<OutPatch*>(shared_.stages) + warp_ % (4 * kTeam) * kCount;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      Pairs pairs;
+      round(sums, i, pairs);
+      write(pairs, i, corner, last ? spare[i] : free_patch());
+    }
+  }
 
   // Rounds the sums into half as many registers, which frees the accumulators.
-  SPEEDTRAP_DEVICE void take(const Accumulator<kTileN> (&from)[kAccumulators], Box corner) {
+  SPEEDTRAP_DEVICE void hold(const Sums& sums, Box corner) {
 #pragma unroll
-    for (int i = 0; i < kAccumulators * kOutCols / 4; ++i) {
-      const float* const sums = from[i / (kOutCols / 4)].sums + i % (kOutCols / 4) * 2;
-      pairs_[i] = pack_pair<Element>(sums[0], sums[1]);
-    }
+    for (int i = 0; i < kCount; ++i) round(sums, i, held_[i]);
     corner_ = corner, written_ = 0;
   }
 
-  SPEEDTRAP_DEVICE void write_one() {
+  SPEEDTRAP_DEVICE bool holding() const { return written_ < kCount; }
+
+  SPEEDTRAP_DEVICE void write_one_held() {
+    OutPatch& patch = free_patch();
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      if (i == written_) write(i, free_patch());
+      if (i == written_) write(held_[i], i, corner_, patch);
     ++written_;
   }
 
-  // After a block's `last` tile its stages are free, and give each patch a place of its own.
-  SPEEDTRAP_DEVICE void write_rest(bool last) {
-    OutPatch* const spare = reinterpret_cast<OutPatch*>(shared_.stages) + warp_ % (4 * kTeam) * kCount;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      if (kSchedule != Schedule::deferred || i >= written_) write(i, last ? spare[i] : free_patch());
-    written_ = kCount;
+ private:
+  static constexpr int kAcross = ceil_div(kOutCols, OutPatch::kCols);
+  static constexpr int kCount = kAccumulators * kAcross;
+  static_assert(4 * kTeam * kCount * sizeof(OutPatch) <= sizeof(Shared::stages));
+  using Pairs = uint32_t[OutPatch::kCols / 4];
+
+  static SPEEDTRAP_DEVICE int first_col(int index) { return index % kAcross * OutPatch::kCols; }
+  static SPEEDTRAP_DEVICE int cols(int index) {
+    return min(OutPatch::kCols, kOutCols - first_col(index));
   }
 
- private:
-  using Element = std::remove_reference_t<decltype(OutPatch::lines[0][0])>;
+  static SPEEDTRAP_DEVICE void round(const Sums& sums, int index, Pairs& pairs) {
+    const float* const from = sums[index / kAcross].sums + first_col(index) / 2;
+#pragma unroll
+    for (int i = 0; i < OutPatch::kCols / 4; ++i)
+      if (i < cols(index) / 4) pairs[i] = pack_pair<Narrow>(from[2 * i], from[2 * i + 1]);
+  }
 
   SPEEDTRAP_DEVICE OutPatch& free_patch() {
     if (kAlignedC && lane_index() == 0) tma_wait_stores<kPatches - 1>();
@@ -52,23 +65,21 @@ class Writer {
     return shared_.patches[warp_][turn_++ % kPatches];
   }
 
-  SPEEDTRAP_DEVICE void write(int index, OutPatch& patch) {
-    const int block = index / kAcross, col = index % kAcross * OutPatch::kCols;
-    const int cols = min(OutPatch::kCols, kOutCols - col);
-    const Box corner{corner_.x + col, corner_.line + block * 64, corner_.plane};
-    patch.fill(pairs_ + (block * kOutCols + col) / 4, cols);
-    if (cols == OutPatch::kCols && kAlignedC) {
-      patch.send(p_.c, corner, eviction_for(p_.hints, kEvictC));
+  SPEEDTRAP_DEVICE void write(const Pairs& pairs, int index, Box corner, OutPatch& patch) {
+    corner.x += first_col(index), corner.line += index / kAcross * 64;
+    patch.fill(pairs, cols(index));
+    if (kAlignedC && cols(index) == OutPatch::kCols) {
+      patch.send(p_.c, corner, Eviction::kNormal);
     } else {
-      patch.copy(reinterpret_cast<const Output<Element>&>(p_.out), corner, cols);
-      if (kAlignedC && lane_index() == 0) tma_commit_stores();  // An empty group keeps the count in step.
+      patch.copy(reinterpret_cast<const Output<Narrow>&>(p_.out), corner, cols(index));
+      if (kAlignedC && lane_index() == 0) tma_commit_stores();  // Keeps the count in step.
     }
   }
 
   const Params& p_;
   Shared& shared_;
   const int warp_;
-  uint32_t pairs_[kAccumulators * kOutCols / 4];
+  Pairs held_[kCount];
   Box corner_;
   int written_ = kCount;
   unsigned turn_ = 0;

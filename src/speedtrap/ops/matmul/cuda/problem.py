@@ -6,7 +6,8 @@ NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 """What an epilogue does: see `Fusion` in epilogue.cuh."""
 
 SKINNY, SIMT = "skinny", "simt"
-EVICT_A, EVICT_B, EVICT_C, NO_PREFETCH, NO_OVERLAP = 1, 2, 4, 8, 16
+EVICT_A, EVICT_B, SEAT_NEIGHBOURS = 1, 2, 4
+"""See `Hint` in gemm_args.h."""
 
 
 class Problem(NamedTuple):
@@ -22,6 +23,16 @@ class Problem(NamedTuple):
     b_order: str
     fusion: str = NONE
     aligned_c: bool = True
+    """Whether TMA can write the result."""
+    straddling: bool = False
+    """Whether an operand's lines start between cache lines, which doubles its loads' cost."""
+
+
+class Card(NamedTuple):
+    name: str
+    multiprocessors: int
+    bandwidth: float
+    """Of its memory, in bytes a microsecond."""
 
 
 class Tiling(NamedTuple):

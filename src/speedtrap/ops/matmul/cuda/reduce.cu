@@ -28,7 +28,7 @@ SPEEDTRAP_DEVICE Run<Width, float> total(const float* first, int splits, int64_t
 }
 
 template <class Out, int Width>
-__global__ void __launch_bounds__(kThreads) gemm_reduce(const GemmArgs args) {
+__global__ void __launch_bounds__(kThreads, 3) gemm_reduce(const GemmArgs args) {
   const MatmulArgs& p = args.product;
   admit_next_kernel();
   const unsigned across = p.n / Width, index = blockIdx.x * kThreads + threadIdx.x;

@@ -19,23 +19,34 @@ struct Slab {
   float values[kEach];
 
   // Neighbouring threads read along whichever index is contiguous.
-  static SPEEDTRAP_DEVICE int2 place(const Operand& x, int i) {
-    const int index = i * kThreads + threadIdx.x;
-    return x.depth_stride == 1 ? int2{index / kDepth, index % kDepth} : int2{index % Edge, index / Edge};
+  struct Walk {
+    int edge, depth, edge_step, depth_step;
+  };
+  static SPEEDTRAP_DEVICE Walk walk_of(const Operand& x) {
+    const int me = threadIdx.x;
+    if (x.depth_stride == 1) return {me / kDepth, me % kDepth, kThreads / kDepth, 0};
+    return {me % Edge, me / Edge, 0, kThreads / Edge};
   }
 
   SPEEDTRAP_DEVICE void fetch(const Operand& x, int64_t item, int edge, int k, int end) {
-    const float* from = static_cast<const float*>(x.data) + item * x.plane_stride;
+    const Walk walk = walk_of(x);
+    int e = edge + walk.edge, d = k + walk.depth;
+    const float* from = static_cast<const float*>(x.data) + item * x.plane_stride +
+                        e * x.edge_stride + d * x.depth_stride;
+    const int64_t step = walk.edge_step * x.edge_stride + walk.depth_step * x.depth_stride;
+    asm volatile("" : "+l"(from), "+r"(e));  // Hoisting every address would cost too many registers.
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const int e = edge + place(x, i).x, d = k + place(x, i).y;
-      values[i] = e < x.edge && d < end ? from[e * x.edge_stride + d * x.depth_stride] : 0.0f;
+    for (float& value : values) {
+      value = e < int(x.edge) && d < end ? __ldcg(from) : 0.0f;
+      e += walk.edge_step, d += walk.depth_step, from += step;
     }
   }
 
   SPEEDTRAP_DEVICE void put(const Operand& x, Shared& to) const {
+    const Walk walk = walk_of(x);
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) to[place(x, i).y][place(x, i).x] = values[i];
+    for (int i = 0; i < kEach; ++i)
+      to[walk.depth + i * walk.depth_step][walk.edge + i * walk.edge_step] = values[i];
   }
 };
 
@@ -67,7 +78,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       next_a.put(a, shared_a), next_b.put(b, shared_b);
       __syncthreads();
       next_a.fetch(a, item, row, k + kDepth, end), next_b.fetch(b, item, col, k + kDepth, end);
-#pragma unroll
+#pragma unroll 8
       for (int d = 0; d < kDepth; ++d)
 #pragma unroll
         for (int i = 0; i < Rows * 4; ++i)

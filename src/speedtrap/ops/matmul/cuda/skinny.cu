@@ -41,6 +41,7 @@ struct Params {
   Output<Out> out;
   Epilogue epilogue;
   int splits, steps, stages, a_batched, b_batched, hints;
+  int first_steps[kMostSplits + 1];
 };
 
 struct Place {
@@ -48,24 +49,16 @@ struct Place {
 };
 
 SPEEDTRAP_DEVICE void produce(const Params& p, const Place& me, Stage* stages, Ring& ring) {
-  const auto for_parts = [&](auto&& visit) {
-    for (int half = 0; half < (kGated ? 2 : 1); ++half)
-      visit(me.col - half * kOutCols, kGated ? half : me.item * p.b_batched, half);
-  };
-  if (!(p.hints & kNoPrefetch))  // While the kernel before this one is still finishing.
-    for (int step = 0; step < min(me.steps, p.stages); ++step)
-      for_parts([&](int col, int plane, int part) {
-        TileB::prefetch(p.b, col, (me.first_step + step) * TileB::kDepth, plane, part);
-      });
   wait_for_earlier_kernels();
   Cursor at{p.stages};
+#pragma unroll 1
   for (int step = 0; step < me.steps; ++step, at.advance()) {
     const int k = (me.first_step + step) * TileB::kDepth;
     Stage& stage = stages[at.stage];
     Barrier& full = ring.acquire(at, sizeof(Stage));
-    for_parts([&](int col, int plane, int part) {
-      stage.b.load(p.b, col, k, full, plane, part, 0, eviction_for(p.hints, kEvictB));
-    });
+    for (int half = 0; half < (kGated ? 2 : 1); ++half)
+      stage.b.load(p.b, me.col - half * kOutCols, k, full, kGated ? half : me.item * p.b_batched,
+                   half, 0, eviction_for(p.hints, kEvictB));
     stage.a.load(p.a, me.row, k, full, me.item * p.a_batched);
   }
 }
@@ -145,20 +138,19 @@ SPEEDTRAP_DEVICE void write(const Params& p, const Place& me, const BlockSums& s
 __global__ void __launch_bounds__(kThreads, 2) gemm_skinny(const __grid_constant__ Params p) {
   extern __shared__ Stage stages[];
   Ring& ring = *reinterpret_cast<Ring*>(stages + p.stages);
-  const int warp = warp_index(), split = blockIdx.x % p.splits;
-  const int first_step = int64_t{split} * p.steps / p.splits;
-  const Place me{int(blockIdx.y) * kTileM, int(blockIdx.x / p.splits) * kOutCols, int(blockIdx.z),
-                 split, first_step, int(int64_t{split + 1} * p.steps / p.splits) - first_step};
-  if (warp == 0 && elect_one()) ring.init(kConsumerWarps, p.stages);
-  if (warp == kConsumerWarps && elect_one()) prefetch_map(p.b), prefetch_map(p.a);
+  const int warp = warp_index(), split = cluster_rank();
+  const Place me{int(blockIdx.y) * kTileM, cluster_index() * kOutCols, int(blockIdx.z), split,
+                 p.first_steps[split], p.first_steps[split + 1] - p.first_steps[split]};
+  if (warp == 0 && elect_one()) prefetch_map(p.b), prefetch_map(p.a);
+  if (warp == kConsumerWarps && elect_one()) ring.init(kConsumerWarps, p.stages);
   __syncthreads();
-  admit_next_kernel();
 
   if (warp < kConsumerWarps)
     consume(p, me, stages, ring, warp);
   else if (elect_one())
     produce(p, me, stages, ring);
   __syncwarp();
+  admit_next_kernel();  // Any sooner, and its blocks would crowd onto the idle multiprocessors.
   wait_for_earlier_kernels();
   p.splits > 1 ? sync_cluster() : __syncthreads();
   write(p, me, *reinterpret_cast<BlockSums*>(stages));
@@ -179,6 +171,7 @@ int run(const GemmArgs& args) {
   p.a_batched = a.planes > 1, p.b_batched = b.planes > 1;
   p.steps = ceil_div(product.k, TileB::kDepth);
   p.splits = std::clamp(args.splits, 1, std::min(kMostSplits, p.steps));
+  for (int i = 0; i <= p.splits; ++i) p.first_steps[i] = int64_t{i} * p.steps / p.splits;
   // By default two blocks fit on a multiprocessor, so that the next kernel can start beside this.
   const int most = std::min<int>(kMostStages, (kMostSharedBytes - sizeof(Ring)) / sizeof(Stage));
   p.stages = std::clamp<int>(args.stages ? args.stages : 111 * 1024 / sizeof(Stage), kFewestStages, most);
@@ -186,7 +179,7 @@ int run(const GemmArgs& args) {
   const dim3 grid(cols * p.splits, rows, product.batch);
   const int shared_bytes = p.stages * sizeof(Stage) + sizeof(Ring);
   return launch<gemm_skinny>(
-      {grid, kThreads, product.stream, shared_bytes, p.splits, !(args.hints & kNoOverlap)}, p);
+      {grid, kThreads, product.stream, shared_bytes, p.splits, true}, p);
 }
 
 }  // namespace

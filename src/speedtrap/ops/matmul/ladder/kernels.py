@@ -36,7 +36,11 @@ def v0(tile_m: int, tile_n: int, tile_k: int, warp_m: int, warp_n: int) -> Kerne
     """Rung 0 on one schedule: a block's tile, and a warp's part of it."""
     return _rung(
         *("v0", None, "Shared-memory tiles and mma", "v0.cu", ("LDSM", "HMMA")),
-        TILE_M=tile_m, TILE_N=tile_n, TILE_K=tile_k, WARP_M=warp_m, WARP_N=warp_n,
+        TILE_M=tile_m,
+        TILE_N=tile_n,
+        TILE_K=tile_k,
+        WARP_M=warp_m,
+        WARP_N=warp_n,
     )
 
 

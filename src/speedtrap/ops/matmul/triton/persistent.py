@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """One program a multiprocessor, which loads and stores by TMA and works through many tiles."""
 
 from functools import cache

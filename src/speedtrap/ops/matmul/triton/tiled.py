@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs
 """One program a tile, with plain loads that Triton pipelines. Large products are autotuned."""
 
 import torch

@@ -1,0 +1,134 @@
+"""The plans that a problem can choose from. Each tiling costs a build, so rare cases get fewer."""
+
+from collections.abc import Iterator
+
+from speedtrap.ops.matmul.cuda.problem import (
+    EVICT_A,
+    EVICT_B,
+    GATED,
+    LINEAR,
+    NONE,
+    SCALED,
+    SEAT_NEIGHBOURS,
+    SIMT,
+    SKINNY,
+    Card,
+    Plan,
+    Problem,
+    Tiling,
+)
+from speedtrap.ops.matmul.launch import COL, ROW
+
+WORKSPACE_BYTES = 64 << 20
+
+ORDERS = {
+    NONE: [(ROW, COL), (ROW, ROW), (COL, ROW), (COL, COL)],
+    LINEAR: [(ROW, COL), (ROW, ROW)],
+    GATED: [(ROW, COL)],
+    SCALED: [(ROW, COL)],
+}
+"""The orders of a and b that each kind of epilogue is built for."""
+
+_WIDE = Tiling("deferred", 128, 256, 2, 1)
+_WIDE_ALONE = Tiling("deferred", 128, 256)
+_ALTERNATING = Tiling("pingpong", 128, 192, 2, 1)
+_SQUARE = Tiling("pingpong", 128, 128)
+_NARROW = Tiling("deferred", 128, 64)
+_SMALL = Tiling("deferred", 64, 64, 2, 1, consumers=1)
+_FLAT = Tiling("deferred", 64, 256, consumers=1)
+_TALL = Tiling("deferred", 256, 64, 1, 2)
+
+_PLAIN = (
+    *(_WIDE, _WIDE_ALONE, _ALTERNATING, _SQUARE, _NARROW, _SMALL, _FLAT, _TALL),
+    Tiling("plain", 192, 192, 2, 1, consumers=3),
+    Tiling("plain", 256, 192, 1, 2),
+    Tiling("deferred", 128, 224, 2, 1),
+    Tiling("deferred", 128, 208, 2, 1),
+    Tiling("deferred", 128, 192),
+    Tiling("deferred", 128, 160),
+    Tiling("deferred", 128, 128),
+    Tiling("pingpong", 128, 128, 2, 1),
+    Tiling("deferred", 128, 96),
+    Tiling("deferred", 64, 128, consumers=1),
+    Tiling("deferred", 64, 128, 2, 1, consumers=1),
+    Tiling("deferred", 64, 96, 2, 1, consumers=1),
+    Tiling("deferred", 64, 64, consumers=1),
+    Tiling("deferred", 64, 32, consumers=1),
+)
+_FEW = (_WIDE, _ALTERNATING, _SQUARE, _NARROW)
+_SPLIT = (
+    _TALL,
+    Tiling("plain", 128, 256),
+    Tiling("plain", 128, 128),
+    Tiling("plain", 64, 64, consumers=1),
+)
+_GATED = (_WIDE, _WIDE_ALONE, _SQUARE, _FLAT)
+_PROMOTED = (
+    Tiling("promoted", 256, 128, 1, 2),
+    Tiling("promoted", 128, 192, 2, 1),
+    Tiling("promoted", 128, 128),
+)
+_SKINNY = tuple(Tiling(SKINNY, m, n) for m in (16, 32, 64, 128) for n in (64, 128))
+_SIMT = Tiling(SIMT, 64, 64)
+
+DEEP_RING = 16
+"""Stages for a skinny kernel that takes a whole multiprocessor; the kernel trims it to fit."""
+
+
+def whole_k_tilings(p: Problem) -> tuple[Tiling, ...]:
+    if p.dtype == "fp32":
+        return (_PROMOTED[0], _PROMOTED[2], _SIMT)
+    if p.dtype == "fp8":
+        return _PROMOTED
+    if p.fusion == GATED:
+        return _GATED
+    return _PLAIN if p.aligned_c and p.a_order == ROW else _FEW
+
+
+def split_k_tilings(p: Problem) -> tuple[Tiling, ...]:
+    """Those that add up their parts through a workspace."""
+    if p.dtype in ("fp32", "fp8"):
+        return (_PROMOTED[2], _SIMT) if p.dtype == "fp32" else _PROMOTED[2:]
+    return () if p.fusion == GATED else _SPLIT
+
+
+def skinny_tilings(p: Problem) -> tuple[Tiling, ...]:
+    return () if p.dtype == "fp32" or p.a_order == COL else _SKINNY
+
+
+def _hints(p: Problem, tiling: Tiling, splits: int) -> int:
+    rows, cols = -(-p.m // (tiling.m * tiling.cluster_m)), -(-p.n // (tiling.n * tiling.cluster_n))
+    if splits > 1 and tiling.schedule != SKINNY and rows * cols <= 4:
+        return EVICT_A | EVICT_B  # Leaves L2 to the partial sums.
+    if rows == 1:
+        return EVICT_B
+    return SEAT_NEIGHBOURS if p.m * p.n * p.k >= 1 << 32 else 0
+
+
+def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
+    """Those that nearly fill the card once, twice or more, or half of it."""
+    cluster_m, cluster_n = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
+    blocks = -(-p.m // cluster_m) * -(-p.n // cluster_n) * tiling.cluster_m * tiling.cluster_n
+    fills = (2, 4) if tiling.schedule == SIMT else (0.5, 0.97, 2)
+    most = min(p.k // 128, WORKSPACE_BYTES // (8 * p.m * p.n * p.batch))
+    counts = {min(most, int(fill * card.multiprocessors / (blocks * p.batch))) for fill in fills}
+    return sorted(count for count in counts if count > 1)
+
+
+def plans(p: Problem, card: Card) -> Iterator[Plan]:
+    for tiling in whole_k_tilings(p):
+        yield Plan(tiling, hints=_hints(p, tiling, 1))
+    for tiling in split_k_tilings(p):
+        for splits in _split_counts(p, tiling, card):
+            yield Plan(tiling, splits, hints=_hints(p, tiling, splits))
+    for tiling in skinny_tilings(p):
+        blocks = -(-p.m // tiling.m) * -(-p.n // tiling.n) * p.batch
+        too_tall = tiling.m > 16 and 2 * p.m <= tiling.m
+        if too_tall or p.batch > 65535 or (p.m > 2 * tiling.m and blocks > card.multiprocessors):
+            continue
+        for splits in (1, 2, 3, 4, 6, 8):
+            if splits == 1 or (blocks * splits <= 2 * card.multiprocessors and p.k >= 128 * splits):
+                hints = _hints(p, tiling, splits) & EVICT_B
+                yield Plan(tiling, splits, hints=hints)
+                if blocks * splits <= card.multiprocessors and p.k >= 1024 * splits:
+                    yield Plan(tiling, splits, stages=DEEP_RING, hints=hints)
