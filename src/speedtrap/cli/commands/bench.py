@@ -1,12 +1,14 @@
 """`speedtrap bench`"""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from speedtrap.cli import options as o
+from speedtrap.cli.executor_options import Address, Executor
 from speedtrap.core.errors import UsageError, unknown
 
 
@@ -56,6 +58,8 @@ def command(
     processes: o.Processes = 1,
     seed: o.Seed = 0,
     timeout: o.Timeout = 120,
+    executor: Executor = "local",
+    address: Address = None,
     out: o.Out = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Skip the races that --out, or the last run, holds.")
@@ -64,7 +68,7 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Check kernels, then race them against the baselines."""
-    options = o.for_workflow(locals(), "kernel", "by", "export")
+    options = o.for_workflow(locals(), "kernel", "by", "export", "executor", "address")
     if by not in (None, "language"):
         raise unknown("--by", str(by), ["language"])
     from speedtrap.runner import zygote
@@ -79,7 +83,9 @@ def command(
     from speedtrap.formats.outside.folders import is_collection
     from speedtrap.records.store import read_records
     from speedtrap.workflows import export as tables
-    from speedtrap.workflows.bench import bench, exit_status
+    from speedtrap.workflows.batch.races import bench_all
+    from speedtrap.workflows.batch.sweeps import spread_sweep
+    from speedtrap.workflows.bench import exit_status
     from speedtrap.workflows.languages import note_costs
 
     def on_case(records: list[Record]) -> None:
@@ -92,18 +98,20 @@ def command(
         tables.check_target(path)
     options["out"] = out = out or _default_file(resume)
     if is_collection(problem):
-        status = sweep_table.run(kernel or [], options, as_json, timed=True)
+        spread = partial(spread_sweep, executor, address)
+        status = sweep_table.run(kernel or [], options, as_json, timed=True, run=spread)
         records = [*read_records(out)] if out.is_file() else []
     else:
         with progress_bar() as progress:
             annotate = note_costs if by else None
-            records = bench(
+            options |= {"executor": executor, "address": address}
+            records = bench_all(
                 kernel=kernel, **options, progress=progress, on_case=on_case, annotate=annotate
             )
         status = exit_status(records)
         if not as_json:
             show(LEGEND)
-    if device is None and not torch.cuda.is_available():
+    if device is None and executor == "local" and not torch.cuda.is_available():
         show("No GPU found, so only CPU kernels could run.", stderr=True)
     show(f"{len(records)} records are in {out}", stderr=True)
     for path in export or ():

@@ -1,17 +1,20 @@
 """`speedtrap check`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from speedtrap.cli import options as o
-
-_EXIT_STATUS = {"pass": 0, "fail": 1, "unjudged": 3}
+from speedtrap.cli.executor_options import Address, Executor
 
 
 def command(
-    kernel: Annotated[
-        str, typer.Argument(help="A name from `speedtrap list`, a file, or REV:path from git.")
+    kernels: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KERNEL...", help="Names from `speedtrap list`, files, or REV:path from git."
+        ),
     ],
     op: o.OpOption = None,
     problem: o.Problem = None,
@@ -41,25 +44,25 @@ def command(
     ] = False,
     seed: o.Seed = 0,
     timeout: o.Timeout = 120,
+    executor: Executor = "local",
+    address: Address = None,
     out: o.Out = None,
     as_json: o.Json = False,
 ) -> None:
-    """Say whether a kernel is right."""
-    options = o.for_workflow(locals(), "kernel")
+    """Say whether kernels are right."""
+    options = o.for_workflow(locals(), "kernels", "executor", "address")
     from speedtrap.runner import zygote
 
     zygote.start()
     from speedtrap.cli import output, sweep_table
     from speedtrap.formats.outside.folders import is_collection
-    from speedtrap.workflows.check import check
+    from speedtrap.workflows.batch.checks import check_all, exit_status
+    from speedtrap.workflows.batch.sweeps import spread_sweep
+    from speedtrap.workflows.check import CheckResult
 
-    if is_collection(problem):
-        raise typer.Exit(sweep_table.run([kernel], options, as_json, timed=False))
-    with output.progress_bar() as progress:
-        result = check(kernel, **options, progress=progress)
-    if as_json:
-        output.show_json(result.to_json())
-    else:
+    def on_result(result: CheckResult) -> None:
+        if as_json:
+            return output.show_json(result.to_json())
         summary = (
             f" {result.kernel} ({result.op} on {result.device}, precision class "
             f"{result.precision}): {result.passed} of {result.cases} cases passed"
@@ -69,4 +72,11 @@ def command(
         verdict = output.plain(result.verdict, output.VERDICT_STYLES[result.verdict])
         output.show(verdict + output.plain(summary))
         output.show_findings(result.findings)
-    raise typer.Exit(_EXIT_STATUS[result.verdict])
+
+    if is_collection(problem):
+        spread = partial(spread_sweep, executor, address)
+        raise typer.Exit(sweep_table.run(kernels, options, as_json, timed=False, run=spread))
+    with output.progress_bar() as progress:
+        options |= {"executor": executor, "address": address}
+        results = check_all(kernels, **options, progress=progress, on_result=on_result)
+    raise typer.Exit(exit_status(results))

@@ -1,0 +1,1 @@
+"""`check` and `bench` for many kernels and many cards. See docs/executors.md."""

@@ -1,0 +1,63 @@
+"""Finds the files that must travel with a kernel or a problem."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from speedtrap.core.errors import UsageError
+from speedtrap.formats.outside.detect import load_problem
+from speedtrap.toolchains.native import PACKAGE, with_headers
+
+_LARGEST_NAMED = 64 << 20
+
+
+def _modules(name: str, folders: Sequence[Path]) -> Iterator[Path]:
+    for folder in folders if (top := name.partition(".")[0]) else ():
+        yield folder / f"{top}.py"
+        if os.path.isfile(folder / top / "__init__.py") or "." in name:
+            yield from (folder / top).rglob("*.py")
+
+
+def _beside(file: Path, content: bytes, folders: Sequence[Path]) -> Iterator[Path]:
+    """What a Python file imports from its own folder or `folders`, or names in a string."""
+    try:
+        tree = ast.parse(content)
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _modules(alias.name, [file.parent, *folders])
+        elif isinstance(node, ast.ImportFrom):
+            yield from _modules(f"{node.module or ''}.", [file.parent, *folders])
+        elif isinstance(node, ast.Constant) and isinstance(name := node.value, str):
+            inside = not name.startswith(("/", ".")) and ".." not in name
+            named = file.parent / name
+            if inside and os.path.isfile(named) and named.stat().st_size <= _LARGEST_NAMED:
+                yield named
+
+
+def gather(names: Iterable[str | Path], problem: str | Path | None = None) -> dict[str, bytes]:
+    """These files, the problem's, and those that they need, by absolute path."""
+    files: dict[str, bytes] = {}
+    waiting, folders = [Path(os.path.abspath(name)) for name in names], []
+    if problem:
+        op = load_problem(Path(os.path.abspath(problem)), {})
+        waiting += [Path(os.path.abspath(source)) for source in op.sources()]
+        folders = op.folders
+    while waiting:
+        if str(file := waiting.pop()) in files:
+            continue
+        try:
+            content = files[str(file)] = file.read_bytes()
+        except OSError as error:
+            raise UsageError(f"cannot read {file}: {error.strerror}") from error
+        if file.suffix == ".py":
+            waiting += filter(os.path.isfile, _beside(file, content, folders))
+            continue
+        for header in with_headers(file)[1:]:
+            if not header.is_relative_to(PACKAGE):  # Placed as seen from a file behind a link.
+                relative = os.path.relpath(header, file.resolve().parent)
+                files[os.path.normpath(file.parent / relative)] = header.read_bytes()
+    return files

@@ -1,0 +1,186 @@
+"""Real stations, under both executors. Ray is a real instance, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from support import json_lines, kinds, run_cli
+
+from speedtrap.records.blobs import Blobs
+from speedtrap.records.store import read_records
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+PROBLEM = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, a):
+        return a * 3
+def get_inputs():
+    return [torch.randn(8, 8)]
+def get_init_inputs():
+    return []
+"""
+SOLUTION = """
+import ctypes, os, time, torch
+from helper import kill_above
+class ModelNew(torch.nn.Module):
+    def forward(self, a):
+        {}
+        return a * 3
+"""
+HELPER = """
+import os, time
+def kill_above(levels, unless=None):
+    "Above a worker are its keeper, the fork server, the station, and the station's owner."
+    if unless and os.path.exists(unless):
+        return
+    if unless:
+        open(unless, "w").close()
+    pid = os.getpid()
+    for _ in range(levels):
+        pid = int(open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[1])
+    os.kill(pid, 9)
+    time.sleep(60)
+"""
+FAULTS = {
+    "crash": "ctypes.string_at(0)",
+    "exit": "os._exit(0)",
+    "exception": "raise ValueError",
+    "mismatch": "a = a + 1",
+}
+HANG = "time.sleep(600)"
+HOG = "[bytearray(b'x') * (1 << 26) for _ in range(48)]"
+TRADE = ["--problem", "problem.py", "--device", "cpu", "--out", "run.jsonl", "--json"]
+
+
+@pytest.fixture(params=["local", "ray"])
+def executor(request):
+    if request.param == "ray":
+        pytest.importorskip("ray")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The address of an instance that some other process started, in some other folder."""
+    pytest.importorskip("ray")
+    code = (
+        "from speedtrap.workflows.executors.cluster import start_local_ray\n"
+        "print(start_local_ray().address_info['gcs_address'], flush=True)\ninput()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], cwd="/", **pipes) as process:
+        address = process.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        yield address
+        process.communicate("\n")
+
+
+def write(folder, bodies):
+    (folder / "problem.py").write_text(PROBLEM)
+    (folder / "helper.py").write_text(HELPER)
+    for name, body in bodies.items():
+        (folder / f"{name}.py").write_text(SOLUTION.format(body))
+    return [f"{name}.py" for name in bodies]
+
+
+def test_200_candidates_get_exactly_one_record_each(tmp_path, executor):
+    plan = [(None, "pass")] * 200
+    for index in range(0, 200, 2):
+        plan[index] = list(FAULTS.items())[index // 2 % len(FAULTS)]
+    plan[21] = plan[171] = ("timeout", HANG)
+    plan[41] = plan[151] = ("memory", HOG)
+    # Halfway, the station is killed; under Ray, the Ray worker that owns it is.
+    plan[101] = (None, f"kill_above({3 + (executor == 'ray')}, {str(tmp_path / 'killed')!r})")
+    files = write(tmp_path, {f"k{index}": body for index, (_, body) in enumerate(plan)})
+    options = [*TRADE, "--timeout", 8, "--executor", executor]
+    done = run_cli("check", *files, *options, cwd=tmp_path, SPEEDTRAP_MEMORY_GIB=1)
+    assert done.returncode == 1 and (tmp_path / "killed").exists(), done.stderr
+
+    records = list(read_records(tmp_path / "run.jsonl"))
+    expected = {f"k{index}": {kind} - {None} for index, (kind, _) in enumerate(plan)}
+    assert Counter(record.kernel for record in records) == dict.fromkeys(expected, 1)
+    assert {record.kernel: kinds(record) for record in records} == expected
+    assert sorted(it["kernel"] for it in json_lines(done.stdout)) == sorted(expected)
+
+
+def test_many_kernels_race_in_heats_and_none_can_sink_the_rest(tmp_path):
+    bodies = {f"k{index}": "pass" for index in range(16)} | {"vandal": "kill_above(3)"}
+    files = [*write(tmp_path, bodies), "unusable.py"]
+    (tmp_path / "unusable.py").write_text("# speedtrap: nonsense=1")
+    kernels = [word for file in files for word in ("--kernel", file)]
+    quick = ["--baseline", "torch", "--repeat", 1, "--rest", 0]
+    done = run_cli("bench", *kernels, *TRADE, *quick, cwd=tmp_path)
+    assert done.returncode == 1, done.stderr
+    own = [it for it in read_records(tmp_path / "run.jsonl") if not it.baseline]
+    assert sorted(f"{it.kernel}.py" for it in own) == sorted(files)
+    failed = {it.kernel: kinds(it) for it in own if "torch" not in it.speedup}
+    assert failed == {"vandal": {"crash"}, "unusable": {"build"}}
+
+
+def test_files_travel_to_a_cluster_and_whole_races_come_back(tmp_path, cluster):
+    (tmp_path / "helper.py").write_text("ONE = 1\n")
+    source = (
+        f"from helper import ONE\nassert not __file__.startswith({str(tmp_path)!r})\n"
+        "def matmul(a, b):\n    return a @ b * ONE\n"
+    )
+    (tmp_path / "mine.py").write_text(source)
+    (tmp_path / "shapes.csv").write_text("m,n,k\n8,8,8\n16,8,8\n")
+    options = ["--shapes", "shapes.csv", "--baseline", "torch", "--repeat", 2, "--device", "cpu"]
+    options += ["--executor", "ray", "--address", cluster, "--out", "run.jsonl"]
+    done = run_cli("bench", "--kernel", tmp_path / "mine.py", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    records = list(read_records(tmp_path / "run.jsonl"))
+    races = {(it.case.shape["m"], it.run) for it in records}
+    assert len(records) == 4 and sorted(m for m, _ in races) == [8, 16]
+    mine = next(it for it in records if not it.baseline)
+    assert Blobs(tmp_path / "run.jsonl").get(mine.source["mine.py"]).decode() == source
+    assert f"--kernel {tmp_path / 'mine.py'} " in mine.command
+
+
+def test_evolve_runs_on_a_cluster(tmp_path, cluster):
+    write(tmp_path, {"start": "pass"})
+    (tmp_path / "start.py").write_text(SOLUTION.replace("from helper", "# ").format("pass"))
+    options = ["--start", "start.py", "--proposer", "true", "--attempts", 2, "--baseline", "torch"]
+    options += ["--executor", "ray", "--address", cluster]
+    done = run_cli("evolve", "problem.py", *TRADE[2:], *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert [it["verdict"] for it in json_lines(done.stdout)] == ["pass", "fail", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--executor", "slurm"], "unknown executor"),
+        (["--address", "127.0.0.1:1"], "needs --executor ray"),
+        (["missing.py"], "missing.py"),
+    ],
+)
+def test_bad_usage_stops_a_batch_before_it_starts(tmp_path, arguments, cause):
+    done = run_cli("check", *write(tmp_path, {"a": "pass"}), *TRADE, *arguments, cwd=tmp_path)
+    assert done.returncode == 2 and cause in done.stderr
+    assert not os.path.exists(tmp_path / "run.jsonl")
+
+
+def test_a_folder_of_problems_runs_on_a_cluster(tmp_path, cluster):
+    for name, body in {"1_right": "pass", "2_wrong": FAULTS["mismatch"]}.items():
+        for folder, text in {"problems": PROBLEM, "solutions": SOLUTION.format(body)}.items():
+            (tmp_path / folder).mkdir(exist_ok=True)
+            (tmp_path / folder / f"{name}.py").write_text(text.replace("from helper", "# "))
+    options = ["--problem", "problems", *TRADE[2:], "--executor", "ray", "--address", cluster]
+    done = run_cli("check", "solutions", *options, cwd=tmp_path)
+    assert json_lines(done.stdout)[-1]["fast_p"] == {"0": 0.5}, done.stderr
+    verdicts = [(it.op, it.verdict) for it in read_records(tmp_path / "run.jsonl")]
+    assert verdicts == [("1_right", "pass"), ("2_wrong", "fail")]
+
+
+def test_a_cluster_that_is_down_is_named(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        done = run_cli("check", "torch", "--executor", "ray", "--address", address)
+    assert done.returncode == 3 and f"cannot reach Ray at {address}" in done.stderr
