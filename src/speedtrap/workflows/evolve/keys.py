@@ -1,0 +1,57 @@
+"""Keeps API keys where a candidate cannot find them, and out of all that is stored."""
+
+import ctypes
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from speedtrap.runner.sandbox import is_secret
+
+_SHORTEST = 8
+"""A shorter value is a placeholder, such as EMPTY, and may well occur in honest source."""
+
+
+class Keys:
+    def __init__(self, key_variable: str) -> None:
+        self.environment = dict(os.environ)
+        """As it was, for the user's own proposer."""
+        self.api_key = os.environ.get(key_variable)
+        named = {k: v for k, v in os.environ.items() if k == key_variable or is_secret(k)}
+        values = (v for v in named.values() if len(v) >= _SHORTEST and not os.path.exists(v))
+        self._values = sorted(values, key=len, reverse=True)
+        self._names = {k for k, v in os.environ.items() if k in named or self.redact(v) != v}
+
+    def redact(self, data: Any) -> Any:
+        """Text or JSON data, with each key replaced."""
+        if isinstance(data, dict):
+            return {key: self.redact(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.redact(value) for value in data]
+        for value in self._values if isinstance(data, str) else ():
+            data = data.replace(value, "[redacted]")
+        return data
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Neither children nor /proc/<pid>/environ have the keys. Ray keeps its own token."""
+        names = [name for name in self._names if not name.startswith("RAY_")]
+        for name in names:
+            del os.environ[name]
+        _blank_initial_environment(names)
+        try:
+            yield
+        finally:
+            os.environ.update({name: self.environment[name] for name in names})
+
+
+def _blank_initial_environment(names: Collection[str]) -> None:
+    """Linux shows the block that a process started with, whatever was unset since."""
+    with suppress(OSError, IndexError):
+        fields = Path("/proc/self/stat").read_text().rpartition(")")[2].split()
+        at, end = int(fields[47]), int(fields[48])
+        for entry in ctypes.string_at(at, end - at).split(b"\0") if at else ():
+            if os.fsdecode(entry.partition(b"=")[0]) in names:
+                ctypes.memset(at, 0, len(entry))
+            at += len(entry) + 1

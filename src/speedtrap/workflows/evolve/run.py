@@ -1,0 +1,131 @@
+"""One run of `evolve`, from its options to the winner."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from speedtrap.core.errors import Unavailable, UsageError, unknown
+from speedtrap.core.record import Record
+from speedtrap.formats.native_file import LANGUAGES
+from speedtrap.formats.python_file import language_of
+from speedtrap.timing.method import BURST, Method
+from speedtrap.workflows.check import check_timeout
+from speedtrap.workflows.evolve.experiment import Attempt, Experiment
+from speedtrap.workflows.evolve.jury import Jury
+from speedtrap.workflows.evolve.keys import Keys
+from speedtrap.workflows.evolve.limits import Limits
+from speedtrap.workflows.evolve.proposal import Proposer
+from speedtrap.workflows.evolve.search import Search
+from speedtrap.workflows.evolve.terms import SUFFIXES, Terms
+from speedtrap.workflows.executors import open_pool
+from speedtrap.workflows.executors.job import Reply
+
+_EXPOSED = (
+    "Candidates are NOT sandboxed: {}. They get no API key in their environment, but they can use "
+    "the network, and read and change whatever you can, a key in a file or in your shell included."
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    winner: Record | None
+    """From its second judging."""
+    file: Path | None
+    """A copy of the winner's source."""
+    attempts: list[Record]
+    tokens: int
+    limit: str
+
+
+def _gatekeeper(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Reply], None]:
+    said: set[str] = set()
+    lock = threading.Lock()
+
+    def admit(greeting: Reply) -> None:
+        with lock:
+            if (reason := greeting["exposure"]) and require_sandbox:
+                raise Unavailable(f"--require-sandbox is set, and {reason}")
+            if reason and reason not in said:
+                said.add(reason)
+                say(_EXPOSED.format(reason))
+
+    return admit
+
+
+def _read_start(start: Path) -> str:
+    try:
+        text = start.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read {start}: {getattr(error, 'strerror', error)}") from error
+    if start.suffix not in SUFFIXES.values():
+        raise UsageError(f"{start} must end in {', '.join(dict.fromkeys(SUFFIXES.values()))}")
+    return text
+
+
+def _language(wanted: str | None, start: Path | None, source: str, device: str) -> str:
+    if wanted is not None and wanted not in SUFFIXES:
+        raise unknown("language", wanted, SUFFIXES)
+    if start is None:
+        return wanted or ("triton" if device == "cuda" else "python")
+    found = LANGUAGES.get(start.suffix) or language_of(source)
+    return wanted or (found if found in SUFFIXES else "python")
+
+
+def evolve(
+    terms: Terms,
+    proposer: Proposer,
+    keys: Keys,
+    limits: Limits,
+    out: Path,
+    *,
+    name: str | None = None,
+    start: Path | None = None,
+    seed: int = 0,
+    executor: str = "local",
+    address: str | None = None,
+    require_sandbox: bool = False,
+    say: Callable[[str], None] = lambda text: None,
+    on_record: Callable[[Record], None] = lambda record: None,
+) -> Outcome:
+    """Starts the experiment in `out`, or goes on with it."""
+    check_timeout(terms.timeout)
+    Method.of(BURST, terms.repeat, terms.rest, 1)
+    source = _read_start(start) if start else ""
+    with ExitStack() as stack:
+        stack.enter_context(closing(proposer))
+        stack.enter_context(keys.hidden())
+        experiment = stack.enter_context(closing(Experiment(out)))
+        pool = open_pool(executor, address, terms.device, confined=True)
+        pool.admit = _gatekeeper(require_sandbox, say)
+        stack.enter_context(pool)
+        wanted = terms.language or (None if start else experiment.header.get("language"))
+        language = _language(wanted, start, source, pool.device)
+        terms = replace(terms, device=pool.device, language=language)
+        jury = Jury(pool, experiment, terms, keys, seed, on_record)
+        if start and start.suffix != jury.suffix:
+            raise UsageError(f"{start} must end in {jury.suffix}, as this run's candidates do")
+        fixed = {"case": jury.brief["case_name"], "language": language, "device": pool.device}
+        fixed |= {"precision": terms.precision, "no_library": terms.no_library}
+        is_ours = terms.problem == jury.blank.op  # Our own ops' files change between releases.
+        problem = terms.problem if is_ours else [*jury.blank.problem.values(), *terms.set]
+        experiment.begin(name, {"problem": problem, **fixed})
+
+        if experiment.attempts:
+            say(f"Resuming {out}: {len(experiment.judged())} attempts are judged.")
+        key = experiment.keep(keys.redact(source)) if start else None
+        if start and all(attempt.source != key for attempt in experiment.attempts.values()):
+            number = max(experiment.attempts, default=-1) + 1
+            experiment.add(Attempt(number, None, f"file {start.name}", source=key))
+        limit = Search(jury, proposer, keys, limits, seed).run(limits.parallel or pool.width)
+
+        winner = jury.winner(lambda it: say(f"Judging attempt {it.number} again on fresh inputs."))
+        file = None
+        if winner:
+            file = out.with_name(experiment.kernel_name(winner.number) + jury.suffix)
+            if not file.exists():
+                file.write_text(experiment.source_of(winner), encoding="utf-8")
+        records = [attempt.record for attempt in experiment.judged() if attempt.record]
+        final = winner.final if winner else None
+        return Outcome(final, file, records, experiment.tokens, limit)
