@@ -58,7 +58,7 @@ def test_listing_the_kernels_imports_no_compiler():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("kernel", map(kernel_param, AHEAD_OF_TIME))
+@pytest.mark.parametrize("kernel", [kernel_param(it) for it in AHEAD_OF_TIME])
 def test_a_moved_cache_serves_a_machine_without_the_compiler(kernel, tmp_path, monkeypatch):
     unit = first_unit(kernel)
     built = unit.build()

@@ -1,5 +1,6 @@
 """Gluon, the lower-level language that ships inside Triton. It shares Triton's compiler."""
 
+import threading
 from pathlib import Path
 
 from speedtrap.core.errors import BuildError
@@ -11,6 +12,8 @@ from speedtrap.toolchains.triton import TritonProgram, TritonUnit
 TOOLCHAIN = Toolchain(
     "gluon", triton_toolchain.TOOLCHAIN.version, triton_toolchain.TOOLCHAIN.remedy
 )
+
+_ONE_AT_A_TIME = threading.Lock()  # Triton's knobs are global.
 
 
 class GluonUnit(TritonUnit):
@@ -27,7 +30,10 @@ class GluonUnit(TritonUnit):
         }
         source = GluonASTSource(self.function, signature, dict(self.constants))
         try:
-            compiled = triton.compile(source, GPUTarget("cuda", 90, 32), dict(self.options))
+            # Past Triton's own cache, so that the time which ours notes is that of a compilation.
+            with _ONE_AT_A_TIME, triton.knobs.compilation.scope():
+                triton.knobs.compilation.always_compile = True
+                compiled = triton.compile(source, GPUTarget("cuda", 90, 32), dict(self.options))
         except triton.TritonError as error:
             raise BuildError(f"{self.label} does not compile:\n{error}") from error
         target.write_bytes(compiled.asm["cubin"])

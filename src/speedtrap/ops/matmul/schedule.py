@@ -21,7 +21,7 @@ from speedtrap.toolchains.native import Library, NativeProgram
 
 TILE_M = 128
 _LARGEST = 2**31 - 1024  # TMA's coordinates are signed 32-bit, and a tile may overhang.
-_COLUMNS_OF_OVERHEAD = 32  # A narrow tile is less efficient: it costs as if this much wider.
+_COLUMNS_OF_OVERHEAD = 160  # A tile of 128 columns takes about 0.7 of the time of one of 256.
 
 Build = TypeVar("Build", bound=Library)
 
@@ -37,6 +37,9 @@ class Schedule:
 
     def blocks(self, m: int, n: int) -> int:
         return -(-m // (TILE_M * self.cluster)) * self.cluster * -(-n // self.tile_n)
+
+
+WIDE, NARROW = SCHEDULES = (Schedule(tile_n=256, stages=4), Schedule(tile_n=128, stages=6))
 
 
 class Plan(NamedTuple):

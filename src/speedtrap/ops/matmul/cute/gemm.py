@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """A persistent Hopper GEMM: one warp feeds a ring of stages by TMA, two warpgroups run wgmma.
 
 The blocks of a cluster lie one above the other, and each fetches its share of b for all.
@@ -181,7 +180,7 @@ def boxes(copy, tiles, matrix, shape, rank=0, sharers=1):
     return cpasync.tma_partition(copy, rank, cute.make_layout(sharers), *ends)
 
 
-def kernel(DTYPE, TILE_N, STAGES, GROUP, CLUSTER, B_ROW_MAJOR):
+def kernel(DTYPE: str, TILE_N: int, STAGES: int, GROUP: int, CLUSTER: int, B_ROW_MAJOR: int):
     dtype = {"fp16": cutlass.Float16, "bf16": cutlass.BFloat16}[DTYPE]
     pointer = make_ptr(dtype, 0, cutlass.AddressSpace.gmem, assumed_align=16)
     examples = [*[pointer] * 3, *[Int32(1)] * 3, *[Int64(1)] * 3, Int32(1), make_fake_stream()]

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """A persistent Hopper GEMM: one warp feeds a ring of stages by TMA, two warpgroups run wgmma."""
 
 from triton.experimental import gluon

@@ -9,10 +9,9 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from speedtrap.core.dtypes import HALVES
 from speedtrap.ops.matmul.gluon.gemm import gemm
 from speedtrap.ops.matmul.launch import TMA, as_matmul
-from speedtrap.ops.matmul.schedule import Plan, Schedule, plan
+from speedtrap.ops.matmul.schedule import SCHEDULES, Plan, Schedule, plan
+from speedtrap.toolchains import driver
 from speedtrap.toolchains.gluon import GluonUnit
-
-SCHEDULES = (Schedule(tile_n=256, stages=4), Schedule(tile_n=128, stages=6))
 
 _LAYOUT = NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=2)
 _OPTIONS = {"num_warps": 4, "maxnreg": 168}
@@ -32,6 +31,7 @@ def _constants(schedule: Schedule, b_row_major: bool) -> dict[str, Any]:
 
 
 def launch(work: Plan) -> None:
+    driver.enter_device(work.matrices[2].get_device())  # Encoding a tensor map needs a context.
     variant = (work.schedule, work.b_row_major)
     descriptors = [
         TensorDescriptor.from_tensor(x, box, _LAYOUT)

@@ -6,13 +6,12 @@ from speedtrap.core.kernel import AMPERE_OR_LATER, HOPPER, Kernel
 from speedtrap.ops.arguments import stream_of
 from speedtrap.ops.matmul.launch import ROW, Needs
 from speedtrap.ops.matmul.mojo.programs import MojoProgram
-from speedtrap.ops.matmul.schedule import TILE_M, Plan, Schedule, ScheduledProgram
+from speedtrap.ops.matmul.schedule import SCHEDULES, TILE_M, Plan, ScheduledProgram
 from speedtrap.toolchains import driver
 from speedtrap.toolchains.mojo import DTYPE_NAMES, MojoKernel
 
 _HERE = Path(__file__).parent
 _HOPPER_FILES = [_HERE / "hopper.mojo"]
-_SCHEDULES = (Schedule(tile_n=256, stages=4), Schedule(tile_n=128, stages=6))
 
 
 def build(defines: dict[str, object]) -> MojoKernel:
@@ -58,7 +57,7 @@ KERNELS = [
         name="mojo_hopper",
         language="mojo",
         description="Persistent and warp-specialised, with TMA and wgmma",
-        program=ScheduledProgram(_SCHEDULES, build, launch, _HOPPER_FILES),
+        program=ScheduledProgram(SCHEDULES, build, launch, _HOPPER_FILES),
         dtypes=HALVES,
         capability=HOPPER,
         rank=10,

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """A persistent Hopper GEMM: one warp feeds a ring of stages by TMA, two warpgroups run wgmma."""
 
 import tilus
@@ -158,7 +157,7 @@ class Gemm(tilus.Script):
                 self.tma.commit_group()
 
 
-def kernel(DTYPE, TILE_N, STAGES, GROUP, CLUSTER, B_ROW_MAJOR):
+def kernel(DTYPE: str, TILE_N: int, STAGES: int, GROUP: int, CLUSTER: int, B_ROW_MAJOR: int):
     assert CLUSTER == 1
     dtype = {"fp16": "float16", "bf16": "bfloat16"}[DTYPE]
     return Gemm, (dtype, TILE_N, STAGES, GROUP, bool(B_ROW_MAJOR))

@@ -3,11 +3,10 @@ from pathlib import Path
 
 from speedtrap.core.dtypes import HALVES
 from speedtrap.core.kernel import HOPPER, Kernel
-from speedtrap.ops.matmul.schedule import Schedule, ScheduledProgram, launch_generated
+from speedtrap.ops.matmul.schedule import SCHEDULES, ScheduledProgram, launch_generated
 from speedtrap.toolchains.tilus import TilusLibrary
 
 _FILES = [Path(__file__).with_name(name) for name in ("gemm.py", "panels.py")]
-_SCHEDULES = (Schedule(tile_n=256, stages=4), Schedule(tile_n=128, stages=6))
 
 build = partial(TilusLibrary, f"{__package__}.gemm", _FILES)
 
@@ -17,7 +16,7 @@ KERNELS = [
         name="tilus_hopper",
         language="tilus",
         description="Persistent and warp-specialised, with TMA and wgmma",
-        program=ScheduledProgram(_SCHEDULES, build, launch_generated, _FILES),
+        program=ScheduledProgram(SCHEDULES, build, launch_generated, _FILES),
         dtypes=HALVES,
         capability=HOPPER,
         rank=12,

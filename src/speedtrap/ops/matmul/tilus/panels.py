@@ -1,13 +1,16 @@
-# mypy: ignore-errors
 """Panels, 64 swizzled lines of 64 elements, and two things that Tilus 0.2 lacks to work in them:
 columns cut from an accumulator, and wgmma on a row-major b.
 """
 
-from tilus import float16
+from collections.abc import Sequence
+
+from tilus import RegisterTensor, float16
 from tilus.backends.emitter import BaseInstEmitter
 from tilus.backends.emitters.cuda.wgmma import SharedMatrixDescriptor, WgmmaBaseEmitter
+from tilus.hidet.ir.expr import Expr
 from tilus.hidet.ir.primitives.cuda.wgmma import WgmmaConfig, wgmma_async
 from tilus.ir.instructions.cuda.wgmma import WgmmaMmaSSInst
+from tilus.ir.layout import RegisterLayout, SharedLayout
 from tilus.ir.layout.cuda.tcgen05.smem import (
     Tcgen05SwizzleMode,
     canonicalize_shared_layout,
@@ -19,12 +22,12 @@ from tilus.lang.instructions.base import InstructionGroup
 from tilus.target import nvgpu_sm90a
 
 
-def panel_layout(shape):
+def panel_layout(shape: Sequence[int]) -> SharedLayout:
     one = generate_canonical_layout((64, 64), float16, "K", Tcgen05SwizzleMode.B128_SWIZZLE)
     return shared_row_major(*shape).apply_swizzle(one.as_shared_layout().swizzle)
 
 
-def side_by_side_layout(columns):
+def side_by_side_layout(columns: int) -> SharedLayout:
     """Panels of a row-major b, seen as one matrix of 64 x `columns`."""
     layout = generate_canonical_layout(
         (columns, 64), float16, "MN", Tcgen05SwizzleMode.B128_SWIZZLE
@@ -32,11 +35,11 @@ def side_by_side_layout(columns):
     return layout.as_shared_layout().permute([1, 0])
 
 
-def accumulator_layout(columns):
+def accumulator_layout(columns: int) -> RegisterLayout:
     return generate_wgmma_register_layout(64, columns, 64, columns, 16)
 
 
-def panel_of(sums, index):
+def panel_of(sums: RegisterTensor, index: Expr) -> RegisterTensor:
     """The `index`th 64 columns of an accumulator."""
     return InstructionGroup()._builder.slice_register(sums, [0, 64 * index], [0, 1], [64, 64])
 
@@ -44,7 +47,7 @@ def panel_of(sums, index):
 class EitherOrder(WgmmaBaseEmitter):
     """64 x 64 by 64 x n, in panels. Tilus's own emitter never sets the bit that transposes b."""
 
-    def emit_wgmma(self, inst):
+    def emit_wgmma(self, inst: WgmmaMmaSSInst) -> None:
         a, b, sums = inst.inputs
         transposed = canonicalize_shared_layout(b.layout.transpose(), b.dtype).major_kind == "MN"
         name = a.dtype.short_name
