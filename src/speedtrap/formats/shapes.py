@@ -103,6 +103,11 @@ def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
         text = f"{len(cells)} cells lie under {len(header)} columns"
         raise UsageError(f'{text}; a number such as 4,096 needs quotes: "4,096"')
     row = dict(zip(header, cells, strict=False))
+    for dim in op.dims:
+        if re.fullmatch(r"0\d\d", row.get(dim.lower(), "")):
+            raise UsageError(
+                f'{dim} is {row[dim.lower()]}; a number such as 4,096 needs quotes: "4,096"'
+            )
     options = {key: parse_value(row[key]) for key in op.options if row.get(key)}
     return op.case(
         [_size(row.get(dim.lower(), ""), dim) for dim in op.dims],

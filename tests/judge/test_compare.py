@@ -1,0 +1,92 @@
+import copy
+import json
+import subprocess
+
+import pytest
+from support import json_lines, run_cli
+
+import speedtrap
+from speedtrap.core.errors import UsageError
+from speedtrap.workflows.compare import compare, exit_status, parse_tolerance
+
+QUICK = {"shape": "32x32x32", "device": "cpu", "repeat": 8, "rest": 0}
+
+
+@pytest.fixture(scope="module")
+def race():
+    records = speedtrap.bench(kernel="cpu_blocked", baseline="torch", **QUICK)
+    return [record.to_json() for record in records]
+
+
+@pytest.fixture
+def record_file(race, tmp_path):
+    """A race of made-up times: the baseline's and the kernel's, each within `spread`."""
+
+    def write(name, baseline, kernel, spread=0.001, card="H100"):
+        records = copy.deepcopy(race)
+        for record, time in zip(records, (baseline, kernel), strict=True):
+            record["time_us"] = {
+                "median": time,
+                "low": time * (1 - spread),
+                "high": time * (1 + spread),
+            }
+            record["machine"] |= {"device": "cuda", "card": card}
+            record["run"] = name
+        path = tmp_path / f"{name}.jsonl"
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("after", "outcome", "status"),
+    [
+        ((100, 80), "faster", 0),
+        ((100, 110), "slower", 1),
+        ((100, 103), "slower", 0),  # But not surely by more than 2%.
+        ((100, 101), "inconclusive", 0),  # Runs drift by that much.
+        ((100, 80, 0.2), "inconclusive", 0),
+        ((120, 120), "inconclusive", 0),  # The baseline moved with it.
+    ],
+)
+def test_record_files(record_file, after, outcome, status):
+    (found,) = compare(record_file("a", 100, 100), record_file("b", *after))
+    assert (found.outcome, found.ratio) == (outcome, pytest.approx(100 / after[1]))
+    assert exit_status([found], 0.02) == status
+    assert exit_status([found], None) == 0
+
+
+def test_different_cards_are_not_compared_silently(record_file):
+    files = record_file("a", 100, 100), record_file("b", 100, 50, card="H200")
+    with pytest.raises(UsageError, match="H100 and H200"):
+        compare(*files)
+    (found,) = compare(*files, across_cards=True)
+    assert "different-cards" in {it.kind for it in found.findings}
+
+
+def test_a_wrong_kernel_is_never_faster(kernel_file):
+    (found,) = compare("torch", kernel_file("def matmul(a, b): return a.clone()"), **QUICK)
+    assert (found.outcome, found.ratio, found.verdicts) == ("inconclusive", None, ("pass", "fail"))
+    assert exit_status([found], None) == 1
+
+
+def test_a_revision_comes_with_its_neighbours(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels/mine.py").write_text("from helper import product as matmul")
+    (tmp_path / "kernels/helper.py").write_text("def product(a, b): return a @ b")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "Add a kernel"]):
+        subprocess.run([*git, *words], cwd=tmp_path, check=True, capture_output=True)
+    (tmp_path / "kernels/helper.py").write_text("def product(a, b): return a + b")
+    names = "HEAD:kernels/mine.py", "kernels/mine.py"
+    done = run_cli("compare", *names, "--shape", 32, "--repeat", 2, "--json", cwd=tmp_path)
+    (found,) = json_lines(done.stdout)
+    assert (done.returncode, found["a"], found["verdicts"]) == (1, "mine@HEAD", ["pass", "fail"])
+
+
+def test_the_tolerance_is_a_percentage():
+    assert [*map(parse_tolerance, ["2%", "2", "0.5%", "0"])] == [0.02, 0.02, 0.005, 0]
+    for text in ("0.02", "-1%", "much"):
+        with pytest.raises(UsageError):
+            parse_tolerance(text)

@@ -1,0 +1,124 @@
+"""Shape files and model configs coming in; tables going out; runs that are resumed."""
+
+import csv
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import speedtrap
+from speedtrap.core.errors import UsageError
+from speedtrap.formats.model_config import model_cases
+from speedtrap.formats.shapes import parse_shape, read_shapes
+from speedtrap.ops.registry import get_op
+from speedtrap.records.store import read_records
+from speedtrap.workflows.export import export
+
+MATMUL = get_op("matmul")
+QUICK = {"kernel": "torch", "baseline": "none", "device": "cpu", "repeat": 2, "rest": 0}
+
+
+@given(
+    delimiter=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    order=st.permutations(range(6)),
+    number=st.sampled_from(["4096", '"4,096"', "4096.0", " 4096 ", "4 096"]),
+    dtype=st.sampled_from(["bf16", "bfloat16", "torch.bfloat16", "BF16"]),
+    title=st.sampled_from(["", "Shapes, as of May", "sep=;"]),
+)
+def test_a_shape_file_reads_the_same_however_it_was_saved(
+    tmp_path_factory, delimiter, encoding, ending, order, number, dtype, title
+):
+    table = [
+        ["Name", " M", "n ", "K", "DType", "note"],
+        [""] * 6,
+        ["café", number, "8", "16", dtype, "x"],
+    ]
+    lines = [title, *(delimiter.join(row[at] for at in order) for row in table), ""]
+    path = tmp_path_factory.mktemp("shapes") / "shapes.csv"
+    path.write_bytes(ending.join(lines).encode(encoding))
+    (case,) = read_shapes(MATMUL, path, "fp32")
+    assert (case, case.name) == (MATMUL.case((4096, 8, 16), "bf16"), "café")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("m,n,k\n4,096,8,8", "line 2: 4 cells"),
+        ("m,n,k,name\n4,096,8,8", "line 2: .*096"),
+        ("m;n;k\n\n4.096;8;8", "line 3: .*may or may not mean 4096"),
+        ("m,n,k\n-1,8,8", "line 2: m must be a whole number"),
+        ("m,n,k\n1.5,8,8", "line 2: m must be a whole number"),
+        ("m,n,k,M\n1,2,3,4", "line 1: two columns"),
+        ("title\nm,n\n1,2", "line 2: the header has no column k"),
+        ("m,n,k\n" + "1,1,1\n" * 10_001, "limit of 10,000"),
+    ],
+    ids=range(8),
+)
+def test_an_ambiguous_file_names_the_line_and_the_cause(tmp_path, text, words):
+    (tmp_path / "shapes.csv").write_text(text)
+    with pytest.raises(UsageError, match=words):
+        read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32")
+
+
+@pytest.mark.parametrize(
+    "text", ["1024x8x16", "1024X8X16", "1,024 × 8 × 16", "1024,8,16", "(1024, 8, 16)"]
+)
+def test_a_shape_has_several_spellings(text):
+    assert parse_shape(MATMUL, text) == [1024, 8, 16]
+
+
+@pytest.mark.parametrize(
+    ("config", "layers"),
+    [
+        (
+            {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32}
+            | {"num_key_value_heads": 8, "vocab_size": 128256, "model_type": "llama"},
+            [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336), (128256, 4096)],
+        ),
+        (
+            {
+                "n_embd": 768,
+                "n_head": 12,
+                "n_inner": None,
+                "vocab_size": 50257,
+                "model_type": "gpt2",
+            },
+            [(2304, 768), (768, 768), (3072, 768), (768, 3072), (50257, 768)],
+        ),
+    ],
+)
+def test_a_models_shapes(tmp_path, config, layers):
+    (tmp_path / "config.json").write_text(json.dumps(config | {"torch_dtype": "float16"}))
+    cases = [it for it in model_cases(MATMUL, tmp_path, "bf16") if it.suite == "decode"]
+    assert [it.sizes("n", "k") for it in cases] == layers
+    assert {(it.dtype, it.layout, it.shape["m"]) for it in cases} == {("fp16", "nt", 16)}
+
+
+def test_names_stay_text_in_tables(tmp_path):
+    (tmp_path / "shapes.csv").write_text("name,m,n,k\n=1+1,8,8,8\na|<b>,9,8,8")
+    records = speedtrap.bench(shapes=tmp_path / "shapes.csv", **QUICK)
+    for name in ("out.csv", "out.md"):
+        export(records, tmp_path / name)
+    rows = [*csv.DictReader((tmp_path / "out.csv").read_text().splitlines())]
+    assert [it["name"] for it in rows] == ["'=1+1", "a|<b>"]
+    assert float(rows[0]["median_us"]) == pytest.approx(records[0].time_us.median, rel=1e-5)
+    assert r"| a\|\<b\> |" in (tmp_path / "out.md").read_text()
+
+
+def test_a_resumed_run_races_only_what_is_missing_or_changed(kernel_file, tmp_path):
+    out = tmp_path / "records.jsonl"
+    options = QUICK | {"kernel": kernel_file("matmul = torch.mm"), "out": out, "resume": True}
+    (first,) = speedtrap.bench(shape=["8"], **options)
+    kept, added = speedtrap.bench(shape=["8", "9"], **options)
+    assert [it.id for it in read_records(out)] == [first.id, added.id] == [kept.id, added.id]
+    kernel_file("matmul = torch.matmul")
+    assert speedtrap.bench(shape=["8"], **options)[0].id != first.id
+
+
+def test_the_command_of_a_record_repeats_its_options():
+    (record,) = speedtrap.bench("linear", shape="8", option="activation=relu", **QUICK)
+    assert record.case.options["activation"] == "relu"
+    assert "--option activation=relu" in record.command
