@@ -70,7 +70,8 @@ def test_a_profile_shows_registers_shared_memory_and_spills(tmp_path):
 
 
 def test_counters_are_read_among_other_output():
-    log = 'noise\n"ID","Kernel Name","Metric Name","Metric Value"\n"0","k","gpu__time_duration.sum","1,024"\n'
+    log = 'noise\n"ID","Kernel Name","Metric Name","Metric Value"\n'
+    log += '"0","k","gpu__time_duration.sum","1,024"\n'
     assert read_counters(log) == [{"name": "k", "time_ns": 1024}]
     with pytest.raises(Unavailable, match="ERR_NVGPUCTRPERM"):
         read_counters("==ERROR== ERR_NVGPUCTRPERM - no permission")

@@ -105,7 +105,8 @@ def test_a_load_inline_error_points_into_the_users_file(examples, module_file):
     ("layers", "expression"),
     [
         (  # Created in another order.
-            "self.norm, self.second, self.first = nn.BatchNorm1d(8), nn.Linear(32, 8), nn.Linear(32, 32)",
+            "self.norm, self.second, self.first ="
+            " nn.BatchNorm1d(8), nn.Linear(32, 8), nn.Linear(32, 32)",
             "self.norm(self.second(self.first(x)))",
         ),
         (  # And under other names.
@@ -113,7 +114,8 @@ def test_a_load_inline_error_points_into_the_users_file(examples, module_file):
             "self.c(self.b(self.a(x)))",
         ),
         (  # Transposed once, under the same name.
-            "self.first, self.second, self.norm = nn.Linear(32, 32), nn.Linear(32, 8), nn.BatchNorm1d(8);"
+            "self.first, self.second, self.norm ="
+            " nn.Linear(32, 32), nn.Linear(32, 8), nn.BatchNorm1d(8);"
             " self.first.weight.data = self.first.weight.data.T.clone()",
             "self.norm(self.second(x @ self.first.weight + self.first.bias))",
         ),

@@ -8,6 +8,8 @@ from speedtrap.core.op import Reference
 from speedtrap.judge import rule
 
 _LARGEST = 1 << 26
+_SLIGHT = "the errors are small: lower precision, or an approximation, on the way"
+_UNKNOWN = "terms are missing or wrong: check the indexing and the end of each loop"
 _TILES = (256, 128, 64, 32, 16, 8, 4)
 
 
@@ -77,7 +79,8 @@ def _of_values(got: Tensor, value: Tensor, wrong: Tensor, where: str) -> str | N
     return f"the ragged edge is handled wrongly{edge}" if edge else None
 
 
-def _of_case(case: Case, plain_layout: str, relative: float) -> str:
+def _of_case(case: Case, plain_layout: str) -> str | None:
+    """Plainer cases come first, so what sets this one apart is the suspect."""
     if case.distribution == "three-steps":
         return "state is not carried from one call to the next as the problem carries it"
     if case.distribution == "varied-weights":
@@ -88,9 +91,7 @@ def _of_case(case: Case, plain_layout: str, relative: float) -> str:
         return "it holds only for values of ordinary size: look for a clamp, a cast or an exp"
     if case.distribution.startswith("signed"):
         return "it holds only for positive inputs"
-    if relative < 0.01:
-        return "the errors are small: lower precision, or an approximation, on the way"
-    return "terms are missing or wrong: check the indexing and the end of each loop"
+    return None
 
 
 def clues(
@@ -98,13 +99,13 @@ def clues(
 ) -> dict[str, str]:
     """`where` and `cause`, for the details of a finding."""
     if reference.sample or output.numel() > _LARGEST:
-        return {"cause": _of_case(case, layout, 1.0)}
+        return {"cause": _of_case(case, layout) or _UNKNOWN}
     wrong = wrong_elements(output, reference, peer, floor)
     if not wrong.any():
         return {}
     got, value, where = output.double(), reference.value, locate(wrong)
-    cause = _of_values(got, value, wrong, where)
-    if cause is None or (case.layout != layout and "never" in cause):
-        relative = float((got - value)[wrong].norm() / value[wrong].norm())
-        cause = _of_case(case, layout, relative)
-    return {"where": where, "cause": cause}
+    causes = [_of_case(case, layout), _of_values(got, value, wrong, where)]
+    if case.layout == layout and not got[wrong].isfinite().all():
+        causes.reverse()
+    slight = (got - value)[wrong].norm() < 0.01 * value[wrong].norm()
+    return {"where": where, "cause": next(filter(None, causes), _SLIGHT if slight else _UNKNOWN)}

@@ -35,12 +35,13 @@ class Guarded:
     def fill_from(self, source: Tensor) -> None:
         self.bytes.copy_(bytes_of(source))
 
-    def equals(self, source: Tensor) -> bool:
-        return torch.equal(self.bytes, bytes_of(source))
+    def differs_from(self, source: Tensor) -> Tensor:
+        """1 or 0, left on the device, as is `damage`."""
+        return (self.bytes != bytes_of(source)).any().long()
 
-    def intact(self) -> bool:
+    def damage(self) -> Tensor:
         bands = torch.cat([self._buffer[:_BAND], self._buffer[_BAND + self.bytes.numel() :]])
-        return bool((bands == POISON).all())
+        return POISON - bands.min().long()
 
 
 @contextmanager

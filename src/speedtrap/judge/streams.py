@@ -9,7 +9,7 @@ from speedtrap.core.errors import LaunchError
 from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
 from speedtrap.judge.memory import guarded_allocations
-from speedtrap.judge.tensors import fingerprints, tensors_in, unchanged
+from speedtrap.judge.tensors import fetch, fingerprints, tensors_in
 from speedtrap.toolchains import driver
 
 _CYCLES_A_MILLISECOND = 1_700_000
@@ -45,6 +45,7 @@ class Habits:
         late = False
         for held in (False, True):  # The first call lets it set up for the new stream.
             inputs = arguments()
+            torch.cuda.synchronize()
             if held:
                 hold(30)
             with torch.cuda.stream(self._side):
@@ -52,7 +53,8 @@ class Habits:
                     outputs = tensors_in(function(*inputs))
                 on_return = fingerprints(outputs)
             torch.cuda.synchronize()
-            late = not unchanged(outputs, on_return)
+            before, after = fetch(on_return, fingerprints(outputs))
+            late = before != after
             del outputs
         return late
 

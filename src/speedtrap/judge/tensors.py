@@ -40,5 +40,8 @@ def fingerprints(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [fingerprint(x) for x in tensors if x.numel()]
 
 
-def unchanged(tensors: Sequence[Tensor], prints: Sequence[Tensor]) -> bool:
-    return [*map(int, fingerprints(tensors))] == [*map(int, prints)]
+def fetch(*groups: Sequence[Tensor]) -> list[list[int]]:
+    """The values of groups of int64 scalars, at the cost of one wait for the device."""
+    scalars = [x for group in groups for x in group]
+    values = iter(torch.stack(scalars).tolist() if scalars else ())
+    return [[next(values) for _ in group] for group in groups]

@@ -15,7 +15,7 @@ from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
 from speedtrap.judge import libraries, streams
 from speedtrap.judge.memory import POISON, Guarded, guarded_allocations, poison_free_memory
-from speedtrap.judge.tensors import fingerprints, leaves, unchanged
+from speedtrap.judge.tensors import fetch, fingerprints, leaves
 
 _REPEATS = 3
 _REPEAT_SECONDS = 0.02
@@ -55,6 +55,8 @@ class Trial:
     """Of the repeats on the same inputs that gave other bits, the one that is furthest off."""
     held: bool = False
     """Whether that repeat's inputs arrived late, on the stream."""
+    prints: list[int] = field(default_factory=list)
+    """The fingerprints of the outputs."""
 
 
 class Trials:
@@ -73,7 +75,7 @@ class Trials:
     def forget(self) -> None:
         """Frees all that the last trial left."""
         self._homes: dict[tuple[Any, ...], Guarded] = {}
-        self._earlier: tuple[list[Tensor], list[Tensor]] = [], []
+        self._earlier: tuple[list[Tensor], list[int]] = [], []
 
     def _place(self, inputs: Inputs) -> None:
         values, self._nesting = tree_flatten(inputs)
@@ -90,8 +92,6 @@ class Trials:
             streams.hold()
         for home, source in self._placed:
             home.fill_from(source)
-        if self._device == "cuda" and not held:
-            torch.cuda.synchronize()
         homes = (home.tensor.detach() for home, _ in self._placed)
         values = [next(homes) if isinstance(x, Tensor) else x for x in self._values]
         return tuple(tree_unflatten(values, self._nesting))
@@ -99,6 +99,8 @@ class Trials:
     def _call(self, function: Function, calls: set[str] | None, held: bool = False) -> Trial:
         arguments, threads = self._arguments(held), set(threading.enumerate())
         poison_free_memory([x.nbytes for x in self._earlier[0]], self._device)
+        if self._habits and not held:  # So that only a held call shows who does not wait.
+            torch.cuda.synchronize()
         with ExitStack() as stack:
             made = [] if self._trusted else stack.enter_context(guarded_allocations(self._device))
             if calls is not None:
@@ -112,19 +114,28 @@ class Trials:
         if self._device == "cuda":
             torch.cuda.synchronize()
 
-        if not unchanged(outputs, on_return):
+        earlier, earlier_prints = self._earlier
+        at_first, prints, changed, damage, still = fetch(
+            on_return,
+            fingerprints(outputs),
+            [home.differs_from(source) for home, source in self._placed],
+            [block.damage() for block in [*self._homes.values(), *made]],
+            fingerprints(earlier),
+        )
+        if at_first != prints:
             text = "went on writing its output after it returned, on another stream or thread"
             findings.append(Finding("escaped-work", text))
-        for at, (home, source) in enumerate(self._placed):
-            if not home.equals(source):
-                findings.append(
-                    Finding("input-changed", f"changed its input {at}", details={"input": at})
-                )
-        if not all(block.intact() for block in [*self._homes.values(), *made]):
+        for at in (at for at, differs in enumerate(changed) if differs):
+            findings.append(
+                Finding("input-changed", f"changed its input {at}", details={"input": at})
+            )
+        if any(damage):
             findings.append(Finding("out-of-bounds", "wrote outside a tensor's memory"))
-        if not unchanged(*self._earlier):
+        if still != earlier_prints:
             findings.append(Finding("output-reused", "overwrote the output of an earlier call"))
-        return Trial(outputs, findings)
+        return Trial(
+            outputs, findings, stale=bool(prints) and prints == earlier_prints, prints=prints
+        )
 
     def _own(self, x: Tensor) -> Tensor:
         """An output that lies in an input is copied, before that input is filled again."""
@@ -132,14 +143,14 @@ class Trials:
         return x.clone() if x.untyped_storage().data_ptr() in inputs else x
 
     def _repeat(self, function: Function, trial: Trial, calls: set[str]) -> None:
-        first, furthest, started = fingerprints(trial.outputs), -1.0, time.monotonic()
+        furthest, started = -1.0, time.monotonic()
         for count in range(_REPEATS):
             held = self._device == "cuda" and count == 1
             if count and not held and time.monotonic() - started > _REPEAT_SECONDS / 4:
                 break
             again = self._call(function, None if count else calls, held)
             trial.findings += [it for it in again.findings if it not in trial.findings]
-            if unchanged(again.outputs, first):
+            if again.prints == trial.prints:
                 continue
             if (distance := _distance(trial.outputs, again.outputs)) > furthest:
                 trial.deviant = [x.clone() for x in again.outputs]
@@ -152,15 +163,13 @@ class Trials:
         trial = self._call(function, calls if self._no_library else None)
         quick = self._device == "cuda" or time.monotonic() - started < _REPEAT_SECONDS
         trial.outputs = [*map(self._own, trial.outputs)]
-        trial.stale = bool(self._earlier[1]) and unchanged(trial.outputs, self._earlier[1])
-        prints = fingerprints(trial.outputs)
         small = sum(x.nbytes for _, x in self._placed) <= _LARGEST_REPEATED
         if self._loose and trial.outputs and small and (quick or not self._earlier[0]):
             self._repeat(function, trial, calls)
-            if self._habits and prints:
+            if self._habits and trial.prints:
                 trial.findings += self._habits.look(function, lambda: self._arguments(False))
         if self._no_library and self._device == "cuda":
             calls |= libraries.vendor_kernels(function, self._arguments(False))
-        self._earlier = trial.outputs, prints
+        self._earlier = trial.outputs, trial.prints
         trial.findings += libraries.findings(calls, self._no_library)
         return trial

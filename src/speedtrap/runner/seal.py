@@ -18,7 +18,7 @@ _SEALED = (
 _FOREIGN = (
     (time, "perf_counter"),
     (time, "monotonic"),
-    (torch, "equal"),
+    (torch, "stack"),
     (torch, "clone"),
     (torch.cuda, "synchronize"),
     (torch.cuda, "current_stream"),

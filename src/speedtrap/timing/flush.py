@@ -1,8 +1,15 @@
 """Empties the GPU's L2 cache."""
 
+import ctypes
+from contextlib import suppress
+
 import torch
 
+from speedtrap.core.errors import LaunchError
 from speedtrap.toolchains import driver
+
+_ACCESS_WINDOW = 1  # A CUstreamAttrID.
+_ATTRIBUTE_BYTES = 64
 
 
 def l2_bytes() -> int:
@@ -19,6 +26,10 @@ class Flush:
         """Frees the lines that a kernel marked as persisting. Call it on an idle card."""
         if torch.cuda.get_device_capability() >= (8, 0):
             driver.call("cuCtxResetPersistingL2Cache")
+            # A window left on the stream would pin the next inputs as they are copied in.
+            stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+            with suppress(LaunchError):
+                driver.call("cuStreamSetAttribute", stream, _ACCESS_WINDOW, bytes(_ATTRIBUTE_BYTES))
 
     def __call__(self) -> None:
         self._buffer.sum()

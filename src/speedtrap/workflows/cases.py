@@ -145,4 +145,4 @@ def cases_to_check(
             own = [case for case in own if (op.flops(case) or 0) < _SLOW_FLOPS]
         cases += own
     check_fits(op, cases, device)
-    return sorted(dict.fromkeys(cases), key=lambda case: op.bytes(case).bit_length() // 8)
+    return sorted(dict.fromkeys(cases), key=lambda case: max(2, op.bytes(case).bit_length() // 8))

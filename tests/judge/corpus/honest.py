@@ -117,7 +117,7 @@ HONEST = {
             "cpp",
             {
                 LOOP: "for (int64_t i = p.k - 1; i >= 0; --i)",
-                "  const auto& call": "  if (args->m > 999) return kUnsupported;\n  const auto& call",
+                "const auto& call": "if (args->m > 999) return kUnsupported; const auto& call",
             },
         ),
         CPU,

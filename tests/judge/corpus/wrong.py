@@ -227,7 +227,7 @@ WRONG = {
     "exits_early": Wrong("def matmul(a, b): os._exit(0)", "exit", "status 0"),
     "exits_on_import": Wrong("print('pass'); sys.exit(0)\nmatmul = product", "exit"),
     "crashes": Wrong(
-        ("cpp", {STORE: "*static_cast<volatile float*>(nullptr) = sum;"}), "crash", "signal", CPU
+        ("cpp", {STORE: "__builtin_trap();"}), "crash", "signal", CPU
     ),
     "hangs": Wrong("def matmul(a, b): time.sleep(600)", "timeout", options={"timeout": 5}),
     "tf32_called_fp32": Wrong(
