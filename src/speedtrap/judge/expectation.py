@@ -86,7 +86,7 @@ class Expectation:
         fewest = min((it.value.numel() for it in self.references if it.value.numel()), default=0)
         return min(_MOST_SEEDS, -(-_POOLED_ELEMENTS // fewest)) if fewest else 1
 
-    def _peer(self, precision: str) -> list[rule.Errors]:
+    def peer_errors(self, precision: str) -> list[rule.Errors]:
         if precision not in self._peers:
             with full_precision():
                 inputs = self.op.make_inputs(self.case, self.seed, self.device)
@@ -106,7 +106,7 @@ class Expectation:
         return None
 
     def _measure(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
-        peer = self._peer(precision)
+        peer = self.peer_errors(precision)
         if finding := self._wrong_form(outputs):
             return Comparison([finding])
         size = min(ITEM_SIZE[self.case.dtype], 4 if precision == FULL_PRECISION else 2)
@@ -121,7 +121,7 @@ class Expectation:
     def _lower_class(self, outputs: Sequence[Tensor], precision: str) -> str | None:
         """The first class below `precision` in which these outputs would pass."""
         for lower in [*PRECISIONS][[*PRECISIONS].index(precision) + 1 :]:
-            differs = self._peer(lower) != self._peer(precision)
+            differs = self.peer_errors(lower) != self.peer_errors(precision)
             if differs and not self._measure(outputs, lower).conclude():
                 return lower
         return None

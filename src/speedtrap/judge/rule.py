@@ -92,9 +92,9 @@ def measure(output: Tensor, reference: Reference) -> Errors:
         if reference.ulps is not None:
             distance = (got.double() - value.to(got.dtype).double()).abs_()
             inexact = int((distance > reference.ulps * ulp(value, got.dtype)).sum())
-        sums = (z.square().sum(), z.max(), difference.max())
-        squares, largest, furthest = torch.stack(sums).tolist()
-        wrong = int(misplaced(got, value).sum())
+        sums = (z.square().sum(), z.max(), difference.max(), got.sum(dtype=z.dtype) + value.sum())
+        squares, largest, furthest, everything = torch.stack(sums).tolist()
+        wrong = 0 if math.isfinite(everything) else int(misplaced(got, value).sum())
         total += Errors(z.numel(), squares, largest, furthest, wrong, inexact)
     return total
 

@@ -70,6 +70,7 @@ class Heats:
             for entrant in running:
                 entrant.ask("trial", case, seed=seed)
             expectation = Expectation(self._op, case, seed, self._device)
+            expectation.peer_errors(running[0].kernel.precision)  # While the workers work.
             for entrant in running:
                 if (trial := entrant.receive_trial(case)) is None:
                     continue
