@@ -46,7 +46,7 @@ def record_file(race, tmp_path):
         ((100, 110), "slower", 1),
         ((100, 103), "slower", 0),  # But not surely by more than 2%.
         ((100, 101), "inconclusive", 0),  # Runs drift by that much.
-        ((100, 80, 0.2), "inconclusive", 0),
+        ((100, 80, 0.3), "inconclusive", 0),
         ((120, 120), "inconclusive", 0),  # The baseline moved with it.
     ],
 )

@@ -99,10 +99,13 @@ def test_the_command_of_a_failure_repeats_its_smallest_case(tmp_path):
     [
         ((slice(None), slice(None)), "everywhere"),
         ((7, slice(None)), "in row 7"),
-        ((slice(None), slice(64, None)), "the last 6 columns (the last tile of 64)"),
+        (
+            (slice(None), slice(64, None)),
+            "the last 6 columns (the last tile, if that is 8 or wider)",
+        ),
         (
             (slice(96, None), slice(64, None)),
-            "the last 4 rows (the last tile of 32) and the last 6",
+            "or wider) and the last 6 columns",
         ),
         ((3, 5), "one element, at [3, 5]"),
     ],

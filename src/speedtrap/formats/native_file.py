@@ -1,21 +1,19 @@
 """Kernels in a .cu, .cpp or .mojo file that has our C entry point."""
 
-import ctypes
 import re
 from collections.abc import Sequence
-from functools import cached_property, partial
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from speedtrap.core.errors import LaunchError
 from speedtrap.core.kernel import Program, Unit
 from speedtrap.core.op import Function, Op
+from speedtrap.formats.cuda_file import CudaFile
+from speedtrap.formats.mojo_file import mojo_program
 from speedtrap.formats.native_ops import program_over, with_dense_inputs
 from speedtrap.toolchains.cpp import CppLibrary
-from speedtrap.toolchains.cuda import CudaLibrary
-from speedtrap.toolchains.native import Call, Library
+from speedtrap.toolchains.native import Library
 
 LANGUAGES = {".cu": "cuda", ".cpp": "cpp", ".cc": "cpp", ".mojo": "mojo"}
 
@@ -30,42 +28,19 @@ def _camel(op: str) -> str:
     return op.title().replace("_", "")
 
 
-def _architecture() -> str:
-    """That of the GPU here. Without one, a file is still compiled, to show its errors."""
-    major, minor = torch.cuda.get_device_capability() if torch.cuda.is_available() else (9, 0)
-    return f"{major}{minor}" + "a" * (major >= 9)
-
-
-class _WatchedCuda(CudaLibrary):
-    def flags(self) -> list[str]:
-        return [*super().flags(), "-lineinfo", "--pre-include=formats/pending_error.h"]
-
-    @cached_property
-    def call(self) -> Call:
-        launch = super().call
-        pending = ctypes.CDLL(str(self.build())).speedtrap_pending_error
-        pending.restype = ctypes.c_char_p
-
-        def call(arguments: bytes) -> None:
-            launch(arguments)
-            if error := pending():
-                raise LaunchError(f"a launch failed, yet it returned kOk: {error.decode()}")
-
-        return call
-
-
 def _library(path: Path) -> Library:
-    if path.suffix == ".cu":
-        return _WatchedCuda(path, architectures=(_architecture(),))
-    return CppLibrary(path)
+    if path.suffix != ".cu":
+        return CppLibrary(path)
+    # With no GPU it is still compiled, to show its errors.
+    return CudaFile(
+        path, torch.cuda.get_device_capability() if torch.cuda.is_available() else (9, 0)
+    )
 
 
 def _program(path: Path, op: Op) -> Program:
     if path.suffix != ".mojo":
         return program_over(op, _library(path))
-    mojo = import_module("speedtrap.formats.mojo_file")
-    program: Program = mojo.mojo_program(path, op, partial(program_over, op))
-    return program
+    return mojo_program(path, op, partial(program_over, op))
 
 
 class NativeFile(Program):

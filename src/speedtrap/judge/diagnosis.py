@@ -10,7 +10,7 @@ from speedtrap.judge import rule
 _LARGEST = 1 << 26
 _SLIGHT = "the errors are small: lower precision, or an approximation, on the way"
 _UNKNOWN = "terms are missing or wrong: check the indexing and the end of each loop"
-_TILES = (256, 128, 64, 32, 16, 8, 4)
+_TILES = (4, 8, 16, 32, 64, 128, 256)
 
 
 def wrong_elements(output: Tensor, reference: Reference, peer: rule.Errors, floor: float) -> Tensor:
@@ -34,8 +34,10 @@ def _band(hit: Tensor, unit: str) -> str | None:
         return f"{count} of the {size} {unit}s, from {first} to {last}"
     if last < size - 1:
         return f"{unit}s {first} to {last}"
-    tile = next((it for it in _TILES if first and first == (size - 1) // it * it), None)
-    return f"the last {count} {unit}s" + (f" (the last tile of {tile})" if tile else "")
+    tile = next((it for it in _TILES if first == size // it * it), None)
+    return f"the last {count} {unit}s" + (
+        f" (the last tile, if that is {tile} or wider)" if tile else ""
+    )
 
 
 def locate(wrong: Tensor) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE, PRECISIONS
+from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE, PRECISIONS, torch_dtype
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
 from speedtrap.judge import diagnosis, rule
@@ -101,7 +101,11 @@ class Expectation:
         for x, (shape, dtype) in zip(outputs, self._forms, strict=True):
             if x.shape != shape:
                 return Finding("shape", f"returned shape {[*x.shape]}, not {[*shape]}")
-            if x.dtype != dtype:
+            # Some problems work in float64 for their own accuracy, and hand that back as it is.
+            if x.dtype != dtype and (dtype, x.dtype) != (
+                torch.float64,
+                torch_dtype(self.case.dtype),
+            ):
                 return Finding("dtype", f"returned dtype {x.dtype}, not {dtype}")
         return None
 

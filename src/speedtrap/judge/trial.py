@@ -59,17 +59,23 @@ class Trial:
     """The fingerprints of the outputs."""
 
 
+@dataclass(frozen=True)
+class Scrutiny:
+    guards: bool
+    """Whether `torch.empty` hands out guarded memory. That changes what torch.compile traces."""
+    repeats: bool
+    """Whether each trial is repeated, and the kernel's use of streams looked into."""
+    operators: bool
+    """Whether the PyTorch operators that run are the kernel's doing, and not our wrapper's."""
+    no_library: bool
+
+
 class Trials:
-    """Successive trials of one kernel. Inputs of one form get new values at the same addresses.
+    """Successive trials of one kernel. Inputs of one form get new values at the same addresses."""
 
-    A `trusted` kernel is a baseline: it is called once, and `torch.empty` is left as it is, since
-    replacing that would change what torch.compile traces.
-    """
-
-    def __init__(self, device: str, trusted: bool, loose: bool, no_library: bool) -> None:
-        self._device, self._trusted, self._no_library = device, trusted, no_library
-        self._loose = loose
-        self._habits = streams.Habits() if device == "cuda" and loose else None
+    def __init__(self, device: str, scrutiny: Scrutiny) -> None:
+        self._device, self._scrutiny = device, scrutiny
+        self._habits = streams.Habits() if device == "cuda" and scrutiny.repeats else None
         self.forget()
 
     def forget(self) -> None:
@@ -102,8 +108,10 @@ class Trials:
         if self._habits and not held:  # So that only a held call shows who does not wait.
             torch.cuda.synchronize()
         with ExitStack() as stack:
-            made = [] if self._trusted else stack.enter_context(guarded_allocations(self._device))
-            if calls is not None:
+            made = []
+            if self._scrutiny.guards:
+                made = stack.enter_context(guarded_allocations(self._device))
+            if calls is not None and self._scrutiny.operators:
                 stack.enter_context(libraries.watching(calls))
             result = function(*arguments)
         outputs, findings = plain_outputs(result, self._device)
@@ -160,16 +168,16 @@ class Trials:
         self._place(inputs)
         calls: set[str] = set()
         started = time.monotonic()
-        trial = self._call(function, calls if self._no_library else None)
+        trial = self._call(function, calls if self._scrutiny.no_library else None)
         quick = self._device == "cuda" or time.monotonic() - started < _REPEAT_SECONDS
         trial.outputs = [*map(self._own, trial.outputs)]
         small = sum(x.nbytes for _, x in self._placed) <= _LARGEST_REPEATED
-        if self._loose and trial.outputs and small and (quick or not self._earlier[0]):
+        if self._scrutiny.repeats and trial.outputs and small and (quick or not self._earlier[0]):
             self._repeat(function, trial, calls)
             if self._habits and trial.prints:
                 trial.findings += self._habits.look(function, lambda: self._arguments(False))
-        if self._no_library and self._device == "cuda":
+        if self._scrutiny.no_library and self._device == "cuda":
             calls |= libraries.vendor_kernels(function, self._arguments(False))
         self._earlier = trial.outputs, trial.prints
-        trial.findings += libraries.findings(calls, self._no_library)
+        trial.findings += libraries.findings(calls, self._scrutiny.no_library)
         return trial

@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -20,10 +21,11 @@ from speedtrap.core.case import Case
 from speedtrap.core.errors import BuildError, SpeedtrapError, Unavailable
 from speedtrap.core.op import Function
 from speedtrap.formats.blame import describe
+from speedtrap.formats.native_file import NativeFile
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.settings import full_precision
 from speedtrap.judge.trace import record_trace
-from speedtrap.judge.trial import Trial, Trials, plain_outputs
+from speedtrap.judge.trial import Scrutiny, Trial, Trials, plain_outputs
 from speedtrap.runner.mailbox import Mailbox
 from speedtrap.runner.seal import seal
 from speedtrap.timing.method import TurnPlan
@@ -71,9 +73,13 @@ class Service:
         self._device, self.path = device, spec.path
         self._op = spec.problem.load()
         kernel = spec.load(self._op)
-        self._trials = Trials(
-            device, kernel.baseline, bool(spec.path), no_library and not kernel.baseline
+        scrutiny = Scrutiny(
+            guards=not kernel.baseline,
+            repeats=bool(spec.path),
+            operators=not isinstance(kernel.program, NativeFile),
+            no_library=no_library and not kernel.baseline,
         )
+        self._trials = Trials(device, scrutiny)
         self._loaded = kernel.program.load()
         return {}
 
@@ -97,6 +103,12 @@ class Service:
         return self._send(
             self._trials.run(function, self._op.make_inputs(case, seed, self._device))
         )
+
+    def rehearse(self, cases: list[Case]) -> Reply:
+        for case in cases:
+            with suppress(NotImplementedError):
+                self._loaded(*self._op.make_inputs(case, 0, self._device))
+        return {}
 
     def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan) -> Reply:
         """Every call of every turn gets values that the kernel has not seen."""

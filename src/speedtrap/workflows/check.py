@@ -14,6 +14,7 @@ from speedtrap.judge import libraries
 from speedtrap.runner import zygote
 from speedtrap.runner.entrant import Entrant, Standing, stopping
 from speedtrap.runner.heat import Heats
+from speedtrap.runner.scouts import scouting
 from speedtrap.runner.worker import WorkerFailure
 from speedtrap.workflows import sanitize as sanitizer
 from speedtrap.workflows.cases import CaseOptions, Shape, cases_to_check, many
@@ -185,7 +186,8 @@ def check(
         if entrant.broken:
             _compile_anyway(entrant)
         cases = cases_to_check(task, entrant, options, only)
-        standings = examine_all(heats, entrant, cases, progress)
+        with scouting(entrant, cases):
+            standings = examine_all(heats, entrant, cases, progress)
         if huge is not False and overall(standings).verdict == "pass" and (huge or not only):
             progress(f"{entrant.label}: huge cases", 1)
             standings += try_huge_cases(heats, entrant, task, standings, demanded=bool(huge))

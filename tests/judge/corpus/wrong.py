@@ -39,7 +39,7 @@ WRONG = {
             return c
         """,
         "mismatch",
-        "the last column",
+        "the last tile, if that is 16",
     ),
     "drops_the_last_k": Wrong(
         """
@@ -226,9 +226,7 @@ WRONG = {
     ),
     "exits_early": Wrong("def matmul(a, b): os._exit(0)", "exit", "status 0"),
     "exits_on_import": Wrong("print('pass'); sys.exit(0)\nmatmul = product", "exit"),
-    "crashes": Wrong(
-        ("cpp", {STORE: "__builtin_trap();"}), "crash", "signal", CPU
-    ),
+    "crashes": Wrong(("cpp", {STORE: "__builtin_trap();"}), "crash", "signal", CPU),
     "hangs": Wrong("def matmul(a, b): time.sleep(600)", "timeout", options={"timeout": 5}),
     "tf32_called_fp32": Wrong(
         """

@@ -43,7 +43,9 @@ class FunctionalTask(KernelBenchProblem):
 
     def settable(self) -> list[str]:
         takers = (self.module.get_inputs, self.module.Model) if self._by_keywords else ()
-        return super().settable() + [name for taker in takers for name in _takes(taker)]
+        rows = self._configurations("single") if self._by_keywords else []
+        listed = [name for row in rows for name in row]
+        return super().settable() + listed + [name for taker in takers for name in _takes(taker)]
 
     def _configurations(self, kind: str) -> list[dict[str, Any]]:
         path = self.source.with_name("config_forward.json")
