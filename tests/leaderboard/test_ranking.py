@@ -2,7 +2,7 @@
 
 import pytest
 
-from speedtrap.board import front, lineage, progress, ranking
+from speedtrap.board import figures, front, lineage, progress, ranking
 from speedtrap.core.case import Case
 from speedtrap.core.record import Interval
 
@@ -141,6 +141,24 @@ def test_parents_in_a_circle_do_no_harm(records):
     records.attempt(1, 0, 2.0)
     assert records.build().kernels == 6
     assert len(progress.progress(records.problems()[0].experiments[0]).tree) == 2
+
+
+def test_the_winner_is_the_last_to_pass_a_second_judging(records):
+    for number in range(3):
+        records.attempt(number, None, 1.0 + number)
+    records.attempt(0, None, 1.0, final=True)
+    records.attempt(1, None, 2.0, final=True)
+    records.attempt(2, None, fails="mismatch", final=True, method={})
+    (experiment,) = records.problems()[0].experiments
+    assert experiment.final.number == 1
+    assert progress.progress(experiment).records == [0, 1]
+
+
+def test_an_attempt_is_not_set_beside_the_baseline_of_another_race(records):
+    records.attempt(0, None, 2.0, command="the search")
+    records.add("torch", 777, baseline=True, command="the final race")
+    against = figures.versus(records.problems()[0].experiments[0].attempts[0].result, "torch")
+    assert (against.baseline_us, against.derived) == (100, True)
 
 
 def test_an_experiments_best_so_far_leaves_out_failures_and_the_final_timing(records):

@@ -23,7 +23,7 @@ def literal(content: bytes) -> str:
 def script(result: Result, recipe: Recipe, contents: Mapping[str, bytes]) -> bytes:
     """`contents` holds each of the recipe's files."""
     record = result.record
-    time = f" in {record.time_us.median:.4g} us" if record.time_us else ""
+    time = f" in {record.time_us.median:.6g} us" if record.time_us else ""
     constants = {
         "KERNEL": record.kernel,
         "BASELINE": record.baseline,

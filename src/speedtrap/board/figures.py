@@ -31,7 +31,7 @@ def span(time: Interval) -> str:
 
 
 def ratio(value: float) -> str:
-    return f"{value:.2g}×" if value < 0.1 else f"{value:,.{1 if value >= 100 else 2}f}×"
+    return f"{value:#.2g}×" if value < 0.1 else f"{value:,.{1 if value >= 100 else 2}f}×"
 
 
 def case_label(case: Case) -> str:

@@ -61,9 +61,9 @@ def _meet_rivals(results: Sequence[Result]) -> None:
     for run in grouped(results, lambda it: it.record.run).values():
         baselines = {it.record.kernel: it for it in run if it.record.baseline}
         for race in grouped(run, lambda it: it.record.command).values():
-            rivals = {it.record.kernel: it for it in race if it.record.baseline} or baselines
-            for result in race:
-                result.rivals = rivals
+            rivals = {it.record.kernel: it for it in race if it.record.baseline}
+            for result in race:  # An experiment stores the baselines of its winner's race alone.
+                result.rivals = rivals or ({} if result.experiment else baselines)
 
 
 def _find_parents(kernels: Sequence[Contender]) -> None:
@@ -86,6 +86,11 @@ def _find_parents(kernels: Sequence[Contender]) -> None:
             parent.children.append(kernel)
 
 
+def _claim_to_win(final: Attempt) -> tuple[bool, str]:
+    """A leader may fail its second judging, and a resumed search may find a better one."""
+    return final.result.record.verdict == "pass", final.result.record.created
+
+
 def _find_experiments(problem: Problem, contests: Sequence[Contest]) -> None:
     found: dict[str, Experiment] = {}
     for entry in (entry for contest in contests for entry in contest.entries):
@@ -99,7 +104,7 @@ def _find_experiments(problem: Problem, contests: Sequence[Contest]) -> None:
             experiment = entry.kernel.experiment = found[trial["id"]]
             attempt = Attempt(trial["attempt"], trial.get("parent_attempt"), entry, result)
             if trial.get("final"):
-                experiment.final = attempt
+                experiment.final = max(attempt, experiment.final or attempt, key=_claim_to_win)
             if not trial.get("final") or attempt.number not in experiment.attempts:
                 experiment.attempts[attempt.number] = attempt
     for experiment in found.values():

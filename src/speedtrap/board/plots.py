@@ -33,7 +33,7 @@ def _series(contests: Sequence[Contest]) -> Series:
     for entry in entries:
         score[entry.kernel] += 1000 // (entry.place + 1)
     own = [kernel for kernel, _ in score.most_common() if not kernel.record.baseline]
-    baselines = sorted((it for it in score if it.record.baseline), key=lambda it: len(it.name))
+    baselines = [kernel for kernel, _ in score.most_common() if kernel.record.baseline]
     styles = [(f"base b{index}", it) for index, it in enumerate(baselines[:_BASELINES])]
     styles += [(f"s{index}", it) for index, it in enumerate(own[:_COLOURS])]
     results = grouped(entries, lambda entry: entry.kernel)
@@ -101,10 +101,10 @@ def _roofline(series: Series, note: str) -> Chart | None:
 
 
 def plots(contests: Sequence[Contest]) -> Iterator[tuple[str, list[Chart]]]:
-    """The charts for each dtype and regime among one card's contests."""
+    """The charts for each dtype and regime among one card's contests, the fullest first."""
     timed = (contest for contest in contests if contest.rankings)
     kinds = grouped(timed, lambda it: f"{it.case.dtype if it.case else ''}, {it.regime}")
-    for note, own in kinds.items():
+    for note, own in sorted(kinds.items(), key=lambda kind: -len(kind[1])):
         series = _series(own)
         charts = (_speed_against_size(series, note), _roofline(series, note))
         if drawn := [chart for chart in charts if chart]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from speedtrap.board.figures import versus
 from speedtrap.board.model import Contest, Entry, Result
 from speedtrap.core.dtypes import PRECISIONS
 
@@ -73,9 +74,9 @@ def drift(contest: Contest) -> tuple[int, str, float] | None:
         return None
     times: dict[str, set[float]] = {}
     for result in results:
-        for name, rival in result.rivals.items():
-            if rival.record.time_us:
-                times.setdefault(name, set()).add(rival.record.time_us.median)
+        for name in result.record.speedup:
+            if against := versus(result, name):
+                times.setdefault(name, set()).add(against.baseline_us)
     spreads = ((max(seen) / min(seen) - 1, name) for name, seen in times.items() if len(seen) > 1)
     spread, name = max(spreads, default=(0.0, ""))
     return runs, name, spread
