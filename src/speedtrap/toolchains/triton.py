@@ -1,5 +1,6 @@
 """Triton. It compiles at run time into its own cache; units compile for Hopper with no GPU."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -17,6 +18,8 @@ TOOLCHAIN = Toolchain(
     lambda: package_version("triton"),
     "`pip install '.[triton]'` in speedtrap's clone (Linux only)",
 )
+
+_ONE_AT_A_TIME = threading.Lock()  # Triton's settings are global.
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ class TritonUnit:
         }
         source = triton.compiler.ASTSource(self.function, signature, dict(self.constants), aligned)
         try:
-            compiled = triton.compile(source, GPUTarget("cuda", 90, 32), dict(self.options))
+            with _ONE_AT_A_TIME, triton.knobs.compilation.scope():
+                triton.knobs.compilation.always_compile = True  # So that the noted time is true.
+                compiled = triton.compile(source, GPUTarget("cuda", 90, 32), dict(self.options))
         except triton.TritonError as error:
             raise BuildError(f"{self.label} does not compile:\n{error}") from error
         target.write_bytes(compiled.asm["cubin"])

@@ -2,17 +2,30 @@
 
 A step is one stage of one block. Four things can limit a run of steps: the tensor cores, how
 fast one multiprocessor is fed, L2 and memory. The estimate is a soft maximum of the four, plus
-what cannot overlap with them. benchmarks/gemm/calibrate.py fits the constants.
+what cannot overlap with them. benchmarks/gemm/fit.py fits the constants.
 """
 
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from speedtrap.core.dtypes import ITEM_SIZE
-from speedtrap.ops.matmul.cuda.problem import GATED, LINEAR, SIMT, SKINNY, Card, Plan, Problem
+from speedtrap.ops.matmul.cuda.problem import (
+    COPY_A,
+    COPY_B,
+    GATED,
+    LINEAR,
+    SIMT,
+    SKINNY,
+    Card,
+    Plan,
+    Problem,
+)
 
 
 class Constants(NamedTuple):
-    """Times are in microseconds, or nanoseconds where they are for one small thing."""
+    """In microseconds, unless named `ns`. The defaults are where the fit starts."""
 
     launch: float = 2.0
     cluster_launch: float = 0.2
@@ -24,7 +37,6 @@ class Constants(NamedTuple):
     """A wgmma rereads its rows of A, which costs as much as this many more columns."""
     step_ns: float = 60.0
     """The least that any step takes."""
-    lone_consumer_ns: float = 20.0
     line_issued_ns: float = 0.5
     line_received_ns: float = 0.6
     straddling: float = 2.5
@@ -32,10 +44,15 @@ class Constants(NamedTuple):
     """Of a load. A ring of stages divides it."""
     l2_line_ns: float = 0.015
     memory: float = 1.15
+    shared_stream: float = 0.1
+    """What it adds when clusters fetch the same lines from memory at the same time."""
+    feed_softness: float = 4.0
     softness: float = 5.0
     wave: float = 0.1
     store_ns: float = 0.04
     """For an element of a tile whose writing is not hidden."""
+    copy_launch: float = 2.0
+    copy: float = 1.8
     reduce: float = 1.5
     partial_ns: float = 0.002
     skinny_launch: float = 2.0
@@ -47,13 +64,44 @@ class Constants(NamedTuple):
     """What it costs when some multiprocessors hold one block more than others."""
 
 
-FITTED = Constants()
+Corrections = Mapping[str, Sequence[float]]
+"""For each tiling, factors for what the model leaves out: on multiplying, on feeding, and on the
+time before and after."""
+
+_FIT = json.loads(Path(__file__).with_name("cost.json").read_text())
+FITTED: tuple[Constants, Corrections] = Constants(**_FIT["constants"]), _FIT["corrections"]
 
 _RING_BYTES = 210 << 10
+_USABLE = {3: 0.887, 4: 0.91, 6: 0.773, 8: 0.91}
+"""The share of the multiprocessors that clusters of each size can fill."""
 
 
 def _ceil(x: int, y: int) -> int:
     return -(-x // y)
+
+
+def _soft_max(softness: float, *limits: float) -> float:
+    return float(sum(limit**softness for limit in limits) ** (1 / softness))
+
+
+class _Work:
+    """How a plan divides a problem."""
+
+    def __init__(self, p: Problem, plan: Plan, card: Card) -> None:
+        t = plan.tiling
+        self.skinny, self.cluster = t.schedule == SKINNY, t.cluster_m * t.cluster_n
+        self.n = 2 * p.n if p.fusion == GATED else p.n
+        self.rows, self.cols = _ceil(p.m, t.m * t.cluster_m), _ceil(self.n, t.n * t.cluster_n)
+        self.all_steps = _ceil(p.k, 128 if p.dtype == "fp8" else 64) * (
+            6 if p.dtype == "fp32" else 1
+        )
+        self.steps = _ceil(self.all_steps, plan.splits)
+        self.jobs = self.rows * self.cols * p.batch * plan.splits * self.cluster
+        self.places = int(
+            card.multiprocessors * (_USABLE.get(plan.splits, 1) if self.skinny else 1)
+        )
+        self.waves = _ceil(self.jobs, self.places)
+        self.run = self.waves * self.steps
 
 
 def _simt(p: Problem, plan: Plan, card: Card) -> float:
@@ -63,61 +111,84 @@ def _simt(p: Problem, plan: Plan, card: Card) -> float:
     return 2.5 + _ceil(p.k, 32 * plan.splits) * each + 2.5 * (plan.splits > 1)
 
 
-def estimate(p: Problem, plan: Plan, card: Card, c: Constants = FITTED) -> float:
-    """In microseconds, for calls in a row on operands that are not in L2."""
-    t, splits = plan.tiling, plan.splits
-    if t.schedule == SIMT:
-        return _simt(p, plan, card)
-    skinny, cluster = t.schedule == SKINNY, t.cluster_m * t.cluster_n
-    n = 2 * p.n if p.fusion == GATED else p.n
-    rows, cols = _ceil(p.m, t.m * t.cluster_m), _ceil(n, t.n * t.cluster_n)
-    all_steps = _ceil(p.k, 128 if p.dtype == "fp8" else 64) * (6 if p.dtype == "fp32" else 1)
-    steps, jobs = _ceil(all_steps, splits), rows * cols * p.batch * splits * cluster
-    # Clusters of more than two blocks leave about a tenth of the card unused.
-    places = card.multiprocessors if not skinny or splits <= 2 else card.multiprocessors * 10 // 11
-    waves = _ceil(jobs, places)
-    run = waves * steps
-
-    # With swapped operands, the tile's rows are the instruction's columns.
-    height, width = (t.n, t.m) if skinny else (t.m, t.n)
+def _multiplying(p: Problem, plan: Plan, card: Card, w: _Work, c: Constants) -> float:
+    t = plan.tiling
+    height, width = (t.n, t.m) if w.skinny else (t.m, t.n)  # A skinny kernel swaps its operands.
     cycles = height * max(width + c.narrow_columns, (64 + width) / 2) / 32
-    load = p.m * n * p.batch * all_steps / (card.multiprocessors * run * t.m * t.n)
-    multiply = cycles * (c.cycle_ns + c.cycle_at_load_ns * load)
-    if skinny:
-        multiply += c.skinny_step_ns / min(waves, 2)
-    elif t.consumers == 1 or t.schedule == "pingpong":
-        multiply += c.lone_consumer_ns
-    tile_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n
-    fetched = p.m / (rows * cluster) + n * tile_n / t.n / (cols * cluster)
-    fetched *= c.straddling if p.straddling else 1
-    feed = c.line_issued_ns * fetched + c.line_received_ns * (t.m + tile_n)
-    ring = _RING_BYTES // 2 if skinny and not plan.stages and waves == 1 else _RING_BYTES
-    stages = min(ring // (128 * (t.m + tile_n)), 16 if skinny else 12)
-    size = ITEM_SIZE[p.dtype] if p.dtype != "fp32" else 6
-    traffic = p.batch * ((p.m + n) * p.k * size + p.m * p.n * ITEM_SIZE[p.out])
-    limits = (
-        run * multiply / 1e3,
-        run * feed / 1e3,
-        run * (c.step_ns + c.latency_ns / max(stages - 1, 1)) / 1e3,
-        jobs * steps * fetched * c.l2_line_ns / 1e3,
-        c.memory * traffic / card.bandwidth,
-    )
-    time: float = sum(limit**c.softness for limit in limits) ** (1 / c.softness)
+    load = p.m * w.n * p.batch * w.all_steps / (card.multiprocessors * w.run * t.m * t.n)
+    step = cycles * (c.cycle_ns + c.cycle_at_load_ns * load)
+    if w.skinny:
+        step += c.skinny_step_ns / min(w.waves, 2)
+    return w.run * step / 1e3
 
-    if skinny:
-        time += c.skinny_launch + c.skinny_store_ns * min(p.m, t.m) * t.n * _ceil(waves, 2) / 1e3
-        time += (c.skinny_split + c.skinny_split_each * splits) * (splits > 1)
-        return time * (1 + c.skinny_sharing * (waves > 1) * (1 - jobs / (waves * places)))
-    hidden = t.schedule in ("deferred", "pingpong")
-    exposed = (1 if hidden else waves) * (2 if splits > 1 or p.out == "fp32" else 1)
-    if p.fusion == LINEAR and splits == 1:
-        exposed += 1 if t.schedule == "pingpong" else waves
-    if not p.aligned_c and splits == 1:
-        exposed += 1 if t.schedule == "pingpong" else 1 + waves
-    time += c.launch + c.cluster_launch * (cluster > 1) + c.wave * waves
+
+def _feeding(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
+    """The limits of one multiprocessor's loads, of their latency, and of L2."""
+    t = plan.tiling
+    tile_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n
+    cost_a = c.straddling if p.straddling_a and not plan.hints & COPY_A else 1
+    cost_b = c.straddling if p.straddling_b and not plan.hints & COPY_B else 1
+    lines_a, lines_b = min(t.m, p.m), min(tile_n, w.n)
+    issued = lines_a / t.cluster_n * cost_a + lines_b / t.cluster_m * cost_b
+    in_all = (p.m * w.cols * cost_a + w.n * tile_n / t.n * w.rows * cost_b) * w.all_steps * p.batch
+    ring = _RING_BYTES // 2 if w.skinny and not plan.stages and w.waves == 1 else _RING_BYTES
+    stages = min(ring // (128 * (t.m + tile_n)), 16 if w.skinny else 12)
+    limits = (
+        w.run * (c.line_issued_ns * issued + c.line_received_ns * (lines_a + lines_b)),
+        w.run * (c.step_ns + c.latency_ns / max(stages - 1, 1)),
+        in_all * c.l2_line_ns,
+    )
+    return _soft_max(c.feed_softness, *limits) / 1e3
+
+
+def _streaming(p: Problem, card: Card, w: _Work, c: Constants) -> float:
+    lines = p.m * (1 + c.shared_stream * (w.cols > 1)) + w.n * (1 + c.shared_stream * (w.rows > 1))
+    size = ITEM_SIZE[p.dtype] if p.dtype != "fp32" else 6
+    return c.memory * p.batch * (lines * p.k * size + p.m * p.n * ITEM_SIZE[p.out]) / card.bandwidth
+
+
+def _around(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
+    """Launching, and the writing of results that no multiplying hides."""
+    t, splits = plan.tiling, plan.splits
+    if w.skinny:
+        stores = c.skinny_store_ns * min(p.m, t.m) * t.n * _ceil(w.waves, 2) / 1e3
+        return (
+            c.skinny_launch
+            + stores
+            + (c.skinny_split + c.skinny_split_each * splits) * (splits > 1)
+        )
+    wide = splits > 1 or p.out == "fp32"
+    exposed = 2 * w.waves if wide else 1 if t.schedule in ("deferred", "pingpong") else w.waves
+    if splits == 1:  # Only alternating consumers hide an epilogue that takes real work.
+        extras = (p.fusion == LINEAR) + 2 * (not p.aligned_c)
+        exposed += extras * (1 if t.schedule == "pingpong" else w.waves)
+    time = c.launch + c.cluster_launch * (w.cluster > 1) + c.wave * w.waves
     time += c.store_ns * t.m * t.n * exposed / 1e3
-    if splits > 1:
-        time += c.reduce + c.partial_ns * p.m * n * p.batch * splits / 1e3
+    return time + (c.reduce + c.partial_ns * p.m * w.n * p.batch * splits / 1e3) * (splits > 1)
+
+
+def _preparing(p: Problem, plan: Plan, card: Card, w: _Work, c: Constants) -> float:
     if p.dtype == "fp32":  # Splitting the operands, and the launches around it.
-        time += 7 + c.memory * p.batch * (p.m + n) * p.k * 10 / card.bandwidth
-    return time
+        return 7 + c.memory * p.batch * (p.m + w.n) * p.k * 10 / card.bandwidth
+    lines = p.m * bool(plan.hints & COPY_A) + w.n * bool(plan.hints & COPY_B)
+    size = lines * p.k * p.batch * ITEM_SIZE[p.dtype]
+    return c.copy_launch + c.copy * size / card.bandwidth if size else 0
+
+
+def estimate(
+    p: Problem, plan: Plan, card: Card, model: tuple[Constants, Corrections] = FITTED
+) -> float:
+    """In microseconds, for calls in a row on operands that are not in L2."""
+    if plan.tiling.schedule == SIMT:
+        return _simt(p, plan, card)
+    (c, corrections), w = model, _Work(p, plan, card)
+    multiplying, feeding, around = corrections.get(str(plan.tiling), (1, 1, 1))
+    time = _soft_max(
+        c.softness,
+        multiplying * _multiplying(p, plan, card, w, c),
+        feeding * _feeding(p, plan, w, c),
+        _streaming(p, card, w, c),
+    )
+    if w.skinny and w.waves > 1:
+        time *= 1 + c.skinny_sharing * (1 - w.jobs / (w.waves * w.places))
+    return time + around * _around(p, plan, w, c) + _preparing(p, plan, card, w, c)

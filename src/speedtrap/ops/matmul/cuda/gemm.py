@@ -13,14 +13,23 @@ from speedtrap.core.dtypes import dtype_name
 from speedtrap.ops.matmul.cuda import prepare
 from speedtrap.ops.matmul.cuda.builds import REDUCE, SIMT_GEMM, library_for, needs_reduce
 from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
-from speedtrap.ops.matmul.cuda.problem import GATED, LINEAR, NONE, SCALED, SIMT, Plan, Problem
+from speedtrap.ops.matmul.cuda.problem import (
+    COPY_A,
+    COPY_B,
+    GATED,
+    LINEAR,
+    NONE,
+    SCALED,
+    SIMT,
+    Plan,
+    Problem,
+)
 from speedtrap.ops.matmul.launch import COL, ROW, order_of
 from speedtrap.ops.matmul.native import pack, packer
 
 _ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _EPILOGUE = struct.Struct("=3Q4i")
 _PLAN = struct.Struct("=4iQ")
-_CACHE_LINE = 128
 _MOST_REMEMBERED = 8192
 
 
@@ -62,14 +71,24 @@ def _order(x: Tensor) -> str:
     return order_of(x, prepare.TMA_ALIGN) or (COL if order_of(x) == COL else ROW)
 
 
+def _straddles(x: Tensor) -> bool:
+    in_place = x.dtype != torch.float32 and order_of(x, prepare.TMA_ALIGN)
+    return bool(in_place and max(x.stride()[-2:]) * x.element_size() % prepare.CACHE_LINE)
+
+
+def _to_copy(a: Tensor, b: Tensor, plan: Plan) -> list[bool]:
+    hinted = ((a, plan.hints & COPY_A), (b, plan.hints & COPY_B))
+    return [bool(hint) or not order_of(x, prepare.TMA_ALIGN) for x, hint in hinted]
+
+
 def describe(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Problem:
     m, n = c.shape[-2:]
-    in_place = (x for x in (a, b) if x.dtype != torch.float32 and order_of(x, prepare.TMA_ALIGN))
     return Problem(
         *(m, n, a.shape[-1], len(c) if c.dim() == 3 else 1),
         *(dtype_name(a.dtype), dtype_name(c.dtype), _order(a), _order(b), epilogue.fusion),
         aligned_c=order_of(c, prepare.TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0,
-        straddling=any(max(x.stride()[-2:]) * x.element_size() % _CACHE_LINE for x in in_place),
+        straddling_a=_straddles(a),
+        straddling_b=_straddles(b),
     )
 
 
@@ -88,7 +107,7 @@ def _run_product(
         library.call(pack(pieces_a, pieces_b, c, batch) + epilogue + _settings(plan, flag))
         SIMT_GEMM.call(pack(a, b, c, batch) + epilogue + _settings(plan, flag))
     else:
-        a, b = prepare.realign(a, b)
+        a, b = prepare.realign(a, b, _to_copy(a, b, plan))
         library.call(pack(a, b, c, batch) + epilogue + _settings(plan))
 
 
@@ -105,11 +124,7 @@ def launcher(a: Tensor, b: Tensor, c: Tensor, problem: Problem, plan: Plan) -> L
         if reduced:
             REDUCE.call(pack(sums, sums, c) + epilogue.pack() + settings)
 
-    if (
-        reduced
-        or problem.dtype == "fp32"
-        or not all(order_of(x, prepare.TMA_ALIGN) for x in (a, b))
-    ):
+    if reduced or problem.dtype == "fp32" or any(_to_copy(a, b, plan)):
         return in_steps
     call, product = library_for(problem, plan).call, packer(a, b, c)
     return lambda a, b, c, epilogue: call(product(a, b, c) + epilogue.pack() + settings)

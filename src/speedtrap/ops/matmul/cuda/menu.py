@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from speedtrap.ops.matmul.cuda.problem import (
+    COPY_A,
+    COPY_B,
     EVICT_A,
     EVICT_B,
     GATED,
@@ -33,42 +35,52 @@ _WIDE = Tiling("deferred", 128, 256, 2, 1)
 _WIDE_ALONE = Tiling("deferred", 128, 256)
 _ALTERNATING = Tiling("pingpong", 128, 192, 2, 1)
 _SQUARE = Tiling("pingpong", 128, 128)
-_NARROW = Tiling("deferred", 128, 64)
-_SMALL = Tiling("deferred", 64, 64, 2, 1, consumers=1)
-_FLAT = Tiling("deferred", 64, 256, consumers=1)
-_TALL = Tiling("deferred", 256, 64, 1, 2)
+_FLAT = Tiling("deferred", 64, 128, consumers=1)
+_SMALL = Tiling("deferred", 64, 64, consumers=1)
 
-_PLAIN = (
-    *(_WIDE, _WIDE_ALONE, _ALTERNATING, _SQUARE, _NARROW, _SMALL, _FLAT, _TALL),
+_FEWEST = (_WIDE, _SQUARE)
+_FEW = (*_FEWEST, _ALTERNATING, _FLAT)
+_GATED = (*_FEWEST, _WIDE_ALONE, _FLAT, Tiling("deferred", 64, 256, consumers=1))
+_UNALIGNED = (*_FEW, _SMALL, Tiling("deferred", 128, 208, 2, 1))
+_MANY = (
+    *(*_FEW, _SMALL),
     Tiling("plain", 192, 192, 2, 1, consumers=3),
-    Tiling("plain", 256, 192, 1, 2),
     Tiling("deferred", 128, 224, 2, 1),
-    Tiling("deferred", 128, 208, 2, 1),
-    Tiling("deferred", 128, 192),
     Tiling("deferred", 128, 160),
-    Tiling("deferred", 128, 128),
     Tiling("pingpong", 128, 128, 2, 1),
     Tiling("deferred", 128, 96),
-    Tiling("deferred", 64, 128, consumers=1),
-    Tiling("deferred", 64, 128, 2, 1, consumers=1),
     Tiling("deferred", 64, 96, 2, 1, consumers=1),
-    Tiling("deferred", 64, 64, consumers=1),
-    Tiling("deferred", 64, 32, consumers=1),
 )
-_FEW = (_WIDE, _ALTERNATING, _SQUARE, _NARROW)
+_ALL = (
+    *_MANY,
+    Tiling("plain", 256, 144, 1, 2),
+    Tiling("plain", 256, 160, 1, 2),
+    Tiling("plain", 192, 192, 1, 2, consumers=3),
+    Tiling("plain", 192, 144, 2, 1, consumers=3),
+    Tiling("deferred", 192, 112, 1, 2, consumers=3),
+    Tiling("deferred", 192, 80, 1, 2, consumers=3),
+    Tiling("deferred", 128, 256, 1, 2),
+    Tiling("deferred", 128, 208, 2, 1),
+    Tiling("deferred", 128, 176, 2, 1),
+    Tiling("deferred", 128, 80),
+    Tiling("deferred", 128, 64),
+    Tiling("deferred", 64, 256, consumers=1),
+    Tiling("deferred", 64, 64, 2, 1, consumers=1),
+)
 _SPLIT = (
-    _TALL,
+    Tiling("deferred", 256, 64, 1, 2),
     Tiling("plain", 128, 256),
-    Tiling("plain", 128, 128),
-    Tiling("plain", 64, 64, consumers=1),
+    Tiling("plain", 128, 128, 2, 1),
 )
-_GATED = (_WIDE, _WIDE_ALONE, _SQUARE, _FLAT)
 _PROMOTED = (
     Tiling("promoted", 256, 128, 1, 2),
     Tiling("promoted", 128, 192, 2, 1),
     Tiling("promoted", 128, 128),
 )
-_SKINNY = tuple(Tiling(SKINNY, m, n) for m in (16, 32, 64, 128) for n in (64, 128))
+_SKINNY = tuple(
+    Tiling(SKINNY, m, n)
+    for m, n in ((16, 64), (16, 128), (32, 64), (64, 64), (64, 128), (128, 128))
+)
 _SIMT = Tiling(SIMT, 64, 64)
 
 DEEP_RING = 16
@@ -82,7 +94,11 @@ def whole_k_tilings(p: Problem) -> tuple[Tiling, ...]:
         return _PROMOTED
     if p.fusion == GATED:
         return _GATED
-    return _PLAIN if p.aligned_c and p.a_order == ROW else _FEW
+    if p.a_order == COL:
+        return _FEW if p.aligned_c else _FEWEST
+    if not p.aligned_c:
+        return _UNALIGNED if p.fusion == NONE else _FEW
+    return _ALL if p.fusion == NONE else _MANY
 
 
 def split_k_tilings(p: Problem) -> tuple[Tiling, ...]:
@@ -115,7 +131,7 @@ def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
     return sorted(count for count in counts if count > 1)
 
 
-def plans(p: Problem, card: Card) -> Iterator[Plan]:
+def _plans_in_place(p: Problem, card: Card) -> Iterator[Plan]:
     for tiling in whole_k_tilings(p):
         yield Plan(tiling, hints=_hints(p, tiling, 1))
     for tiling in split_k_tilings(p):
@@ -132,3 +148,12 @@ def plans(p: Problem, card: Card) -> Iterator[Plan]:
                 yield Plan(tiling, splits, hints=hints)
                 if blocks * splits <= card.multiprocessors and p.k >= 1024 * splits:
                     yield Plan(tiling, splits, stages=DEEP_RING, hints=hints)
+
+
+def plans(p: Problem, card: Card) -> Iterator[Plan]:
+    # A copy can pay only for an operand that many tiles read.
+    copy_a = COPY_A if p.straddling_a and p.n >= 2048 else 0
+    copy_b = COPY_B if p.straddling_b and p.m >= 2048 else 0
+    for plan in _plans_in_place(p, card):
+        for copies in sorted({0, copy_a, copy_b, copy_a | copy_b}):
+            yield plan._replace(hints=plan.hints | copies)

@@ -1,8 +1,8 @@
 // The two operands of a product, as tiles load them.
 #pragma once
 
-#include "native/cuda/tile.cuh"
 #include "ops/matmul/cuda/gemm_args.h"
+#include "ops/matmul/cuda/loader.cuh"
 
 namespace speedtrap::cuda {
 

@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(kThreads, 1) gemm_persistent(const __grid_cons
   const bool producing = warp == 4 * kConsumers;
 
   if (warp == 0 && elect_one()) {
-    prefetch_map(p.a), prefetch_map(p.b);
+    p.a.prefetch_maps(), p.b.prefetch_maps();
     if (kAlignedC) prefetch_map(p.c);
   }
   if (producing && elect_one()) shared.pipeline.init(4 * kTeam);
@@ -48,8 +48,8 @@ int run(const GemmArgs& args) {
   Params p{};
   p.a_batched = a.planes > 1, p.b_batched = b.planes > 1 && !kGated;
   if (kFromPieces) a.planes = 3 * product.batch, b.planes = 3 * product.batch;
-  SPEEDTRAP_TRY(TileA::make_map(&p.a, a));
-  SPEEDTRAP_TRY(TileB::make_map(&p.b, b));
+  SPEEDTRAP_TRY(p.a.describe(a));
+  SPEEDTRAP_TRY(p.b.describe(b));
 
   const int splits = std::max(args.splits, 1);
   const Matrix& c = product.c;

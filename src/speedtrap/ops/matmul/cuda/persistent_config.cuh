@@ -69,7 +69,9 @@ struct Job {
 
 // A job is one tile for each block of a cluster, over one part of K.
 struct Params {
-  CUtensorMap a, b, c;
+  Loader<TileA> a;
+  Loader<TileB> b;
+  CUtensorMap c;
   Output<Out> out;
   Epilogue epilogue;
   PreparedTileOrder order;

@@ -21,6 +21,14 @@ SPEEDTRAP_DEVICE Source source_of(const Params& p, const Job& job, int step) {
           3 * b + (0x010120 >> 4 * product & 3)};
 }
 
+// All that arrives in a stage, from this block's loads and from those of the others.
+SPEEDTRAP_DEVICE int stage_bytes(const Params& p, const Job& job) {
+  int bytes = kGated ? 2 * p.b.bytes(job.col, 0) : 0;
+  for (int part = 0; part < kClusterN; ++part) bytes += p.a.bytes(job.row, part);
+  for (int part = 0; part < kClusterM && !kGated; ++part) bytes += p.b.bytes(job.col, part);
+  return bytes;
+}
+
 SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
   const int rank = my_rank(), rank_m = rank % kClusterM, rank_n = rank / kClusterM;
   uint16_t my_row = 0, my_column = 0;  // The blocks to multicast to; none if it is only this one.
@@ -33,18 +41,19 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
   bool backwards = false;  // A job starts at the end of K where the last stopped, still in L2.
   for (unsigned index = first_job(p); index < p.jobs; index += job_stride()) {
     const Job job = p.job(index, rank);
+    const int bytes = stage_bytes(p, job);
     if (index == first_job(p)) wait_for_earlier_kernels();
 #pragma unroll 1
     for (int step = 0; step < p.steps; ++step, at.advance()) {
       const Source from = source_of(p, job, backwards ? p.steps - 1 - step : step);
       Stage& stage = shared.stages[at.stage];
-      Barrier& full = shared.pipeline.acquire(at, sizeof(Stage));
-      stage.a.load(p.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
+      Barrier& full = shared.pipeline.acquire(at, bytes);
+      p.a.load(stage.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
       if constexpr (kGated) {  // The tile's two parts are the same columns of b's two halves.
         for (int half = rank_m; half < 2; half += kClusterM)
-          stage.b.load(p.b, job.col - half * kOutCols, from.k, full, half, half, my_column, evict_b);
+          p.b.load(stage.b, job.col - half * kOutCols, from.k, full, half, half, my_column, evict_b);
       } else {
-        stage.b.load(p.b, job.col, from.k, full, from.plane_b, rank_m, my_column, evict_b);
+        p.b.load(stage.b, job.col, from.k, full, from.plane_b, rank_m, my_column, evict_b);
       }
     }
     backwards ^= !kFromPieces;

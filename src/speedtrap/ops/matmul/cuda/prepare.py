@@ -1,6 +1,7 @@
 """Rewrites operands that the tensor-core kernels cannot read as they are."""
 
 import struct
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from speedtrap.ops.matmul.cuda.builds import REALIGN, SPLIT
 from speedtrap.ops.matmul.launch import COL, ROW, aligned_empty, order_of
 
 TMA_ALIGN = 16
-_PITCH = 128  # Bytes. A box of TMA's then never straddles two cache lines.
+CACHE_LINE = 128
 _LINES = struct.Struct("=2Q6q")
 _REST = struct.Struct("=2Q")
 
@@ -30,13 +31,13 @@ def _row_major(x: Tensor) -> tuple[Tensor, bool]:
     return (x.mT, True) if order == COL else (x if order == ROW else x.contiguous(), False)
 
 
-def realign(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The operands, each copied if TMA cannot address it."""
+def realign(a: Tensor, b: Tensor, wanted: Sequence[bool]) -> tuple[Tensor, Tensor]:
+    """The operands, each copied if that is wanted, so that its lines start on cache lines."""
     results, jobs, alive = [], [], []
-    for x in (a, b):
-        if order_of(x, TMA_ALIGN) is None:
+    for x, copied in zip((a, b), wanted, strict=True):
+        if copied:
             rows, transposed = _row_major(x)
-            copy = aligned_empty(rows, ROW, _PITCH)
+            copy = aligned_empty(rows, ROW, CACHE_LINE)
             jobs.append(_lines(rows, copy, x.element_size()))
             alive.append(rows)
             x = copy.mT if transposed else copy
@@ -52,7 +53,7 @@ def split(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     for x in (a, b):
         rows, transposed = _row_major(x)
         *batch, lines, width = rows.shape
-        shape = (3 * (batch[0] if batch else 1), lines, width + -width % (_PITCH // 2))
+        shape = (3 * (batch[0] if batch else 1), lines, width + -width % (CACHE_LINE // 2))
         pieces = x.new_empty(shape, dtype=torch.bfloat16)[..., :width]
         jobs.append(_lines(rows, pieces, 1))
         alive.append(rows)

@@ -8,6 +8,8 @@ NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 SKINNY, SIMT = "skinny", "simt"
 EVICT_A, EVICT_B, SEAT_NEIGHBOURS = 1, 2, 4
 """See `Hint` in gemm_args.h."""
+COPY_A, COPY_B = 256, 512
+"""Hints for the host: realign a straddling operand first."""
 
 
 class Problem(NamedTuple):
@@ -24,8 +26,9 @@ class Problem(NamedTuple):
     fusion: str = NONE
     aligned_c: bool = True
     """Whether TMA can write the result."""
-    straddling: bool = False
-    """Whether an operand's lines start between cache lines, which doubles its loads' cost."""
+    straddling_a: bool = False
+    """Whether the operand's lines start between cache lines, which doubles its loads' cost."""
+    straddling_b: bool = False
 
 
 class Card(NamedTuple):

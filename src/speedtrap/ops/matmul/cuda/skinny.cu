@@ -37,7 +37,8 @@ using Ring = Pipeline<kMostStages>;
 constexpr int kFewestStages = std::max<int>(2, ceil_div(sizeof(BlockSums), sizeof(Stage)));
 
 struct Params {
-  CUtensorMap a, b;
+  Loader<TileA> a;
+  Loader<TileB> b;
   Output<Out> out;
   Epilogue epilogue;
   int splits, steps, stages, a_batched, b_batched, hints;
@@ -49,17 +50,18 @@ struct Place {
 };
 
 SPEEDTRAP_DEVICE void produce(const Params& p, const Place& me, Stage* stages, Ring& ring) {
+  const int bytes = p.a.bytes(me.row, 0) + p.b.bytes(me.col, 0) * (kGated ? 2 : 1);
   wait_for_earlier_kernels();
   Cursor at{p.stages};
 #pragma unroll 1
   for (int step = 0; step < me.steps; ++step, at.advance()) {
     const int k = (me.first_step + step) * TileB::kDepth;
     Stage& stage = stages[at.stage];
-    Barrier& full = ring.acquire(at, sizeof(Stage));
+    Barrier& full = ring.acquire(at, bytes);
     for (int half = 0; half < (kGated ? 2 : 1); ++half)
-      stage.b.load(p.b, me.col - half * kOutCols, k, full, kGated ? half : me.item * p.b_batched,
+      p.b.load(stage.b, me.col - half * kOutCols, k, full, kGated ? half : me.item * p.b_batched,
                    half, 0, eviction_for(p.hints, kEvictB));
-    stage.a.load(p.a, me.row, k, full, me.item * p.a_batched);
+    p.a.load(stage.a, me.row, k, full, me.item * p.a_batched, 0, 0, Eviction::kNormal);
   }
 }
 
@@ -141,7 +143,7 @@ __global__ void __launch_bounds__(kThreads, 2) gemm_skinny(const __grid_constant
   const int warp = warp_index(), split = cluster_rank();
   const Place me{int(blockIdx.y) * kTileM, cluster_index() * kOutCols, int(blockIdx.z), split,
                  p.first_steps[split], p.first_steps[split + 1] - p.first_steps[split]};
-  if (warp == 0 && elect_one()) prefetch_map(p.b), prefetch_map(p.a);
+  if (warp == 0 && elect_one()) p.b.prefetch_maps(), p.a.prefetch_maps();
   if (warp == kConsumerWarps && elect_one()) ring.init(kConsumerWarps, p.stages);
   __syncthreads();
 
@@ -163,8 +165,8 @@ int run(const GemmArgs& args) {
   const int64_t rows = ceil_div(product.m, kTileM), cols = ceil_div(product.n, kOutCols);
   if (!fits_coordinates(product) || rows > 65535 || product.batch > 65535) return kUnsupported;
   Params p{};
-  SPEEDTRAP_TRY(TileA::make_map(&p.a, a));
-  SPEEDTRAP_TRY(TileB::make_map(&p.b, b));
+  SPEEDTRAP_TRY(p.a.describe(a));
+  SPEEDTRAP_TRY(p.b.describe(b));
   const Matrix& c = product.c;
   p.out = {static_cast<Out*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
   p.epilogue = args.epilogue, p.hints = args.hints;

@@ -11,6 +11,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from speedtrap.ops.matmul.launch import ROW, TMA, as_matmul, order_of
 from speedtrap.ops.matmul.triton.order import grouped_tile
+from speedtrap.toolchains import driver
 from speedtrap.toolchains.triton import TritonUnit
 
 _TILE_K = 64
@@ -57,6 +58,7 @@ def _run(a: Tensor, b: Tensor, c: Tensor) -> None:
     by_rows = order_of(b, 16) == ROW
     tensors = (a, b if by_rows else b.T, c)
     descriptors = map(TensorDescriptor.from_tensor, tensors, _blocks(tile_m, tile_n, by_rows))
+    driver.enter_device(c.get_device())  # Encoding a descriptor needs a context.
     rows, cols = triton.cdiv(m, tile_m), triton.cdiv(n, tile_n)
     persistent_matmul[(min(programs, rows * cols),)](
         *descriptors,

@@ -1,0 +1,146 @@
+"""`tune`: search the GEMM's plans on a user's own shapes and card, and store the fastest."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from speedtrap.core.case import Case
+from speedtrap.core.dtypes import FULL_PRECISION
+from speedtrap.core.errors import LaunchError, Unavailable, UsageError
+from speedtrap.core.op import Inputs, Op
+from speedtrap.judge.expectation import Expectation
+from speedtrap.judge.settings import full_precision
+from speedtrap.ops.matmul.cuda import gemm
+from speedtrap.ops.matmul.cuda.builds import library_for
+from speedtrap.ops.matmul.cuda.planner import card_of, ranked
+from speedtrap.ops.matmul.cuda.problem import Plan, Problem
+from speedtrap.ops.matmul.cuda.table import read_table, store_plan, table_path
+from speedtrap.ops.registry import get_kernel, get_op, obstacle
+from speedtrap.timing import stats
+from speedtrap.timing.method import BURST, Method
+from speedtrap.timing.race import turn_order
+from speedtrap.timing.stopwatch import GpuStopwatch
+from speedtrap.workflows.cases import CaseOptions, check_fits
+from speedtrap.workflows.machine import require
+from speedtrap.workflows.progress import Progress, silent
+
+OPS = ("matmul", "linear", "swiglu", "scaled_matmul")
+
+_SLACK = 1.6
+"""A plan is tried if its estimate is within this factor of the best estimate."""
+_BANDS = (2, 4, 8, 16)
+
+
+class Bench:
+    """One case of one op, which can be run and timed under any plan."""
+
+    def __init__(self, op: Op, case: Case, seed: int) -> None:
+        self._op, self._case, self._seed = op, case, seed
+        self._function = get_kernel(op.name, "hopper").program.load()
+        self.card = card_of(torch.cuda.current_device())
+        seen: list[Problem] = []
+        with gemm.diverted(lambda *call: seen.append(gemm.describe(*call))):
+            self._function(*self._inputs(0))
+        if not seen:
+            raise UsageError(f"{case} is empty, so there is nothing to tune")
+        self.problem = seen[0]
+        self._run = self._function
+        self._stopwatch = GpuStopwatch(lambda *inputs: self._run(*inputs))
+
+    def _inputs(self, index: int) -> Inputs:
+        return self._op.make_inputs(self._case, self._seed + index, "cuda")
+
+    def under(self, plan: Plan, *inputs: Any) -> Any:
+        def multiply(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, e: gemm.Epilogue) -> None:
+            gemm.launcher(a, b, c, self.problem, plan)(a, b, c, e)
+
+        with gemm.diverted(multiply):
+            return self._function(*inputs)
+
+    def candidates(self) -> list[Plan]:
+        """Built, and the cost model's choice first."""
+        estimates = ranked(self.problem, self.card)
+        plans = [plan for estimate, plan in estimates if estimate <= _SLACK * estimates[0][0]]
+        with ThreadPoolExecutor() as pool:
+            libraries = {library_for(self.problem, plan) for plan in plans}
+            list(pool.map(lambda library: library.call, libraries))
+        return plans
+
+    def race(self, functions: Sequence[Callable[..., Any]], rounds: int) -> list[list[float]]:
+        """The microseconds of each function in each round."""
+        seconds = ranked(self.problem, self.card)[0][0] / 1e6
+        turn = Method.of(BURST, rounds, 0, 1).plan(
+            "cuda", self._op.bytes(self._case), [2 * seconds]
+        )
+        sets = [self._inputs(index) for index in range(turn.sets)]
+        times: list[list[float]] = [[] for _ in functions]
+        for _, index in turn_order(range(len(functions)), rounds, self._seed):
+            self._run = functions[index]
+            if not times[index]:
+                self._run(*sets[0])
+            times[index].append(self._stopwatch.turn(sets, turn).seconds * 1e6)
+            time.sleep(min(0.05, 4 * turn.calls * seconds))
+        return times
+
+    def race_plans(self, plans: Sequence[Plan], rounds: int) -> list[list[float]]:
+        return self.race([partial(self.under, plan) for plan in plans], rounds)
+
+    def fastest(self, plans: Sequence[Plan]) -> Plan:
+        medians = map(statistics.median, self.race_plans(plans, rounds=5))
+        return min(zip(medians, plans, strict=True))[1]
+
+    def judge(self, plan: Plan) -> None:
+        expectation = Expectation(self._op, self._case, self._seed, "cuda")
+        output = self.under(plan, *self._inputs(0))
+        for finding in expectation.compare([output], FULL_PRECISION).conclude():
+            raise LaunchError(f"{plan} is wrong on {self._case}: {finding.message}")
+
+
+def _search(bench: Bench) -> tuple[Plan, dict[str, Any]]:
+    """The winner must beat the cost model's choice in a race of their own, or that choice stays."""
+    plans = bench.candidates()
+    best = bench.fastest(plans)
+    best = bench.fastest([best, *(best._replace(band=band) for band in _BANDS)])
+    untuned, tuned = bench.race_plans([plans[0], best], rounds=15)
+    if stats.outcome(stats.speedup([untuned], [tuned]), "cuda", len(tuned)) != "faster":
+        best, tuned = plans[0], untuned
+    bench.judge(best)
+    return best, {
+        "description": str(best),
+        "tried": len(plans) + len(_BANDS),
+        "time_us": round(statistics.median(tuned), 3),
+        "untuned_us": round(statistics.median(untuned), 3),
+    }
+
+
+def tune(
+    op: str, options: CaseOptions, table: Path | None, seed: int, progress: Progress = silent
+) -> Iterator[dict[str, Any]]:
+    """Yields each line of the table as it is stored."""
+    problem, table = get_op(op), table or table_path()
+    if op not in OPS:
+        raise UsageError(f"{op} has nothing to tune; choose from {', '.join(OPS)}")
+    if not (cases := options.cases(problem, problem.default_dtype("cuda"))):
+        raise UsageError("name the shapes to tune with --shapes, --shape, --suite or --from-model")
+    read_table(table)  # Never append to some other kind of file.
+    require("cuda")
+    if reason := obstacle(get_kernel(op, "hopper"), "cuda"):
+        raise Unavailable(f"the kernel to tune cannot run here: {reason}")
+    check_fits(problem, cases, "cuda")
+    for index, case in enumerate(cases):
+        progress(f"tuning {case}", index / len(cases))
+        with full_precision():
+            bench = Bench(problem, case, seed)
+            plan, figures = _search(bench)
+        created = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        notes = {"op": op, "case": str(case), **figures, "created": created}
+        line = store_plan(table, bench.card, bench.problem, plan, **notes)
+        gemm.forget_plans()
+        yield line
