@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -126,8 +127,9 @@ class Blocks:
         )
 
     def command(self, name: str) -> str:
-        commands = (race[CUBLAS].command for race in self._races(name))
-        return "\n".join(["```sh", *dict.fromkeys(commands), "```"])
+        commands = dict.fromkeys(race[CUBLAS].command for race in self._races(name))
+        lines = (textwrap.wrap(it, 92, break_on_hyphens=False) for it in commands)
+        return "\n".join(["```sh", *map(" \\\n  ".join, lines), "```"])
 
     def processes(self) -> str:
         race, rows = self._races()[0], []

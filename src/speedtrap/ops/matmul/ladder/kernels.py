@@ -44,7 +44,7 @@ def v0(tile_m: int, tile_n: int, tile_k: int, warp_m: int, warp_n: int) -> Kerne
     )
 
 
-V0_SCHEDULE = (128, 128, 64, 64, 64)
+V0_SCHEDULE = (128, 128, 128, 64, 64)
 """The winner of benchmarks/tutorial/sweep_v0.py."""
 
 # fmt: off
