@@ -33,7 +33,9 @@ def get_init_inputs():
 def evolve(folder, *arguments, problem="add", **environment):
     shape = ["--shape", "64"] if problem == "add" else []
     quick = [*shape, "--device", "cpu", "--baseline", "torch", "--repeat", 3, "--out", "run.jsonl"]
-    return run_cli("evolve", problem, *quick, *arguments, cwd=folder, **environment)
+    return run_cli(
+        "evolve", problem, *quick, *arguments, cwd=folder, OMP_NUM_THREADS=1, **environment
+    )
 
 
 def stored(folder):

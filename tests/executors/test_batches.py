@@ -57,6 +57,12 @@ HOG = "[bytearray(b'x') * (1 << 26) for _ in range(48)]"
 TRADE = ["--problem", "problem.py", "--device", "cpu", "--out", "run.jsonl", "--json"]
 
 
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """On a busy machine, a tiny op takes milliseconds if it waits for a second thread."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(params=["local", "ray"])
 def executor(request):
     if request.param == "ray":
@@ -121,6 +127,12 @@ def test_many_kernels_race_in_heats_and_none_can_sink_the_rest(tmp_path):
     failed = {it.kernel: kinds(it) for it in own if "torch" not in it.speedup}
     assert failed == {"vandal": {"crash"}, "unusable": {"build"}}
 
+    before = (tmp_path / "run.jsonl").read_bytes()
+    kernels[kernels.index("vandal.py") - 1 : kernels.index("vandal.py") + 1] = []
+    resumed = run_cli("bench", *kernels, *TRADE, *quick, "--resume", cwd=tmp_path)
+    assert len(json_lines(resumed.stdout)) == 18
+    assert (tmp_path / "run.jsonl").read_bytes() == before
+
 
 def test_files_travel_to_a_cluster_and_whole_races_come_back(tmp_path, cluster):
     (tmp_path / "helper.py").write_text("ONE = 1\n")
@@ -184,3 +196,39 @@ def test_a_cluster_that_is_down_is_named(tmp_path):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         done = run_cli("check", "torch", "--executor", "ray", "--address", address)
     assert done.returncode == 3 and f"cannot reach Ray at {address}" in done.stderr
+
+
+ON_TWO_CARDS = """
+import json, os, time
+from pathlib import Path
+
+def meet(folder):
+    "Returns only once a job has run on each card."
+    card, started = os.environ["CUDA_VISIBLE_DEVICES"], time.time()
+    Path(folder, f"card{card}").touch()
+    while len([*Path(folder).glob("card*")]) < 2:
+        time.sleep(0.05)
+    return {"card": card, "span": [started, time.time()]}
+
+if __name__ == "__main__":
+    from speedtrap.workflows.executors import open_pool
+    from speedtrap.workflows.executors.job import Job
+    with open_pool("ray", None, None) as pool:
+        jobs = [pool.submit(Job("meeting:meet", {"folder": os.getcwd()})) for _ in range(6)]
+        print(json.dumps([job.result(240) for job in jobs]))
+"""
+
+
+def test_ray_gives_each_gpu_one_job_at_a_time(tmp_path, monkeypatch):
+    """Ray is told that there are two GPUs. The jobs never open them."""
+    pytest.importorskip("ray")
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 2}')
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    (tmp_path / "meeting.py").write_text(ON_TWO_CARDS)
+    done = subprocess.run([sys.executable, "meeting.py"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    (jobs,) = json_lines(done.stdout)
+    assert {job["card"] for job in jobs} == {"0", "1"}
+    for card in "01":
+        times = [it for span in sorted(j["span"] for j in jobs if j["card"] == card) for it in span]
+        assert times == sorted(times)

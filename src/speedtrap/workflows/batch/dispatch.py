@@ -2,7 +2,7 @@
 
 import json
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -81,9 +81,15 @@ class Dispatch:
         return self._blanks[key]
 
     def fail(
-        self, name: str, cause: Exception, options: tasks.Options, case: dict[str, Any] | None
+        self,
+        name: str,
+        cause: Exception,
+        options: tasks.Options,
+        case: dict[str, Any] | None,
+        earlier: Iterable[Record] = (),
     ) -> Record:
-        """Stores the record of a kernel that is unusable, or on which its stations were lost."""
+        """Stores the record of a kernel that is unusable, or on which its stations were lost,
+        unless the run that is being resumed has it in `earlier`."""
         (blank,), blobs = unpack(self._blank(options, case))
         file, lost = Path(name), isinstance(cause, Lost)
         sources = {file.name: file.read_bytes()} if file.is_file() else {}
@@ -96,4 +102,7 @@ class Dispatch:
             source={key: digest(content) for key, content in sources.items()},
             command=command_line(["check", name], {k: options.get(k) for k in ("op", "problem")}),
         )
+        for it in earlier:
+            if (it.kernel, it.source, it.case) == (record.kernel, record.source, record.case):
+                return it
         return self.keep([record], [*blobs, *sources.values()])[0]

@@ -72,7 +72,7 @@ def bench_all(
         dispatch.when_done(future, partial(settle, case, heat, every))
 
     def fail(case: dict[str, Any], name: str, cause: Exception) -> None:
-        record = dispatch.fail(name, cause, options, case)
+        record = dispatch.fail(name, cause, options, case, known.values())
         record.method = {"regime": options.get("regime", "burst")}
         announce([record])
 

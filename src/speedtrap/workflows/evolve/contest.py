@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Finding, Record
 from speedtrap.formats.spec import kernel_spec, problem_spec
 from speedtrap.ops.baselines import EAGER
@@ -147,5 +148,8 @@ def judge(terms: dict[str, Any], name: str, source: bytes, seed: int, bar: float
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file = Path(folder, name + contest.suffix)
         file.write_bytes(source)
-        reply = contest.confirm(file, seed) if bar is None else contest.attempt(file, seed, bar)
+        try:
+            reply = contest.confirm(file, seed) if bar is None else contest.attempt(file, seed, bar)
+        except UsageError as error:
+            raise UsageError(str(error).replace(folder + os.sep, "")) from None
     return dict(json.loads(json.dumps(reply).replace(folder + os.sep, "")))

@@ -50,7 +50,12 @@ def start_local_ray() -> Any:
     # With the dashboard and usage statistics off, Ray still starts its API server, which asks
     # the clouds' metadata addresses where it is. Jobs do not need that server.
     with _on_loopback() as ray, mock.patch("ray._private.node.Node.start_api_server"):
-        return ray.init("local", include_dashboard=False, object_store_memory=1 << 29, **_QUIET)
+        start = partial(ray.init, "local", include_dashboard=False, object_store_memory=1 << 29)
+        try:
+            return start(**_QUIET)
+        except Exception:  # On a busy machine, its own processes can miss their deadline.
+            ray.shutdown()
+            return start(**_QUIET)
 
 
 class _Host:

@@ -1,0 +1,55 @@
+"""What one more Python candidate costs once its station is warm. Prints one JSON object.
+
+The candidates do next to no work, so the time from one result to the next is all overhead.
+Usage: overhead.py check|evolve [OPTION]..., such as --device cpu or --executor ray.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from pathlib import Path
+
+CANDIDATES = 16
+PROBLEM = """
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * 3
+def get_inputs():
+    return [torch.randn(64, 64)]
+def get_init_inputs():
+    return []
+"""
+SOLUTION = PROBLEM.partition("def get_inputs")[0].replace("Model", "ModelNew")
+
+
+def main(command: str, *options: str) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder, files = Path(name), [f"k{index}.py" for index in range(CANDIDATES)]
+        (folder / "problem.py").write_text(PROBLEM)
+        for file in files:
+            (folder / file).write_text(SOLUTION)
+        (folder / "proposer.py").write_text(f"print({SOLUTION!r}, '#', hash(input()))")
+        search = ["--proposer", "proposer.py", "--attempts", str(CANDIDATES), "--baseline", "torch"]
+        arguments = {
+            "check": [*files, "--problem", "problem.py"],
+            "evolve": ["problem.py", "--language", "python", *search],
+        }[command]
+        line = [sys.executable, "-m", "speedtrap", command, *arguments, *options]
+        line += ["--json", "--out", "out.jsonl"]
+        with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE) as process:
+            arrivals = [time.monotonic() for _ in process.stdout or ()][:CANDIDATES]
+        if process.returncode:
+            sys.exit(process.returncode)
+        machine = json.loads((folder / "out.jsonl").read_text().splitlines()[0])["machine"]
+    gaps = [round(later - earlier, 3) for earlier, later in pairwise(arrivals)]
+    figures = {"median_s": round(statistics.median(gaps), 3), "gaps_s": gaps}
+    print(json.dumps({"command": [command, *options], "card": machine["card"], **figures}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
