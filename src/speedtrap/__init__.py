@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from speedtrap.library.functions.mul import mul as mul
     from speedtrap.library.functions.rms_norm import rms_norm as rms_norm
     from speedtrap.library.functions.rnn_cell import rnn_cell as rnn_cell
+    from speedtrap.library.functions.scaled_matmul import scaled_matmul as scaled_matmul
     from speedtrap.library.functions.softmax import softmax as softmax
     from speedtrap.library.functions.swiglu import swiglu as swiglu
     from speedtrap.library.models.accelerate import accelerate as accelerate

@@ -1,7 +1,12 @@
+import os
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
+
+import speedtrap
+from speedtrap.toolchains import cache
 
 
 @pytest.fixture(autouse=True)
@@ -10,4 +15,13 @@ def on_our_kernels():
     with warnings.catch_warnings():
         if not torch.cuda.is_available() or torch.cuda.get_device_capability() == (9, 0):
             warnings.filterwarnings("error", r"speedtrap\.\w+ falls back to torch")
+        warnings.filterwarnings("ignore", ".*no kernel of ours takes fp8 on cpu")
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def on_the_staged_package():
+    """Under CTest, the source tree must not stand in for the installed copy."""
+    if stage := os.environ.get("SPEEDTRAP_TEST_STAGE"):
+        assert Path(stage).resolve() in Path(speedtrap.__file__).resolve().parents
+        assert cache.jit_forbidden()

@@ -27,6 +27,17 @@ def test_odd_strides_and_unaligned_views(sample, dtype, device):
         assert_near(sample(*inputs), sample.exact(*inputs), dtype)
 
 
+@each(SAMPLES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_repeated_call_reads_its_own_inputs(sample, dtype, device):
+    """Kernels remember how they launched inputs of one form. Alignment is part of that form."""
+    calls = [sample.inputs(device, dtype, seed=seed) for seed in range(3)]
+    *inputs, last = calls[0]
+    calls.append([*inputs, arrange(last, "offset")])
+    for got, inputs in [(sample(*inputs), inputs) for inputs in calls]:
+        assert_near(got, sample.exact(*inputs), dtype)
+
+
 @each(PLAINEST)
 def test_empty_batch(sample, device):
     inputs = sample.inputs(device)

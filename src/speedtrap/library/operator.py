@@ -85,7 +85,7 @@ class Operator:
         namespace = torch.ops.speedtrap
         self.op = op = type(namespace).__getattr__(namespace, self.name).default
         self._transformable = transformable(self.name, op, gradient)
-        defaults = tuple(argument.default_value for argument in op._schema.arguments)
+        defaults = tuple(map(_default_of, op._schema.arguments))
 
         def on_device(*given: Any) -> Any:
             *inputs, kernel = given + defaults[len(given) :]
@@ -109,9 +109,11 @@ class Operator:
             return self.dispatch(kernel, inputs)
         lead = inputs[self._lead]
         try:  # `run`, written out: a small op can feel one more Python frame.
-            function = self._loaded[kernel, lead.device, lead.dtype]
+            function: Function | None = self._loaded[kernel, lead.device, lead.dtype]
         except (KeyError, AttributeError, TypeError):
-            function = self.function(kernel, inputs)
+            function = None
+        if function is None:
+            return self.run(kernel, inputs)
         try:
             return function(*inputs)
         except Unsupported as refusal:
@@ -160,6 +162,13 @@ class Operator:
             if str(error).startswith((f"speedtrap::{self.name}()", "Could not run")):
                 self._outputs(*inputs)  # It names a wrong type or layout more clearly.
             raise
+
+
+def _default_of(argument: Any) -> Any:
+    """A schema keeps a dtype as its number in c10::ScalarType."""
+    if str(argument.real_type) == "ScalarType":
+        return {5: torch.float16, 6: torch.float32, 15: torch.bfloat16}.get(argument.default_value)
+    return argument.default_value
 
 
 def _check_kernel(kernel: object) -> None:

@@ -8,10 +8,11 @@ from torch import Tensor
 from speedtrap.core.kernel import HOPPER, Kernel
 from speedtrap.ops.arguments import stream_of
 from speedtrap.ops.embed_matmul.launch import as_embed_matmul
+from speedtrap.ops.matmul.cuda.builds import all_builds
 from speedtrap.ops.matmul.cuda.gemm import multiply
-from speedtrap.ops.matmul.cuda.kernels import KERNELS as MATMULS
+from speedtrap.ops.matmul.cuda.problem import NONE
 from speedtrap.toolchains.cuda import CudaLibrary
-from speedtrap.toolchains.native import Library, NativeProgram
+from speedtrap.toolchains.native import NativeProgram
 
 CHUNK_BYTES = 24 << 20
 """The GEMM then finds the rows in L2, and has room for a workspace of its own."""
@@ -40,18 +41,13 @@ def _run(ids: Tensor, table: Tensor, weight: Tensor, out: Tensor) -> None:
         multiply(some_rows, weight, some_out)
 
 
-def _libraries() -> list[Library]:
-    gemm = next(kernel for kernel in MATMULS if kernel.name == "hopper")
-    return [_GATHER, *(unit for unit in gemm.program.units() if isinstance(unit, Library))]
-
-
 KERNELS = [
     Kernel(
         op="embed_matmul",
         name="hopper",
         language="cuda",
         description="A checked gather, a bounded number of rows at a time, feeds the Hopper GEMM",
-        program=NativeProgram(_libraries(), lambda: as_embed_matmul(_run)),
+        program=NativeProgram(lambda: [_GATHER, *all_builds(NONE)], lambda: as_embed_matmul(_run)),
         capability=HOPPER,
         rank=100,
     ),

@@ -1,0 +1,18 @@
+# One program an op. CTest runs each briefly, to see that it reports; no time is asserted.
+add_library(bench_harness OBJECT harness.cpp)
+target_link_libraries(bench_harness PUBLIC speedtrap_support)
+
+file(GLOB sources CONFIGURE_DEPENDS bench_*.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE bench_harness)
+  set(devices cpu)
+  if(with_cuda)
+    list(APPEND devices cuda)
+  endif()
+  foreach(device ${devices})
+    add_test(NAME ${name}.${device} COMMAND ${name} --device ${device} --size 256 --iters 3)
+    set_tests_properties(${name}.${device} PROPERTIES LABELS perf SKIP_RETURN_CODE 3)
+  endforeach()
+endforeach()

@@ -1,0 +1,60 @@
+# The kernels in the C++ library: the sources that Python builds on demand, each under its own name.
+
+# speedtrap_kernel(name source [MACRO=value]...) makes the C function speedtrap_<name>.
+function(speedtrap_kernel name source)
+  set(text "")
+  foreach(macro SPEEDTRAP_ENTRY=speedtrap_${name} ${ARGN})
+    string(REPLACE "=" " " macro ${macro})
+    string(APPEND text "#define ${macro}\n")
+  endforeach()
+  cmake_path(GET source EXTENSION suffix)
+  set(unit ${PROJECT_BINARY_DIR}/kernels/${name}${suffix})
+  file(CONFIGURE OUTPUT ${unit} CONTENT "${text}#include \"ops/${source}\"\n")
+  if(suffix STREQUAL ".cu")
+    speedtrap_cuda_source(${unit})
+  else()
+    target_sources(speedtrap PRIVATE ${unit})
+  endif()
+endfunction()
+
+speedtrap_kernel(add_cpu add/cpu/vector.cpp)
+speedtrap_kernel(add_cuda add/cuda/vector.cu)
+speedtrap_kernel(mul_cpu mul/cpu/vector.cpp)
+speedtrap_kernel(mul_cuda mul/cuda/vector.cu)
+speedtrap_kernel(softmax_cpu softmax/cpu/rows.cpp)
+speedtrap_kernel(softmax_cuda softmax/cuda/rows.cu)
+speedtrap_kernel(rms_norm_cpu rms_norm/cpu/rows.cpp)
+speedtrap_kernel(rms_norm_cuda rms_norm/cuda/rows.cu)
+speedtrap_kernel(rnn_cell_cpu rnn_cell/cpu/layers.cpp)
+speedtrap_kernel(rnn_cell_cuda rnn_cell/cuda/cell.cu)
+speedtrap_kernel(rnn_cell_combine rnn_cell/cuda/combine.cu)
+foreach(op matmul linear swiglu embed_matmul)
+  speedtrap_kernel(${op}_cpu ${op}/cpu/blocked.cpp)
+endforeach()
+
+# The GEMM's builds, which cpp/product_cuda.cu chooses among.
+speedtrap_cuda_source(${PROJECT_SOURCE_DIR}/cpp/runtime_cuda.cu)
+speedtrap_cuda_source(${PROJECT_SOURCE_DIR}/cpp/product_cuda.cu)
+speedtrap_kernel(gather embed_matmul/cuda/gather.cu)
+foreach(part simt split reduce)
+  speedtrap_kernel(${part} matmul/cuda/${part}.cu)
+endforeach()
+foreach(order row col)
+  speedtrap_kernel(pieces_${order} matmul/cuda/persistent.cu
+    DTYPE=bf16 OUT=fp32 A_ORDER=row B_ORDER=${order} FUSION=none PIECES=1 ALIGNED_C=0
+    SCHEDULE=promoted TILE_M=256 TILE_N=128 CONSUMERS=2 CLUSTER_M=1 CLUSTER_N=2)
+endforeach()
+
+set(form_row B_ORDER=row FUSION=none)
+set(form_col B_ORDER=col FUSION=linear)
+set(form_gated B_ORDER=col FUSION=gated)
+foreach(dtype fp16 bf16)
+  speedtrap_kernel(sums_${dtype} matmul/cuda/skinny.cu
+    DTYPE=${dtype} OUT=fp32 A_ORDER=row B_ORDER=col FUSION=none TILE_M=64 TILE_N=64)
+  foreach(form row col gated)
+    set(shared DTYPE=${dtype} OUT=${dtype} A_ORDER=row ${form_${form}})
+    speedtrap_kernel(skinny_${dtype}_${form} matmul/cuda/skinny.cu ${shared} TILE_M=64 TILE_N=64)
+    speedtrap_kernel(persistent_${dtype}_${form} matmul/cuda/persistent.cu ${shared}
+      PIECES=0 ALIGNED_C=1 SCHEDULE=deferred TILE_M=128 TILE_N=256 CONSUMERS=2 CLUSTER_M=2 CLUSTER_N=1)
+  endforeach()
+endforeach()

@@ -1,0 +1,61 @@
+#include "speedtrap/embed_matmul.h"
+
+#include <algorithm>
+
+#include "cpp/product.h"
+#include "ops/embed_matmul/args.h"
+
+extern "C" int speedtrap_embed_matmul_cpu(const speedtrap::EmbedMatmulArgs*);
+
+namespace speedtrap::api {
+namespace {
+
+void embed_on_cpu(const EmbedMatmulArgs& args) {
+  const MatmulArgs& p = args.product;
+  for (int64_t i = 0; i < p.m; ++i)
+    if (args.ids[i] < 0 || args.ids[i] >= args.rows)
+      invalid("ids holds " + std::to_string(args.ids[i]) + ", which is out of range for a table of " +
+              std::to_string(args.rows) + " rows");
+  if (!p.m || !p.n || !p.k) return multiply(Device::cpu, p);
+  check_status(speedtrap_embed_matmul_cpu(&args));
+}
+
+void embed_on_gpu(const EmbedMatmulArgs& args) {
+  if constexpr (kWithCuda) {
+    constexpr int64_t kChunkBytes = 24 << 20;
+    const MatmulArgs& p = args.product;
+    if (!p.m || !p.n || !p.k) return multiply(Device::cuda, p);
+    const int64_t chunk = std::max<int64_t>(1, kChunkBytes / (p.k * item_size_of(p) + 128));
+    for (int64_t top = 0; top < p.m; top += chunk) {
+      gpu::Workspace workspace(p.stream);
+      MatmulArgs part = p;
+      part.m = std::min(chunk, p.m - top);
+      part.a = gpu::gathered(workspace, p, p.a, part.m, p.k, args.ids + top, args.rows);
+      part.c = from_row(p, p.c, top);
+      gpu::multiply(part, {});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace speedtrap::api
+
+void speedtrap::v1::embed_matmul(const Tensor& ids, const Tensor& table, const Tensor& weight,
+                                 const Tensor& out, const Options& options) {
+  using namespace api;
+  const Named chosen{"ids", &ids}, rows{"table", &table}, matrix{"weight", &weight}, to{"out", &out};
+  check_alike({rows, matrix, to});
+  if (ids.dtype != Dtype::int64) invalid("ids must have dtype int64");
+  check_placed({rows, chosen}), check_contiguous(chosen);
+  check_dims(rows, 2, 2), check_dims(matrix, 2, 2);
+  const int64_t k = table.shape[1], n = weight.shape[1];
+  check_shape(matrix, {k, n});
+  Shape shape = ids.shape;
+  shape.push_back(n);
+  check_output(to, shape, {chosen, rows, matrix});
+
+  const MatmulArgs product{as_rows(rows), as_rows(matrix), as_rows(to), ids.elements(), n, k, 1,
+                           dtype_code(table.dtype), thread_count(options), options.stream};
+  const EmbedMatmulArgs args{product, static_cast<const int64_t*>(ids.data), table.shape[0]};
+  ids.device == Device::cpu ? embed_on_cpu(args) : embed_on_gpu(args);
+}

@@ -1,0 +1,33 @@
+// All that the API asks of the CUDA runtime. Use it under `if constexpr (kWithCuda)`.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace speedtrap::api::gpu {
+
+std::string why_unavailable();
+std::string describe(int status);
+int multiprocessors();
+void* allocate(size_t bytes);
+void release(void* memory);
+void copy(void* to, const void* from, size_t bytes);
+void synchronize(void* stream);
+
+// Device memory that lasts until the work queued on the stream during its life is done.
+class Workspace {
+ public:
+  explicit Workspace(void* stream) : stream_(stream) {}
+  Workspace(const Workspace&) = delete;
+  ~Workspace();
+
+  void* take(size_t bytes);
+  void* take_zeros(size_t bytes);
+
+ private:
+  void* stream_;
+  std::vector<void*> blocks_;
+};
+
+}  // namespace speedtrap::api::gpu

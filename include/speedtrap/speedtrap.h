@@ -1,0 +1,14 @@
+// The whole C++ API.
+#pragma once
+
+#include "speedtrap/add.h"
+#include "speedtrap/core.h"
+#include "speedtrap/embed_matmul.h"
+#include "speedtrap/linear.h"
+#include "speedtrap/matmul.h"
+#include "speedtrap/memory.h"
+#include "speedtrap/mul.h"
+#include "speedtrap/rms_norm.h"
+#include "speedtrap/rnn_cell.h"
+#include "speedtrap/softmax.h"
+#include "speedtrap/swiglu.h"

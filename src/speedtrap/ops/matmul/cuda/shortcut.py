@@ -1,0 +1,97 @@
+"""A small product costs what the host spends on it. So where inputs of one form took one launch
+and no copy, the checks, the plan and the packed struct are reused with only new addresses."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from speedtrap.ops.matmul.cuda import gemm
+from speedtrap.ops.matmul.cuda.builds import library_for, needs_reduce
+from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
+from speedtrap.ops.matmul.cuda.prepare import TMA_ALIGN
+from speedtrap.ops.matmul.cuda.problem import SIMT
+from speedtrap.ops.matmul.launch import order_of
+from speedtrap.ops.matmul.native import pack
+
+Function = Callable[..., Tensor]
+Product = tuple[Tensor, Tensor, Tensor, gemm.Epilogue]
+
+_HEAD = struct.Struct("=Q24sQ24sQ64sQQ")  # GemmArgs as far as the bias; each Q is an address.
+
+
+def _address(x: Tensor | None) -> int:
+    return 0 if x is None else x.data_ptr()
+
+
+def _replay(product: Product, shape: torch.Size) -> Function | None:
+    """A function of the op's inputs that repeats this product, if it is a single launch."""
+    a, b, c, epilogue = product
+    problem, device = gemm.describe(*product), c.get_device()
+    plan, _ = choose_plan(problem, card_of(device))
+    by_tma = problem.dtype != "fp32" and order_of(a, TMA_ALIGN) and order_of(b, TMA_ALIGN)
+    if needs_reduce(problem, plan) or not (by_tma or plan.tiling.schedule == SIMT):
+        return None
+    packed = pack(a, b, c) + epilogue.pack() + gemm._settings(plan)
+    _, of_a, _, of_b, _, of_c, _, _ = _HEAD.unpack_from(packed)
+    call, head, tail = library_for(problem, plan).call, _HEAD.pack, packed[_HEAD.size :]
+    stream = torch._C._cuda_getCurrentRawStream
+
+    def replay(x: Tensor, weight: Tensor, bias: Tensor | None = None, _: Any = None) -> Tensor:
+        y = x.new_empty(shape)
+        operands = (x.data_ptr(), of_a, weight.data_ptr(), of_b, y.data_ptr(), of_c)
+        call(head(*operands, stream(device), 0 if bias is None else bias.data_ptr()) + tail)
+        return y
+
+    return replay
+
+
+def _learn(general: Function, form: tuple[Any, ...], *inputs: Any) -> Tensor:
+    """Runs `general`, and remembers what is to run for this form from now on."""
+    products: list[Product] = []
+
+    def watch(a: Tensor, b: Tensor, c: Tensor, epilogue: gemm.Epilogue) -> None:
+        products.append((a, b, c, epilogue))
+        with gemm.diverted(None):  # type: ignore[arg-type]
+            gemm.multiply(a, b, c, epilogue)
+
+    with gemm.diverted(watch):
+        result = general(*inputs)
+    replay = None
+    if len(products) == 1 and result.get_device() == torch._C._cuda_getDevice():
+        (a, b, c, epilogue), (x, weight, bias, *_) = products[0], (*inputs, None)
+        if [*map(_address, (a, b, c, epilogue.bias))] == [
+            *map(_address, (x, weight, result, bias))
+        ]:
+            replay = _replay(products[0], result.shape)
+    gemm._launchers[form] = replay or general  # type: ignore[assignment]
+    return result
+
+
+def with_shortcut(general: Function) -> Function:
+    """For `matmul(a, b)`, `swiglu(x, weight)` and `linear(x, weight, bias, activation)`."""
+    remembered: dict[tuple[Any, ...], Any] = gemm._launchers  # So `forget_plans` forgets these too.
+    diversion = gemm._diversion.get
+
+    def product(x: Tensor, weight: Tensor, *rest: Any, **options: Any) -> Tensor:
+        try:
+            bias, activation = rest or (None, None)
+            form = (
+                (x.shape, x.stride(), x.dtype, x.get_device(), x.data_ptr() % TMA_ALIGN),
+                (weight.shape, weight.stride(), weight.dtype, weight.get_device()),
+                bias is None or (bias.shape, bias.stride(), bias.dtype, bias.get_device()),
+                weight.data_ptr() % TMA_ALIGN,
+                activation,
+                general,
+                torch._C._cuda_getDevice(),
+            )
+            known: Function | None = remembered.get(form)
+        except (AttributeError, RuntimeError, TypeError, ValueError):
+            known = general  # It says what is wrong with the inputs.
+        if options or diversion():
+            return general(x, weight, *rest, **options)
+        return known(x, weight, *rest) if known else _learn(general, form, x, weight, *rest)
+
+    return product
