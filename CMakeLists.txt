@@ -22,7 +22,7 @@ add_library(speedtrap::speedtrap ALIAS speedtrap)
 set_target_properties(speedtrap PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
 target_compile_features(speedtrap PUBLIC cxx_std_17)
-target_compile_options(speedtrap PRIVATE -ffp-contract=fast)
+target_compile_options(speedtrap PRIVATE -ffp-contract=fast -Wno-psabi)
 target_include_directories(speedtrap
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR} ${kernel_root})

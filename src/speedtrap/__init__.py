@@ -13,6 +13,7 @@ from speedtrap.library.namespace import provide as _provide_torch_ops
 
 if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
+    from speedtrap.library.explain import explain as explain
     from speedtrap.library.functions.add import add as add
     from speedtrap.library.functions.embed_matmul import embed_matmul as embed_matmul
     from speedtrap.library.functions.linear import linear as linear
@@ -32,6 +33,7 @@ _HOMES = {
     "accelerate": "library.models.accelerate",
     "bench": "workflows.bench",
     "check": "workflows.check",
+    "explain": "library.explain",
     **{name: f"library.functions.{name}" for name in _OPS},
 }
 __all__ = sorted(_HOMES)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from library.samples import PLAINEST, SAMPLES, assert_near, each, gradients
@@ -65,6 +68,16 @@ def test_out_and_autocast_compile(device):
     narrow = torch.compile(both, fullgraph=True, backend="aot_eager")(a, out)
     assert_near(out, a.double() @ a.double())
     assert_near(narrow, out, torch.bfloat16)
+
+
+def test_an_op_may_be_first_used_inside_a_compiled_function():
+    script = """
+import speedtrap, torch
+square = lambda a: torch.ops.speedtrap.add(speedtrap.matmul(a, a), a)
+print(torch.compile(square, fullgraph=True, backend="eager")(torch.ones(2, 2)).sum().item())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "12.0\n", done.stderr
 
 
 def test_a_new_batch_size_compiles_nothing_new():

@@ -81,9 +81,7 @@ class Operator:
         self._outputs = outputs
         self._lead = lead
         self._loaded: dict[tuple[str | None, torch.device, torch.dtype], Function] = {}
-        # Not `torch.ops.speedtrap.<name>`, which would import the module that is calling us.
-        namespace = torch.ops.speedtrap
-        self.op = op = type(namespace).__getattr__(namespace, self.name).default
+        self.op = op = getattr(torch.ops.speedtrap, self.name).default
         self._transformable = transformable(self.name, op, gradient)
         defaults = tuple(map(_default_of, op._schema.arguments))
 

@@ -21,7 +21,14 @@ LAYOUTS = {
 
 _SIZES = [
     *[(0, 16, 16), (16, 0, 16), (16, 16, 0), (1, 1, 1), (1, 136, 72), (72, 1, 136), (17, 33, 65)],
-    *[(130, 70, 1), (127, 129, 131), (200, 328, 136), (40, 24, 4104), (256, 512, 256)],
+    *[
+        (3, 1601, 37),
+        (130, 70, 1),
+        (127, 129, 131),
+        (200, 328, 136),
+        (40, 24, 4104),
+        (256, 512, 256),
+    ],
 ]
 
 
@@ -42,7 +49,7 @@ class Layer(Op):
     def sweep(self, dtype: str, device: str, **fields: Any) -> list[Case]:
         """Empty, ragged and whole-tile shapes, then each layout."""
         cases = [self.case(sizes, dtype, **fields) for sizes in _SIZES]
-        for sizes in ((72, 136, 200), (67, 45, 83)):
+        for sizes in ((72, 136, 200), (67, 45, 83), (2, 45, 83)):
             cases += [self.case(sizes, dtype, layout=it, **fields) for it in self.layouts]
         if device == "cuda":  # More tiles than the card has multiprocessors.
             cases.append(self.case((2568, 3080, 200), dtype, **fields))

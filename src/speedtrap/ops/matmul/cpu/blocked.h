@@ -7,8 +7,9 @@
 #include <new>
 
 #include "native/cpu/element.h"
-#include "native/cpu/isa.h"
+#include "native/cpu/simd.h"
 #include "ops/matmul/args.h"
+#include "ops/matmul/cpu/panels.h"
 
 namespace speedtrap::cpu::gemm {
 
@@ -17,52 +18,6 @@ constexpr int64_t kSlabEdge = 1536;   // Rows and columns of C worked on at a ti
 constexpr int64_t kTaskRows = 96;     // A thread's task: its panels of B stay in L2.
 constexpr int64_t kTaskCols = 256;
 constexpr int64_t kThreadFlops = 1 << 19;  // Less than this is not worth waking a thread for.
-
-// Copies `lines` (at most Width) rows of A, or columns of B, to panel[k][line], zero-padded.
-template <int Width, class T>
-SPEEDTRAP_INLINE void pack(float* __restrict panel, const T* from, int64_t lines,
-                           int64_t line_stride, int64_t depth, int64_t k_stride) {
-  if (lines == Width && line_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k)
-      for (int i = 0; i < Width; ++i) panel[k * Width + i] = float(from[k * k_stride + i]);
-    return;
-  }
-  if (lines < Width) std::fill_n(panel, depth * Width, 0.0f);
-  for (int64_t first = 0; first < depth; first += 16)
-    for (int64_t i = 0; i < lines; ++i)
-      for (int64_t k = first; k < std::min(first + 16, depth); ++k)
-        panel[k * Width + i] = float(from[i * line_stride + k * k_stride]);
-}
-
-// As many accumulators as the instruction set has registers for.
-template <int Lanes>
-struct RegisterTile {
-  static constexpr int kVectors = Lanes == 16 ? 4 : 2, kRows = 6, kCols = kVectors * Lanes;
-  using V = Vector<Lanes>;
-
-  static SPEEDTRAP_INLINE void multiply(const float* a, const float* b, int64_t depth, float* c,
-                                        int64_t stride, int64_t rows, int64_t cols, bool add) {
-    V sum[kRows][kVectors] = {};
-    for (int64_t k = 0; k < depth; ++k, a += kRows, b += kCols) {
-#pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i)
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sum[i][v] += a[i] * reinterpret_cast<const V*>(b)[v];
-    }
-    float edge[kRows * kCols];
-    const bool whole = rows == kRows && cols == kCols;
-#pragma GCC unroll 8
-    for (int i = 0; i < kRows; ++i) {
-      V* to = reinterpret_cast<V*>(whole ? c + i * stride : edge + i * kCols);
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) to[v] = whole && add ? to[v] + sum[i][v] : sum[i][v];
-    }
-    if (whole) return;
-    for (int64_t i = 0; i < rows; ++i)
-      for (int64_t j = 0; j < cols; ++j)
-        c[i * stride + j] = edge[i * kCols + j] + (add ? c[i * stride + j] : 0.0f);
-  }
-};
 
 enum Slot { kPanels, kSums, kOther };
 
@@ -94,6 +49,43 @@ T* element(const Matrix& x, int64_t row, int64_t col) {
   return static_cast<T*>(x.data) + row * x.row_stride + col * x.col_stride;
 }
 
+inline bool lies_along_k(const MatmulArgs& p) { return p.a.col_stride == 1 && p.b.row_stride == 1; }
+
+// With few rows, packing b would cost more than the products do. So b is read where it lies,
+// a task's columns at a time, along whichever of its directions is contiguous.
+template <class Isa, class T, class Finish>
+void sum_few_rows(const MatmulArgs& p, Slab slab, Sums sums, Finish finish) {
+  using S = Simd<Isa::lanes>;
+  const bool along_k = lies_along_k(p);
+  const int threads = std::clamp<int64_t>(8 * slab.cols * p.k / kThreadFlops, 1, p.threads);
+  const int64_t width = along_k ? 16 : ceil_div(slab.cols, 16 * threads) * 16;
+#pragma omp parallel for num_threads(threads) schedule(static)
+  for (int64_t left = 0; left < slab.cols; left += width)
+    Isa::run([&] {
+      const int64_t right = std::min(left + width, slab.cols);
+      for (int64_t j = left; j < right && along_k; ++j)
+        for (int64_t i = 0; i < slab.rows; ++i) {
+          const T *a = element<T>(p.a, slab.top + i, 0), *b = element<T>(p.b, 0, slab.left + j);
+          sums.data[i * sums.stride + j] = S::sum(p.k, [&](int64_t k, auto count) {
+            return S::load(a + k, count) * S::load(b + k, count);
+          });
+        }
+      for (int64_t k = 0; k < p.k && !along_k; k += 16)
+        for (int64_t i = 0; i < slab.rows; ++i) {
+          const int depth = std::min<int64_t>(16, p.k - k);
+          const T* const b = element<T>(p.b, k, slab.left + left);
+          float a[16], *const to = sums.data + i * sums.stride + left;
+          for (int d = 0; d < depth; ++d) a[d] = float(*element<T>(p.a, slab.top + i, k + d));
+          S::each(right - left, [&](int64_t j, auto count) {
+            typename S::Floats sum = {};
+            for (int d = 0; d < depth; ++d) sum += a[d] * S::load(b + d * p.b.row_stride + j, count);
+            S::store(to + j, count, k ? sum + S::load(to + j, count) : sum);
+          });
+        }
+      for (int64_t i = 0; i < slab.rows; ++i) finish(i, left, right);
+    });
+}
+
 // Sums one slab over all of K. `finish(i, first, end)` is called, in parallel and while they are
 // still in cache, for each stretch of row i of the slab whose sums are complete.
 template <class Isa, class T, class Finish>
@@ -103,6 +95,9 @@ int sum_slab(const MatmulArgs& p, Slab slab, Sums sums, Finish finish) {
   const int64_t rows = slab.rows, cols = slab.cols;
   const int64_t a_panels = ceil_div(rows, R), b_panels = ceil_div(cols, C);
   const int64_t step = ceil_div(p.k, ceil_div(p.k, kSlabDepth));
+
+  const int64_t few = lies_along_k(p) ? 12 : p.b.col_stride == 1 ? 4 : 0;
+  if (rows <= few && sums.data) return sum_few_rows<Isa, T>(p, slab, sums, finish), kOk;
 
   float* const b_packed = scratch<kPanels>((a_panels * R + b_panels * C) * step);
   if (!b_packed || !sums.data) return kOutOfMemory;
@@ -145,18 +140,22 @@ int sum_slab(const MatmulArgs& p, Slab slab, Sums sums, Finish finish) {
   return kOk;
 }
 
-// Writes `epilogue(sum, i, j)` to each element of a slab of C; i and j count within the slab.
+// Writes `epilogue(sums, i, j, count)` to each vector of a slab of C: `count` sums of row i from
+// column j, as Simd::each gives them. i and j count within the slab.
 template <class Isa, class T, class Epilogue>
 int multiply_slab(const MatmulArgs& p, Slab slab, Epilogue epilogue) {
+  using S = Simd<Isa::lanes>;
   T* const c = element<T>(p.c, slab.top, slab.left);
   const Sums sums = std::is_same_v<T, float>
                         ? Sums{reinterpret_cast<float*>(c), p.c.row_stride}
                         : Sums{scratch<kSums>(slab.rows * slab.cols), slab.cols};
   return sum_slab<Isa, T>(p, slab, sums, [&](int64_t i, int64_t first, int64_t end) {
     T* const to = c + i * p.c.row_stride;
-    const float* const from = std::is_same_v<T, float> ? reinterpret_cast<float*>(to)
-                                                       : sums.data + i * sums.stride;
-    for (int64_t j = first; j < end; ++j) to[j] = T(epilogue(from[j], i, j));
+    const float* const from = sums.data + i * sums.stride;
+    S::each(end - first, [&](int64_t step, auto count) {
+      const int64_t j = first + step;
+      S::store(to + j, count, epilogue(S::load(from + j, count), i, j, count));
+    });
   });
 }
 
@@ -181,7 +180,7 @@ inline int multiply(const MatmulArgs& args) {
   for (int64_t item = 0; item < args.batch; ++item) {
     const int status = for_each_slab(p, [&](auto isa, auto element, Slab slab) {
       return multiply_slab<decltype(isa), decltype(element)>(
-          p, slab, [](float sum, int64_t, int64_t) { return sum; });
+          p, slab, [](const auto& sums, auto...) { return sums; });
     });
     if (status) return status;
     for (Matrix* x : {&p.a, &p.b, &p.c})

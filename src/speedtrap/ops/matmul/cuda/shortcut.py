@@ -13,7 +13,6 @@ from speedtrap.ops.matmul.cuda.builds import library_for, needs_reduce
 from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
 from speedtrap.ops.matmul.cuda.prepare import TMA_ALIGN
 from speedtrap.ops.matmul.cuda.problem import SIMT
-from speedtrap.ops.matmul.launch import order_of
 from speedtrap.ops.matmul.native import pack
 
 Function = Callable[..., Tensor]
@@ -31,7 +30,7 @@ def _replay(product: Product, shape: torch.Size) -> Function | None:
     a, b, c, epilogue = product
     problem, device = gemm.describe(*product), c.get_device()
     plan, _ = choose_plan(problem, card_of(device))
-    by_tma = problem.dtype != "fp32" and order_of(a, TMA_ALIGN) and order_of(b, TMA_ALIGN)
+    by_tma = problem.dtype != "fp32" and not any(gemm._to_copy(a, b, plan))
     if needs_reduce(problem, plan) or not (by_tma or plan.tiling.schedule == SIMT):
         return None
     packed = pack(a, b, c) + epilogue.pack() + gemm._settings(plan)

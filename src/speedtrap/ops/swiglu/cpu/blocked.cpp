@@ -10,16 +10,16 @@ SPEEDTRAP_KERNEL(const speedtrap::MatmulArgs* args) {
   return gemm::for_each_slab(*args, [&](auto isa, auto element, gemm::Slab slab) {
     using T = decltype(element);
     using Isa = decltype(isa);
+    using S = Simd<Isa::lanes>;
     float* const gate = gemm::scratch<gemm::kOther>(slab.rows * slab.cols);
-    const auto open = [&](int64_t i, int64_t first, int64_t end) {
-      float* const row = gate + i * slab.cols;
-      for (int64_t j = first; j < end; ++j) row[j] = silu(row[j]);
-    };
-    if (int status = gemm::sum_slab<Isa, T>(*args, slab, {gate, slab.cols}, open)) return status;
+    if (int status = gemm::sum_slab<Isa, T>(*args, slab, {gate, slab.cols}, [](auto...) {}))
+      return status;
 
     speedtrap::MatmulArgs up = *args;
     up.b.data = gemm::element<T>(args->b, 0, args->n);
     return gemm::multiply_slab<Isa, T>(
-        up, slab, [=](float sum, int64_t i, int64_t j) { return gate[i * slab.cols + j] * sum; });
+        up, slab, [=](const auto& sums, int64_t i, int64_t j, auto count) {
+          return Activations<S>::silu(S::load(gate + i * slab.cols + j, count)) * sums;
+        });
   });
 }
