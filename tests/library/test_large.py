@@ -60,7 +60,7 @@ LARGE = [
     ("matmul", [(256, 65536), (65536, 256)]),
     ("matmul", [(16, 8192), (8192, 28672)]),
     ("linear", [(8192, 4096), (8192, 4096), (8192,)]),
-    ("swiglu", [(8192, 1024), (16384, 1024)]),
+    ("swiglu", [(8200, 1024), (16400, 1024)]),
     ("embed_matmul", [lambda device: torch.arange(32768).cuda() % 99, (99, 4096), (4096, 256)]),
     ("add", [(16384, 4096), (4096,)]),
     ("mul", [(16384, 1), (4096,)]),
@@ -71,12 +71,19 @@ LARGE = [
 
 
 @pytest.mark.parametrize(("op", "shapes"), LARGE, ids=[op for op, _ in LARGE])
-def test_holds_only_its_outputs_and_a_workspace(op, shapes):
-    inputs = [shape("cuda") if callable(shape) else normal(*shape) for shape in shapes]
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_holds_only_its_outputs_and_a_workspace(op, shapes, dtype):
+    inputs = [it("cuda") if callable(it) else normal(*it, dtype=dtype) for it in shapes]
+    # An fp32 operand of a product is split into three bf16 pieces.
+    splits = dtype == torch.float32 and op not in ("add", "mul", "softmax", "rms_norm")
+    pieces = 1.5 * sum(x.nbytes for x in inputs) if splits else 0
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     outputs = getattr(speedtrap, op)(*inputs)
     size = sum(x.nbytes for x in (outputs if isinstance(outputs, tuple) else [outputs]))
     extra = torch.cuda.max_memory_allocated() - before - size
-    print(f"{op}: {extra / 2**20:.1f} MiB beyond its outputs")
-    assert extra <= WORKSPACE
+    print(f"{op} in {dtype}: {extra / 2**20:.1f} MiB beyond its outputs")
+    assert extra <= WORKSPACE + pieces
+    if op in ("swiglu", "embed_matmul"):  # At this size they work in parts.
+        exact = OPS[op].exact(inputs[0][::61], *inputs[1:])
+        assert_near(outputs[::61], exact, dtype)
