@@ -7,8 +7,10 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <mutex>
 #include <numeric>
+#include <utility>
 
 #include "native/cuda/launch.cuh"
 
