@@ -54,13 +54,9 @@ _MANY = (
 _ALL = (
     *_MANY,
     Tiling("plain", 256, 144, 1, 2),
-    Tiling("plain", 256, 160, 1, 2),
     Tiling("plain", 192, 192, 1, 2, consumers=3),
     Tiling("plain", 192, 144, 2, 1, consumers=3),
     Tiling("deferred", 192, 112, 1, 2, consumers=3),
-    Tiling("deferred", 192, 80, 1, 2, consumers=3),
-    Tiling("deferred", 128, 256, 1, 2),
-    Tiling("deferred", 128, 208, 2, 1),
     Tiling("deferred", 128, 176, 2, 1),
     Tiling("deferred", 128, 80),
     Tiling("deferred", 128, 64),
@@ -69,7 +65,6 @@ _ALL = (
 )
 _SPLIT = (
     Tiling("deferred", 256, 64, 1, 2),
-    Tiling("plain", 128, 256),
     Tiling("plain", 128, 128, 2, 1),
 )
 _PROMOTED = (
@@ -109,6 +104,8 @@ def split_k_tilings(p: Problem) -> tuple[Tiling, ...]:
 
 
 def skinny_tilings(p: Problem) -> tuple[Tiling, ...]:
+    if p.dtype == "fp8":  # Its second accumulator leaves no registers for the tallest.
+        return tuple(it for it in _SKINNY if it.m <= 64 and it.n == 64)
     return () if p.dtype == "fp32" or p.a_order == COL else _SKINNY
 
 
