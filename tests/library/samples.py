@@ -37,7 +37,8 @@ class Sample:
         return getattr(speedtrap, self.op)(*inputs, **self.options, **options)
 
     def exact(self, *inputs):
-        return self.plain(*(x.double() if x.is_floating_point() else x for x in inputs))
+        """In float64 on the CPU: on a GPU, PyTorch's rms_norm spreads an infinity as NaN."""
+        return self.plain(*(x.cpu().double() if x.is_floating_point() else x.cpu() for x in inputs))
 
 
 def _swiglu(x, weight):
@@ -96,7 +97,7 @@ def assert_near(got, exact, dtype=torch.float32):
         assert x.dtype == dtype
         size = float(y.detach().nan_to_num(0, 0, 0).abs().max()) if y.numel() else 0
         limits = {"rtol": 0, "atol": TOLERANCE[dtype] * size}
-        torch.testing.assert_close(x.double(), y.double(), equal_nan=True, **limits)
+        torch.testing.assert_close(x.double(), y.to(x.device).double(), equal_nan=True, **limits)
 
 
 def loss(outputs):

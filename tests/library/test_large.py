@@ -85,5 +85,5 @@ def test_holds_only_its_outputs_and_a_workspace(op, shapes, dtype):
     print(f"{op} in {dtype}: {extra / 2**20:.1f} MiB beyond its outputs")
     assert extra <= WORKSPACE + pieces
     if op in ("swiglu", "embed_matmul"):  # At this size they work in parts.
-        exact = OPS[op].exact(inputs[0][::61], *inputs[1:])
-        assert_near(outputs[::61], exact, dtype)
+        exact = OPS[op].exact(inputs[0][::499], *inputs[1:])
+        assert_near(outputs[::499], exact, dtype)

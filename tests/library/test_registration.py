@@ -55,8 +55,18 @@ def test_autocast_gives_the_dtypes_that_pytorch_does(sample, device):
         assert_near(got.bfloat16(), exact, torch.bfloat16)
 
 
+@pytest.mark.parametrize("op", ["add", "mul"])
+def test_mixed_dtypes_need_autocast(op, device):
+    function, a = getattr(speedtrap, op), torch.full((4,), 2.0, device=device)
+    function(a, a)
+    with pytest.raises(ValueError, match="dtype"):
+        function(a, a.bfloat16())
+    with torch.autocast(device, torch.bfloat16):
+        assert_near(function(a, a.bfloat16()), 2 * a)
+
+
 @each(PLAINEST)
-def test_a_subclass_sees_the_op(sample):
+def test_a_subclass_sees_the_op(sample, device):
     seen = []
 
     class Watching(torch.Tensor):
@@ -65,7 +75,8 @@ def test_a_subclass_sees_the_op(sample):
             seen.append(str(function))
             return super().__torch_function__(function, types, args, kwargs)
 
-    *inputs, last = sample.inputs("cpu")
+    *inputs, last = sample.inputs(device)
+    sample(*inputs, last)
     sample(*inputs, last.as_subclass(Watching))
     assert f"speedtrap.{sample.op}.default" in seen
 

@@ -2,15 +2,13 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from speedtrap.library import autocast
+from speedtrap.library.elementwise import Elementwise
 from speedtrap.library.gradients import Gradient
-from speedtrap.library.operator import Operator, shaped
-from speedtrap.ops.add.launch import result_shape
 
 
 def add(a: Tensor, b: Tensor, *, kernel: str | None = None) -> Tensor:
     """`a + b`, with broadcasting."""
-    result: Tensor = _OP.call(kernel, (a, b))
+    result: Tensor = _OP.call_on(kernel, a, b)
     return result
 
 
@@ -18,9 +16,4 @@ def _gradients(wanted: Sequence[bool], grad: Tensor, *shapes: Sequence[int]) -> 
     return [grad.sum_to_size(it) if want else None for it, want in zip(shapes, wanted, strict=True)]
 
 
-_OP = Operator(
-    "add(Tensor a, Tensor b, str? kernel=None) -> Tensor",
-    shaped(result_shape),
-    Gradient(_gradients, keep=lambda output, a, b: (a.shape, b.shape)),
-    autocast.widest,
-)
+_OP = Elementwise("add", Gradient(_gradients, keep=lambda output, a, b: (a.shape, b.shape)))

@@ -2,15 +2,13 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from speedtrap.library import autocast
+from speedtrap.library.elementwise import Elementwise
 from speedtrap.library.gradients import Gradient
-from speedtrap.library.operator import Operator, shaped
-from speedtrap.ops.mul.launch import result_shape
 
 
 def mul(a: Tensor, b: Tensor, *, kernel: str | None = None) -> Tensor:
     """`a * b`, with broadcasting."""
-    result: Tensor = _OP.call(kernel, (a, b))
+    result: Tensor = _OP.call_on(kernel, a, b)
     return result
 
 
@@ -21,9 +19,4 @@ def _gradients(wanted: Sequence[bool], grad: Tensor, a: Tensor, b: Tensor) -> li
     ]
 
 
-_OP = Operator(
-    "mul(Tensor a, Tensor b, str? kernel=None) -> Tensor",
-    shaped(result_shape),
-    Gradient(_gradients),
-    autocast.widest,
-)
+_OP = Elementwise("mul", Gradient(_gradients))
