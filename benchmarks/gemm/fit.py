@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import least_squares
 
 from speedtrap.ops.matmul.cuda import cost
@@ -31,30 +32,44 @@ def read(path):
 
 
 def fit(sweeps):
-    tilings = sorted({str(plan.tiling) for *_, times in sweeps for plan in times})
-
-    def log_estimates(model):
-        for problem, card, times in sweeps:
-            yield np.log([cost.estimate(problem, it, card, model) for it in times])
+    """The unknowns are logarithms: of each constant over its start, then of each correction."""
+    rows = [(problem, plan, card) for problem, card, times in sweeps for plan in times]
+    tilings, tiling_of = np.unique([str(plan.tiling) for _, plan, _ in rows], return_inverse=True)
+    measured = [np.log(list(times.values())) for *_, times in sweeps]
+    weights = [np.maximum(0.4, 1 - (it - it.min()) / np.log(CONTENDING)) for it in measured]
+    # The order of a problem's plans matters more than their common level.
+    weigh = sparse.block_diag(
+        [np.diag(w) - 0.7 * np.outer(w, w) / w.sum() for w in weights]
+    ).tocsr()
+    pull = np.diag([0.03] * len(START) + [0.4] * 3 * len(tilings))
 
     def unpack(x):
         constants = cost.Constants(*(START * np.exp(x[: len(START)])).tolist())
-        return constants, dict(
-            zip(tilings, np.exp(x[len(START) :]).reshape(-1, 3).tolist(), strict=True)
-        )
+        factors = np.exp(x[len(START) :]).reshape(-1, 3).tolist()
+        return constants, dict(zip(tilings.tolist(), factors, strict=True))
+
+    def errors(x):
+        model = unpack(x)
+        return np.log([cost.estimate(*row, model) for row in rows]) - np.concatenate(measured)
+
+    def jacobian(x):
+        here, slopes = errors(x), np.zeros((len(rows), len(x)))
+        for index in range(len(START) + 3):
+            step = np.zeros(len(x))
+            if index < len(START):
+                step[index], columns = 1e-5, index
+            else:  # A plan depends on its own tiling alone, so all tilings can move at once.
+                step[index::3], columns = 1e-5, index + 3 * tiling_of
+            slopes[np.arange(len(rows)), columns] = (errors(x + step) - here) / 1e-5
+        return np.vstack([weigh @ slopes, pull])
 
     def residuals(x):
-        found = [0.03 * x[: len(START)], 0.4 * x[len(START) :]]
-        for (*_, times), estimates in zip(sweeps, log_estimates(unpack(x)), strict=True):
-            measured = np.log(list(times.values()))
-            weights = np.maximum(0.15, 1 - (measured - measured.min()) / np.log(CONTENDING))
-            errors = estimates - measured
-            # The order of a problem's plans matters more than their common level.
-            found.append(weights * (errors - 0.7 * np.average(errors, weights=weights)))
-        return np.concatenate(found)
+        return np.concatenate([weigh @ errors(x), pull @ x])
 
-    start = np.zeros(len(START) + 3 * len(tilings))
-    return unpack(least_squares(residuals, start, loss="soft_l1", f_scale=0.05, max_nfev=14).x)
+    start = np.zeros(len(pull))
+    return unpack(
+        least_squares(residuals, start, jacobian, loss="soft_l1", f_scale=0.1, max_nfev=10).x
+    )
 
 
 def report(label, sweeps, model):

@@ -16,6 +16,7 @@ from speedtrap.ops.matmul.cuda.problem import (
     COPY_B,
     GATED,
     LINEAR,
+    SEAT_NEIGHBOURS,
     SIMT,
     SKINNY,
     Card,
@@ -42,7 +43,11 @@ class Constants(NamedTuple):
     straddling: float = 2.5
     latency_ns: float = 700.0
     """Of a load. A ring of stages divides it."""
-    l2_line_ns: float = 0.015
+    l2_line_ns: float = 0.02
+    l2_merged: float = 0.4
+    """The share of a's lines that reach L2 when neighbours are seated on one row."""
+    l2_unseated: float = 0.8
+    l2_straddling: float = 1.4
     memory: float = 1.15
     shared_stream: float = 0.1
     """What it adds when clusters fetch the same lines from memory at the same time."""
@@ -60,6 +65,8 @@ class Constants(NamedTuple):
     skinny_split_each: float = 0.05
     skinny_store_ns: float = 0.2
     skinny_step_ns: float = 60.0
+    deep_ring: float = 1.0
+    """It keeps the next kernel from starting beside this one."""
     skinny_sharing: float = 0.2
     """What it costs when some multiprocessors hold one block more than others."""
 
@@ -102,6 +109,11 @@ class _Work:
         )
         self.waves = _ceil(self.jobs, self.places)
         self.run = self.waves * self.steps
+        self.loaded_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n
+        self.straddling = (
+            p.straddling_a and not plan.hints & COPY_A,
+            p.straddling_b and not plan.hints & COPY_B,
+        )
 
 
 def _simt(p: Problem, plan: Plan, card: Card) -> float:
@@ -123,22 +135,28 @@ def _multiplying(p: Problem, plan: Plan, card: Card, w: _Work, c: Constants) -> 
 
 
 def _feeding(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
-    """The limits of one multiprocessor's loads, of their latency, and of L2."""
-    t = plan.tiling
-    tile_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n
-    cost_a = c.straddling if p.straddling_a and not plan.hints & COPY_A else 1
-    cost_b = c.straddling if p.straddling_b and not plan.hints & COPY_B else 1
+    """The limits of one multiprocessor's loads, and of their latency."""
+    t, tile_n = plan.tiling, w.loaded_n
+    cost_a, cost_b = (c.straddling if it else 1 for it in w.straddling)
     lines_a, lines_b = min(t.m, p.m), min(tile_n, w.n)
     issued = lines_a / t.cluster_n * cost_a + lines_b / t.cluster_m * cost_b
-    in_all = (p.m * w.cols * cost_a + w.n * tile_n / t.n * w.rows * cost_b) * w.all_steps * p.batch
     ring = _RING_BYTES // 2 if w.skinny and not plan.stages and w.waves == 1 else _RING_BYTES
     stages = min(ring // (128 * (t.m + tile_n)), 16 if w.skinny else 12)
     limits = (
         w.run * (c.line_issued_ns * issued + c.line_received_ns * (lines_a + lines_b)),
         w.run * (c.step_ns + c.latency_ns / max(stages - 1, 1)),
-        in_all * c.l2_line_ns,
     )
     return _soft_max(c.feed_softness, *limits) / 1e3
+
+
+def _through_l2(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
+    cost_a, cost_b = (c.l2_straddling if it else 1 for it in w.straddling)
+    of_a, of_b = p.m * w.cols * cost_a, w.n * w.loaded_n / plan.tiling.n * w.rows * cost_b
+    if plan.hints & SEAT_NEIGHBOURS and plan.splits == 1:
+        lines = of_a * c.l2_merged + of_b
+    else:
+        lines = (of_a + of_b) * c.l2_unseated
+    return lines * w.all_steps * p.batch * c.l2_line_ns / 1e3
 
 
 def _streaming(p: Problem, card: Card, w: _Work, c: Constants) -> float:
@@ -187,8 +205,11 @@ def estimate(
         c.softness,
         multiplying * _multiplying(p, plan, card, w, c),
         feeding * _feeding(p, plan, w, c),
+        _through_l2(p, plan, w, c),
         _streaming(p, card, w, c),
     )
+    if plan.stages:
+        time *= c.deep_ring
     if w.skinny and w.waves > 1:
         time *= 1 + c.skinny_sharing * (1 - w.jobs / (w.waves * w.places))
     return time + around * _around(p, plan, w, c) + _preparing(p, plan, card, w, c)

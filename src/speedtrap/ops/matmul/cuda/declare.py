@@ -6,6 +6,7 @@ from typing import Any
 from speedtrap.core.dtypes import FLOATS
 from speedtrap.core.kernel import HOPPER, Kernel
 from speedtrap.ops.matmul.cuda.builds import all_builds
+from speedtrap.ops.matmul.cuda.shortcut import with_shortcut
 from speedtrap.toolchains.native import NativeProgram
 
 
@@ -18,12 +19,13 @@ def hopper_kernel(
     parent: str | None = None,
 ) -> Kernel:
     multiply = "QGMMA" if dtypes == ("fp8",) else "HGMMA"
+    call = function if dtypes == ("fp8",) else with_shortcut(function)
     return Kernel(
         op=op,
         name="hopper",
         language="cuda",
         description=description,
-        program=NativeProgram(lambda: all_builds(fusion), lambda: function),
+        program=NativeProgram(lambda: all_builds(fusion), lambda: call),
         dtypes=dtypes,
         capability=HOPPER,
         rank=100,

@@ -36,11 +36,12 @@ _WIDE_ALONE = Tiling("deferred", 128, 256)
 _ALTERNATING = Tiling("pingpong", 128, 192, 2, 1)
 _SQUARE = Tiling("pingpong", 128, 128)
 _FLAT = Tiling("deferred", 64, 128, consumers=1)
+_FLATTEST = Tiling("deferred", 64, 256, consumers=1)
 _SMALL = Tiling("deferred", 64, 64, consumers=1)
 
 _FEWEST = (_WIDE, _SQUARE)
 _FEW = (*_FEWEST, _ALTERNATING, _FLAT)
-_GATED = (*_FEWEST, _WIDE_ALONE, _FLAT, Tiling("deferred", 64, 256, consumers=1))
+_GATED = (*_FEWEST, _WIDE_ALONE, _FLAT, _FLATTEST)
 _UNALIGNED = (*_FEW, _SMALL, Tiling("deferred", 128, 208, 2, 1))
 _MANY = (
     *(*_FEW, _SMALL),
@@ -60,7 +61,7 @@ _ALL = (
     Tiling("deferred", 128, 176, 2, 1),
     Tiling("deferred", 128, 80),
     Tiling("deferred", 128, 64),
-    Tiling("deferred", 64, 256, consumers=1),
+    _FLATTEST,
     Tiling("deferred", 64, 64, 2, 1, consumers=1),
 )
 _SPLIT = (
@@ -86,7 +87,7 @@ def whole_k_tilings(p: Problem) -> tuple[Tiling, ...]:
     if p.dtype == "fp32":
         return (_PROMOTED[0], _PROMOTED[2], _SIMT)
     if p.dtype == "fp8":
-        return _PROMOTED
+        return _PROMOTED[1:] if p.out == "fp32" else _PROMOTED
     if p.fusion == GATED:
         return _GATED
     if p.a_order == COL:
@@ -130,7 +131,8 @@ def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
 
 def _plans_in_place(p: Problem, card: Card) -> Iterator[Plan]:
     for tiling in whole_k_tilings(p):
-        yield Plan(tiling, hints=_hints(p, tiling, 1))
+        if tiling != _FLATTEST or p.m <= tiling.m:
+            yield Plan(tiling, hints=_hints(p, tiling, 1))
     for tiling in split_k_tilings(p):
         for splits in _split_counts(p, tiling, card):
             yield Plan(tiling, splits, hints=_hints(p, tiling, splits))

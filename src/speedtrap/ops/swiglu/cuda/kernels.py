@@ -5,6 +5,7 @@ from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
 from speedtrap.ops.matmul.cuda.problem import GATED
 from speedtrap.ops.matmul.launch import ROW, order_of
 from speedtrap.ops.swiglu.launch import as_swiglu
+from speedtrap.ops.swiglu.tiles import in_tiles
 
 _GATE = Epilogue(gated=True)
 
@@ -18,7 +19,7 @@ KERNELS = [
     hopper_kernel(
         "swiglu",
         "The Hopper GEMM on tiles that hold gate and up columns side by side",
-        as_swiglu(_run),
+        as_swiglu(in_tiles(_run)),
         GATED,
     )
 ]
