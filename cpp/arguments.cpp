@@ -1,6 +1,7 @@
 #include "cpp/arguments.h"
 
 #include <algorithm>
+#include <iterator>
 
 #ifdef _OPENMP
 #include <omp.h>
