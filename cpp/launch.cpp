@@ -20,11 +20,19 @@ std::pair<int64_t, int64_t> from_last(const Tensor& x, size_t d) {
 
 }  // namespace
 
-BinaryArgs binary_args(const Tensor& a, const Tensor& b, const Tensor& out, const Options& options) {
+BinaryArgs binary_args(const Tensor& a, const Tensor& b, const Tensor& out,
+                       const Options& options) {
   const Named left{"a", &a}, right{"b", &b}, to{"out", &out};
   check_alike({left, right, to});
-  BinaryArgs args{a.data, b.data, out.data, out.elements(), options.stream, dtype_code(a.dtype),
-                  thread_count(options), 0, {}};
+  BinaryArgs args{a.data,
+                  b.data,
+                  out.data,
+                  out.elements(),
+                  options.stream,
+                  dtype_code(a.dtype),
+                  thread_count(options),
+                  0,
+                  {}};
   Shape shape(std::max(a.shape.size(), b.shape.size()));
   for (size_t d = 0; d < shape.size(); ++d) {
     const auto [a_size, a_stride] = from_last(a, d);
@@ -35,7 +43,8 @@ BinaryArgs binary_args(const Tensor& a, const Tensor& b, const Tensor& out, cons
     const int64_t size = shape.rbegin()[d] = a_size == 1 ? b_size : a_size;
     if (size == 1) continue;
     BinaryArgs::Axis* const inner = args.dims ? &args.axes[args.dims - 1] : nullptr;
-    if (inner && a_stride == inner->size * inner->a_stride && b_stride == inner->size * inner->b_stride)
+    if (inner && a_stride == inner->size * inner->a_stride &&
+        b_stride == inner->size * inner->b_stride)
       inner->size *= size;
     else if (args.dims < kMostDims)
       args.axes[args.dims++] = {size, a_stride, b_stride};
@@ -58,8 +67,8 @@ RowArgs row_args(const Tensor& x, const Tensor& out, const Options& options) {
   const Named in{"x", &x}, to{"out", &out};
   check_alike({in, to}), check_dims(in, 1);
   check_output(to, x.shape, {unless_same(in, out)}), check_contiguous(to);
-  return {x.data, out.data, row_count(x), x.shape.back(), row_stride(in), options.stream,
-          dtype_code(x.dtype), thread_count(options)};
+  return {x.data,         out.data,       row_count(x),        x.shape.back(),
+          row_stride(in), options.stream, dtype_code(x.dtype), thread_count(options)};
 }
 
 }  // namespace speedtrap::api

@@ -29,7 +29,8 @@ constexpr Gemm* kSkinny[2][3] = {
     {speedtrap_skinny_bf16_row, speedtrap_skinny_bf16_col, speedtrap_skinny_bf16_gated}};
 constexpr Gemm* kPersistent[2][3] = {
     {speedtrap_persistent_fp16_row, speedtrap_persistent_fp16_col, speedtrap_persistent_fp16_gated},
-    {speedtrap_persistent_bf16_row, speedtrap_persistent_bf16_col, speedtrap_persistent_bf16_gated}};
+    {speedtrap_persistent_bf16_row, speedtrap_persistent_bf16_col,
+     speedtrap_persistent_bf16_gated}};
 
 // Whether the rows of x are contiguous, apart from each other, and start on `bytes`.
 bool in_rows(const MatmulArgs& p, const Matrix& x, int64_t cols, int64_t bytes) {
@@ -77,15 +78,16 @@ void multiply_pieces(MatmulArgs p) {
   const auto pieces_of = [&](int index, const Matrix& x, int64_t lines, int64_t width) {
     const int64_t pitch = ceil_div(width, 64) * 64;
     void* const to = workspace.take(3 * p.batch * lines * pitch * 2);
-    split.operands[index] = {x.data, to, width, lines, p.batch, x.row_stride, x.batch_stride, pitch};
+    split.operands[index] = {x.data,  to,           width,          lines,
+                             p.batch, x.row_stride, x.batch_stride, pitch};
     return Matrix{to, pitch, 1, lines * pitch};
   };
   GemmArgs whole{p};
   whole.flag = split.flag;
   GemmArgs pieces = whole;
   pieces.product.a = pieces_of(0, p.a, p.m, p.k);
-  pieces.product.b = by_cols ? transposed(pieces_of(1, transposed(p.b), p.n, p.k))
-                             : pieces_of(1, p.b, p.k, p.n);
+  pieces.product.b =
+      by_cols ? transposed(pieces_of(1, transposed(p.b), p.n, p.k)) : pieces_of(1, p.b, p.k, p.n);
   check_status(speedtrap_split(&split));
   check_status((by_cols ? speedtrap_pieces_col : speedtrap_pieces_row)(&pieces));
   check_status(speedtrap_simt(&whole));  // It runs only if some value had no such pieces.
@@ -112,7 +114,8 @@ Matrix gathered(Workspace& workspace, const MatmulArgs& p, const Matrix& x, int6
                 int64_t cols, const int64_t* ids, int64_t from_rows) {
   const int64_t size = item_size_of(p), pitch = ceil_div(cols * size, 128) * 128 / size;
   const int64_t batch = x.batch_stride ? p.batch : 1;
-  const Matrix to{workspace.take(batch * rows * pitch * size), pitch, 1, batch > 1 ? rows * pitch : 0};
+  const Matrix to{workspace.take(batch * rows * pitch * size), pitch, 1,
+                  batch > 1 ? rows * pitch : 0};
   const GatherArgs args{x, to, ids, ids ? from_rows : rows, rows, cols, batch, size, p.stream};
   check_status(speedtrap_gather(&args));
   return to;

@@ -33,7 +33,8 @@ cudaMemPool_t pool() {
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;  // The first call may be captured.
     cudaThreadExchangeStreamCaptureMode(&mode);
     int status = cudaMemPoolCreate(&found, &properties);
-    if (!status) status = cudaMemPoolSetAttribute(found, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
+    if (!status)
+      status = cudaMemPoolSetAttribute(found, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
     cudaThreadExchangeStreamCaptureMode(&mode);
     check_status(status);
   }

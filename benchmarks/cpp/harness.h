@@ -1,4 +1,5 @@
-// The command line and the stopwatch of the native benchmarks. Each bench_<op>.cpp defines kBenchmark.
+// The command line and the stopwatch of the native benchmarks. Each bench_<op>.cpp defines
+// kBenchmark.
 #pragma once
 
 #include <functional>
@@ -16,9 +17,12 @@ struct Run {
   int64_t size = 0, iters = 100;
   Options options;
 
-  Array array(Shape shape, float scale = 1) const { return {std::move(shape), dtype, device, scale}; }
+  Array array(Shape shape, float scale = 1) const {
+    return {std::move(shape), dtype, device, scale};
+  }
   // Times `call` and prints the result. `traffic` is each tensor that it reads or writes once.
-  void time(std::initializer_list<Tensor> traffic, double flops, const std::function<void()>& call) const;
+  void time(std::initializer_list<Tensor> traffic, double flops,
+            const std::function<void()>& call) const;
 };
 
 struct Benchmark {

@@ -14,8 +14,8 @@ void embed_on_cpu(const EmbedMatmulArgs& args) {
   const MatmulArgs& p = args.product;
   for (int64_t i = 0; i < p.m; ++i)
     if (args.ids[i] < 0 || args.ids[i] >= args.rows)
-      invalid("ids holds " + std::to_string(args.ids[i]) + ", which is out of range for a table of " +
-              std::to_string(args.rows) + " rows");
+      invalid("ids holds " + std::to_string(args.ids[i]) +
+              ", which is out of range for a table of " + std::to_string(args.rows) + " rows");
   if (!p.m || !p.n || !p.k) return multiply(Device::cpu, p);
   check_status(speedtrap_embed_matmul_cpu(&args));
 }
@@ -43,7 +43,8 @@ void embed_on_gpu(const EmbedMatmulArgs& args) {
 void speedtrap::v1::embed_matmul(const Tensor& ids, const Tensor& table, const Tensor& weight,
                                  const Tensor& out, const Options& options) {
   using namespace api;
-  const Named chosen{"ids", &ids}, rows{"table", &table}, matrix{"weight", &weight}, to{"out", &out};
+  const Named chosen{"ids", &ids}, rows{"table", &table}, matrix{"weight", &weight},
+      to{"out", &out};
   check_alike({rows, matrix, to});
   if (ids.dtype != Dtype::int64) invalid("ids must have dtype int64");
   check_placed({rows, chosen}), check_contiguous(chosen);
@@ -54,8 +55,9 @@ void speedtrap::v1::embed_matmul(const Tensor& ids, const Tensor& table, const T
   shape.push_back(n);
   check_output(to, shape, {chosen, rows, matrix});
 
-  const MatmulArgs product{as_rows(rows), as_rows(matrix), as_rows(to), ids.elements(), n, k, 1,
-                           dtype_code(table.dtype), thread_count(options), options.stream};
+  const MatmulArgs product{
+      as_rows(rows),           as_rows(matrix),       as_rows(to),   ids.elements(), n, k, 1,
+      dtype_code(table.dtype), thread_count(options), options.stream};
   const EmbedMatmulArgs args{product, static_cast<const int64_t*>(ids.data), table.shape[0]};
   ids.device == Device::cpu ? embed_on_cpu(args) : embed_on_gpu(args);
 }

@@ -15,7 +15,8 @@ namespace {
 // The cell's own kernel reads the weights once for each 8 rows of the batch.
 bool repays_the_gemm(const RnnCellArgs& p, int64_t weight_bytes) {
   const int64_t passes = ceil_div(p.batch, 8);
-  return p.input_size && p.hidden_size && p.output_size && passes > 2 && passes * weight_bytes > 1 << 26;
+  return p.input_size && p.hidden_size && p.output_size && passes > 2 &&
+         passes * weight_bytes > 1 << 26;
 }
 
 // x and hidden each meet their own columns of the weight, so nothing is concatenated.
@@ -32,8 +33,10 @@ void run_on_gemm(const RnnCellArgs& p, int64_t item_size) {
       part.new_hidden = at(p.new_hidden, top * units);
       part.workspace = workspace.take(8 * part.batch * units);
       const auto product = [&](int index, const void* x, int64_t stride, int64_t first, int64_t k) {
-        const Matrix a{at(x, top * stride), stride, 1, 0}, b{at(p.i2h_weight, first), 1, p.i2h_stride, 0};
-        const Matrix c{static_cast<float*>(part.workspace) + index * part.batch * units, units, 1, 0};
+        const Matrix a{at(x, top * stride), stride, 1, 0},
+            b{at(p.i2h_weight, first), 1, p.i2h_stride, 0};
+        const Matrix c{static_cast<float*>(part.workspace) + index * part.batch * units, units, 1,
+                       0};
         gpu::multiply_to_fp32({a, b, c, part.batch, units, k, 1, p.dtype, 1, p.stream});
       };
       product(0, p.x, p.x_stride, 0, p.input_size);
@@ -58,8 +61,8 @@ void speedtrap::v1::rnn_cell(const Tensor& x, const Tensor& hidden, const Tensor
                              const Options& options) {
   using namespace api;
   const Named in{"x", &x}, old{"hidden", &hidden}, i2h{"i2h_weight", &i2h_weight},
-      i2h_add{"i2h_bias", &i2h_bias}, h2o{"h2o_weight", &h2o_weight}, h2o_add{"h2o_bias", &h2o_bias},
-      result{"output", &output}, state{"new_hidden", &new_hidden};
+      i2h_add{"i2h_bias", &i2h_bias}, h2o{"h2o_weight", &h2o_weight},
+      h2o_add{"h2o_bias", &h2o_bias}, result{"output", &output}, state{"new_hidden", &new_hidden};
   check_alike({in, old, i2h, i2h_add, h2o, h2o_add, result, state});
   check_dims(in, 1), check_dims(old, 1), check_dims(h2o, 2, 2);
   const int64_t inputs = x.shape.back(), units = hidden.shape.back(), outputs = h2o_weight.shape[0];
@@ -70,12 +73,28 @@ void speedtrap::v1::rnn_cell(const Tensor& x, const Tensor& hidden, const Tensor
   check_output(result, with_last(x.shape, outputs), {in, old, i2h, i2h_add, h2o, h2o_add, state});
   for (const Named& dense : {i2h_add, h2o_add, result, state}) check_contiguous(dense);
 
-  const RnnCellArgs args{x.data, hidden.data, i2h_weight.data, i2h_bias.data, h2o_weight.data,
-                         h2o_bias.data, output.data, new_hidden.data, options.stream,
-                         row_count(x), inputs, units, outputs,
-                         row_stride(in), row_stride(old), row_stride(i2h), row_stride(h2o),
-                         dtype_code(x.dtype), thread_count(options), nullptr};
+  const RnnCellArgs args{x.data,
+                         hidden.data,
+                         i2h_weight.data,
+                         i2h_bias.data,
+                         h2o_weight.data,
+                         h2o_bias.data,
+                         output.data,
+                         new_hidden.data,
+                         options.stream,
+                         row_count(x),
+                         inputs,
+                         units,
+                         outputs,
+                         row_stride(in),
+                         row_stride(old),
+                         row_stride(i2h),
+                         row_stride(h2o),
+                         dtype_code(x.dtype),
+                         thread_count(options),
+                         nullptr};
   const int64_t size = item_size(x.dtype), weights = i2h_weight.elements() + h2o_weight.elements();
-  if (x.device == Device::cuda && repays_the_gemm(args, weights * size)) return run_on_gemm(args, size);
+  if (x.device == Device::cuda && repays_the_gemm(args, weights * size))
+    return run_on_gemm(args, size);
   if (output.elements() || new_hidden.elements()) launch_rnn_cell(x.device, args);
 }

@@ -3,7 +3,8 @@
 namespace {
 
 template <class Call>
-void expect_error(const std::string& text, Call call, Error::Kind kind = Error::Kind::invalid_argument) {
+void expect_error(const std::string& text, Call call,
+                  Error::Kind kind = Error::Kind::invalid_argument) {
   try {
     call();
     ADD_FAILURE() << "no error that says: " << text;

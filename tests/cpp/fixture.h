@@ -27,8 +27,8 @@ class Ops : public testing::TestWithParam<std::tuple<Device, Dtype>> {
   // NaN, so that an element left unwritten shows.
   Array blank(Shape shape) const { return random(std::move(shape), NAN); }
 
-  // Each element is within one rounding of `exact(index)`, and of fp32 sums of size `scale`. A large
-  // output is sampled, after a search of all of it for NaN.
+  // Each element is within one rounding of `exact(index)`, and of fp32 sums of size `scale`. A
+  // large output is sampled, after a search of all of it for NaN.
   template <class Exact>
   void expect_near(const Array& out, Exact exact, double scale = 1) const {
     const std::vector<float> got = out.read();

@@ -8,8 +8,9 @@ struct Sizes {
 };
 
 // Empty, ragged, deep, and with enough tiles for the persistent kernels.
-const Sizes kSizes[] = {{0, 8, 8},     {8, 0, 8},     {8, 8, 0},         {1, 1, 1},       {17, 33, 65},
-                        {1, 136, 72},  {40, 24, 4104}, {1160, 1288, 136}, {1031, 1101, 131}};
+const Sizes kSizes[] = {{0, 8, 8},      {8, 0, 8},         {8, 8, 0},
+                        {1, 1, 1},      {17, 33, 65},      {1, 136, 72},
+                        {40, 24, 4104}, {1160, 1288, 136}, {1031, 1101, 131}};
 
 std::string label(const Sizes& s) {
   return std::to_string(s.m) + "x" + std::to_string(s.n) + "x" + std::to_string(s.k);
@@ -126,7 +127,8 @@ TEST_P(Ops, RnnCell) {
     expect_near(state, [&](int64_t i) {
       const float* const weights = &first[i % units * (in + units)];
       return std::tanh(dot(xs.data() + i / units * in, 1, weights, 1, in) +
-                       dot(&hs[i / units * units], 1, weights + in, 1, units) + first_bias[i % units]);
+                       dot(&hs[i / units * units], 1, weights + in, 1, units) +
+                       first_bias[i % units]);
     });
     const auto states = state.read(), second = h2o.read(), second_bias = h2o_bias.read();
     expect_near(output, [&](int64_t i) {

@@ -7,7 +7,9 @@ TEST_P(Ops, SoftmaxOfPaddedRows) {
     const Array padded = random({3, cols + 8}, 3), out = blank({3, cols});
     softmax({padded.data, dtype, {3, cols}, device, padded.strides}, out);
     const auto x = padded.read();
-    const auto power = [&](int64_t i) { return std::exp(double(x[i / cols * (cols + 8) + i % cols])); };
+    const auto power = [&](int64_t i) {
+      return std::exp(double(x[i / cols * (cols + 8) + i % cols]));
+    };
     double sums[3] = {};
     for (int64_t i = 0; i < 3 * cols; ++i) sums[i / cols] += power(i);
     expect_near(out, [&](int64_t i) { return power(i) / sums[i / cols]; }, 0.05);
@@ -22,8 +24,12 @@ TEST_P(Ops, RmsNormWithAndWithoutAWeight) {
       const auto xs = x.read(), ws = weight.read();
       double squares[4] = {};
       for (int64_t i = 0; i < 4 * cols; ++i) squares[i / cols] += double(xs[i]) * xs[i];
-      expect_near(out, [&](int64_t i) {
-        return xs[i] / std::sqrt(squares[i / cols] / cols + 0.25) * (weighted ? ws[i % cols] : 1);
-      }, 0.1);
+      expect_near(
+          out,
+          [&](int64_t i) {
+            return xs[i] / std::sqrt(squares[i / cols] / cols + 0.25) *
+                   (weighted ? ws[i % cols] : 1);
+          },
+          0.1);
     }
 }
