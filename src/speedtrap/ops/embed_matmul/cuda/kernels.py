@@ -30,7 +30,9 @@ def _gather(ids: Tensor, table: Tensor, to: Tensor) -> None:
 def _run(ids: Tensor, table: Tensor, weight: Tensor, out: Tensor) -> None:
     count, k = ids.shape[0], table.shape[1]
     pitch = k + -k % 8  # TMA needs rows that start on 16 bytes.
-    most = max(1, CHUNK_BYTES // (pitch * table.element_size()))
+    size = table.element_size()
+    held = size if size == 2 else size + 6  # The GEMM splits fp32 into three bf16 pieces.
+    most = max(1, CHUNK_BYTES // (pitch * held))
     chunk = min(count, most - most % 256 or most)  # Whole tiles.
     rows = table.new_empty(chunk, pitch)
     rows = rows if pitch == k else rows[:, :k]
