@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 KERNELS = ["torch", *(f"hopper_v{rung}" for rung in range(10)), "hopper", "torch_fp16_accumulate"]
 LAUNCHES = 3
@@ -22,7 +23,7 @@ METRICS = {
 }
 
 
-def launch(size: int, card_file: Path) -> None:
+def launch(names: list[str], size: int, card_file: Path) -> None:
     """Runs under the profiler."""
     import torch
 
@@ -30,7 +31,7 @@ def launch(size: int, card_file: Path) -> None:
 
     op = get_op("matmul")
     a, b = op.make_inputs(op.case([size] * 3, "fp16"), 0, "cuda")
-    functions = [get_kernel("matmul", name).program.load() for name in KERNELS]
+    functions = [get_kernel("matmul", name).program.load() for name in names]
     for function in functions:
         function(a, b)
     torch.cuda.synchronize()
@@ -41,22 +42,23 @@ def launch(size: int, card_file: Path) -> None:
     card_file.write_text(torch.cuda.get_device_name())
 
 
-def measure(size: int) -> dict[str, object]:
+def measure(names: list[str], size: int) -> dict[str, Any]:
     options = ["--clock-control=none", "--profile-from-start=off", "--csv", "--page=raw"]
     options += ["--print-units=base", f"--metrics={','.join(METRICS.values())}"]
     with tempfile.TemporaryDirectory() as folder:
         log, card = Path(folder, "log"), Path(folder, "card")
         child = [sys.executable, __file__, "--launch", f"--size={size}", card]
+        child += [f"--kernel={name}" for name in names]
         if subprocess.run(["ncu", *options, f"--log-file={log}", *child]).returncode:
             sys.exit(f"ncu failed:\n{log.read_text()}")
         lines = [line for line in log.read_text().splitlines() if line.startswith('"')]
         card_name = card.read_text()
     rows = [row for row in csv.DictReader(lines) if row["ID"]]  # The one with no ID has the units.
-    if len(rows) != LAUNCHES * len(KERNELS):
+    if len(rows) != LAUNCHES * len(names):
         sys.exit(f"expected one launch a call, but saw {[row['Kernel Name'] for row in rows]}")
     kernels = {}
-    for index, name in enumerate(KERNELS):
-        own = rows[index :: len(KERNELS)]
+    for index, name in enumerate(names):
+        own = rows[index :: len(names)]
         kernels[name] = {"function": own[0]["Kernel Name"]} | {
             key: statistics.median(float(row[metric].replace(",", "")) for row in own)
             for key, metric in METRICS.items()
@@ -69,9 +71,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--size", type=int, default=8192)
+    parser.add_argument("--kernel", action="append", help="Replace only these kernels in OUT.")
     parser.add_argument("--launch", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.launch:
-        launch(given.size, given.out)
+        launch(given.kernel, given.size, given.out)
     else:
-        given.out.write_text(json.dumps(measure(given.size), indent=1) + "\n")
+        profile = measure(given.kernel or KERNELS, given.size)
+        if given.kernel and given.out.exists():
+            earlier = json.loads(given.out.read_text())
+            if earlier | {"kernels": None} != profile | {"kernels": None}:
+                sys.exit(f"{given.out} is from another card or size; name a new file")
+            profile["kernels"] = earlier["kernels"] | profile["kernels"]
+        given.out.write_text(json.dumps(profile, indent=1) + "\n")

@@ -1,8 +1,8 @@
 """The generated parts of the tutorial's pages. Each public method of `Blocks` is one kind."""
 
 import json
+import re
 import statistics
-import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -37,18 +37,24 @@ def _speed(record: Record) -> tuple[str, str]:
 
 
 def _gain(race: Race, record: Record) -> str:
-    parent = race.get(record.parent)
-    return f"{record.tflops / parent.tflops - 1:+.1%}".replace("-", "−") if parent else ""
+    """From the ratios to cuBLAS, which compare even if the two were not in one run."""
+    if (parent := race.get(record.parent)) is None:
+        return ""
+    change = record.speedup[CUBLAS].median / parent.speedup[CUBLAS].median - 1
+    return f"{change:+.1%}".replace("-", "−")
 
 
 def _setting(race: Race) -> str:
     record = race[CUBLAS]
     method, versions = record.method, record.machine["versions"]
     processes = f"each of {method['processes']} fresh processes"
+    later = [it for it in race.values() if it.run != record.run]
+    cards = " and an ".join(dict.fromkeys(it.machine["card"] for it in later))
+    apart = f" Raced against cuBLAS in a later run, on an {cards}: {', '.join(map(_name, later))}."
     return (
         f"{race.card}, {record.case}, PyTorch {versions['torch']}. The median of "
         f"{method['repeat']} turns in {processes if method['processes'] > 1 else 'one process'}, "
-        f"with {method['rest'] * 1e3:.0f} ms of rest before each turn."
+        f"with {method['rest'] * 1e3:.0f} ms of rest before each turn.{apart if later else ''}"
     )
 
 
@@ -127,8 +133,8 @@ class Blocks:
         )
 
     def command(self, name: str) -> str:
-        commands = dict.fromkeys(race[CUBLAS].command for race in self._races(name))
-        lines = (textwrap.wrap(it, 92, break_on_hyphens=False) for it in commands)
+        commands = dict.fromkeys(it.command for race in self._races(name) for it in race.values())
+        lines = (re.findall(r"(.{1,92})(?: (?=--)|$)", it) for it in commands)
         return "\n".join(["```sh", *map(" \\\n  ".join, lines), "```"])
 
     def processes(self) -> str:

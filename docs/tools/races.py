@@ -14,7 +14,7 @@ class NotMeasured(Exception):
 
 
 class Race(dict[str, Record]):
-    """The records of one run on one case, by kernel."""
+    """The records of one case, by kernel."""
 
     def __missing__(self, kernel: str) -> Record:
         raise NotMeasured(kernel)
@@ -28,12 +28,22 @@ class Race(dict[str, Record]):
 
 
 def races_in(file: Path) -> list[Race]:
-    """For each card and case, the latest run. Only kernels that passed have a time to show."""
-    runs: dict[tuple[str, str], dict[str, Race]] = {}
+    """For each card and case, the latest run. Only kernels that passed have a time to show.
+
+    A later run of only some of a race's kernels replaces their records, and no others.
+    """
+    runs: dict[tuple[str, str], Race] = {}
     for record in read_records(file) if file.exists() else ():
-        race = runs.setdefault((record.machine["card"], str(record.case)), {})
         if record.time_us:
-            race.setdefault(record.run, Race())[record.kernel] = record
-    if not (latest := [[*it.values()][-1] for it in runs.values() if it]):
+            runs.setdefault((record.run, str(record.case)), Race())[record.kernel] = record
+    races: dict[tuple[str, str], Race] = {}
+    for (_, case), run in runs.items():
+        wider = [it for (_, of), it in races.items() if of == case and run.keys() < it.keys()]
+        if wider:
+            race = next((it for it in wider if it.card == run.card), wider[0])
+            race.update((name, it) for name, it in run.items() if name != CUBLAS)
+        else:
+            races[run.card, case] = run
+    if not races:
         raise NotMeasured(file.name)
-    return latest
+    return [*races.values()]
