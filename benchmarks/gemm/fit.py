@@ -37,6 +37,10 @@ def fit(sweeps):
     tilings, tiling_of = np.unique([str(plan.tiling) for _, plan, _ in rows], return_inverse=True)
     measured = [np.log(list(times.values())) for *_, times in sweeps]
     weights = [np.maximum(0.4, 1 - (it - it.min()) / np.log(CONTENDING)) for it in measured]
+    # Long products are timed more exactly, and a percent is all that separates their plans.
+    weights = [
+        w * np.clip(np.exp(it.min()) / 50, 1, 4) for w, it in zip(weights, measured, strict=True)
+    ]
     # The order of a problem's plans matters more than their common level.
     weigh = sparse.block_diag(
         [np.diag(w) - 0.7 * np.outer(w, w) / w.sum() for w in weights]

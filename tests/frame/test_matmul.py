@@ -12,7 +12,7 @@ from support import findings_of
 
 import speedtrap
 from speedtrap.ops.inputs import ARRANGEMENTS, arrange
-from speedtrap.ops.matmul.launch import COL, ROW, TMA, as_matmul, order_of
+from speedtrap.ops.matmul.launch import COL, ROW, TMA, as_matmul, order_of, row_major
 from speedtrap.ops.registry import get_op
 
 MATMUL = get_op("matmul")
@@ -40,6 +40,14 @@ def test_any_shape_and_layout(matmul, m, n, k, a_layout, b_layout, batch, out_la
     c = matmul(a, b, out=out)
     assert torch.equal(c, a @ b)
     assert c is out if out_layout else c.is_contiguous()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (5, 1), (3, 4)])
+@pytest.mark.parametrize("strides", [(1, 1), (1, 8), (8, 1), (0, 0)])
+def test_row_major_leaves_no_doubt(shape, strides):
+    x = torch.arange(64.0).as_strided(shape, strides)
+    rows = row_major(x)
+    assert torch.equal(rows, x) and (order_of(rows), order_of(rows.mT)) == (ROW, COL)
 
 
 @pytest.mark.parametrize("isa", ["portable", "avx2", "widest"])

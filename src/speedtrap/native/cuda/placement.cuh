@@ -102,8 +102,8 @@ class Neighbours {
 struct Seating {
   uint8_t first_job[kMostMultiprocessors];
 
-  // Jobs `band` apart share a row of tiles, and go to neighbours if `order` is known. It lists
-  // `known` clusters, of which the first `count` are launched.
+  // Jobs that are `band` apart go to neighbours, if `order` is known. It lists `known` clusters,
+  // of which the first `count` are launched.
   void arrange(int count, int band, const uint8_t* order, int known) {
     std::iota(first_job, first_job + count, 0);
     for (int i = 0, job = 0; order && i < known; ++i) {

@@ -79,6 +79,14 @@ def aligned_empty(like: Tensor, order: str, align: int) -> Tensor:
     return like.new_empty(*like.shape[:-1], -(-cols // step) * step)[..., :cols]
 
 
+def row_major(x: Tensor) -> Tensor:
+    """x, or a copy of it, whose order is `ROW` and whose transpose's is `COL`. With a dimension of
+    size 1, even a contiguous tensor can have strides that read as the other order."""
+    if order_of(x) == ROW and order_of(x.mT) == COL:
+        return x
+    return aligned_empty(x, ROW, 16).copy_(x)
+
+
 def _conform(x: Tensor, orders: tuple[str, ...], align: int) -> Tensor:
     if not orders or order_of(x, align) in orders:
         return x

@@ -16,7 +16,7 @@ from speedtrap.ops.matmul.cuda.problem import (
     COPY_B,
     GATED,
     LINEAR,
-    SEAT_NEIGHBOURS,
+    SEAT_BY_ROW,
     SIMT,
     SKINNY,
     Card,
@@ -44,9 +44,11 @@ class Constants(NamedTuple):
     latency_ns: float = 700.0
     """Of a load. A ring of stages divides it."""
     l2_line_ns: float = 0.02
-    l2_merged: float = 0.4
+    l2_merged: float = 0.6
     """The share of a's lines that reach L2 when neighbours are seated on one row."""
-    l2_unseated: float = 0.8
+    l2_by_column_a: float = 0.8
+    """The same for each operand when they share columns, as they tend to when not seated."""
+    l2_by_column_b: float = 0.6
     l2_straddling: float = 1.4
     memory: float = 1.15
     shared_stream: float = 0.1
@@ -152,10 +154,10 @@ def _feeding(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
 def _through_l2(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
     cost_a, cost_b = (c.l2_straddling if it else 1 for it in w.straddling)
     of_a, of_b = p.m * w.cols * cost_a, w.n * w.loaded_n / plan.tiling.n * w.rows * cost_b
-    if plan.hints & SEAT_NEIGHBOURS and plan.splits == 1:
+    if plan.hints & SEAT_BY_ROW and plan.splits == 1:
         lines = of_a * c.l2_merged + of_b
     else:
-        lines = (of_a + of_b) * c.l2_unseated
+        lines = of_a * c.l2_by_column_a + of_b * c.l2_by_column_b
     return lines * w.all_steps * p.batch * c.l2_line_ns / 1e3
 
 

@@ -30,7 +30,8 @@ struct GemmArgs {
 enum Hint : int32_t {
   kEvictA = 1,  // It is read once, so L2 should not keep it.
   kEvictB = 2,
-  kSeatNeighbours = 4,  // See placement.cuh.
+  kSeatByRow = 4,  // Neighbours on the chip share tiles of a. See placement.cuh.
+  kSeatByColumn = 8,
 };
 
 }  // namespace speedtrap

@@ -11,7 +11,8 @@ from speedtrap.ops.matmul.cuda.problem import (
     LINEAR,
     NONE,
     SCALED,
-    SEAT_NEIGHBOURS,
+    SEAT_BY_COLUMN,
+    SEAT_BY_ROW,
     SIMT,
     SKINNY,
     Card,
@@ -116,7 +117,13 @@ def _hints(p: Problem, tiling: Tiling, splits: int) -> int:
         return EVICT_A | EVICT_B  # Leaves L2 to the partial sums.
     if rows == 1:
         return EVICT_B
-    return SEAT_NEIGHBOURS if p.m * p.n * p.k >= 1 << 32 else 0
+    if p.m * p.n * p.k < 1 << 32:
+        return 0
+    # The loads that neighbours merge should be those that no multicast shares already. But with
+    # few rows, a group of neighbours holds whole columns, and so merges the loads of both operands.
+    mostly_a = tiling.m * tiling.cluster_m >= tiling.n * tiling.cluster_n and tiling.cluster_n == 1
+    enough = 5 if tiling.cluster_m > 1 else 12
+    return SEAT_BY_ROW if mostly_a and rows >= enough else SEAT_BY_COLUMN
 
 
 def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:

@@ -76,9 +76,9 @@ int run(const GemmArgs& args) {
   // No more clusters than the number of waves needs: they then stay in step, and share more of L2.
   const int clusters = ceil_div(jobs, ceil_div(jobs, room));
   const uint8_t* neighbours = nullptr;
-  if (args.hints & kSeatNeighbours && room == multiprocessors() / kCluster)
+  if (args.hints & (kSeatByRow | kSeatByColumn) && room == multiprocessors() / kCluster)
     neighbours = Neighbours<kCluster>::in_order(product.stream);
-  p.seating.arrange(clusters, p.order.band.value, neighbours, room);
+  p.seating.arrange(clusters, args.hints & kSeatByRow ? p.order.band.value : 1, neighbours, room);
   how.grid = kCluster * clusters;
   return launch<gemm_persistent>(how, p);
 }

@@ -6,7 +6,7 @@ NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 """What an epilogue does: see `Fusion` in epilogue.cuh."""
 
 SKINNY, SIMT = "skinny", "simt"
-EVICT_A, EVICT_B, SEAT_NEIGHBOURS = 1, 2, 4
+EVICT_A, EVICT_B, SEAT_BY_ROW, SEAT_BY_COLUMN = 1, 2, 4, 8
 """See `Hint` in gemm_args.h."""
 COPY_A, COPY_B = 256, 512
 """Hints for the host: realign a straddling operand first."""

@@ -4,13 +4,8 @@ from torch import Tensor
 from speedtrap.ops.matmul.cuda.declare import hopper_kernel
 from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
 from speedtrap.ops.matmul.cuda.problem import SCALED
-from speedtrap.ops.matmul.launch import ROW, aligned_empty, order_of
+from speedtrap.ops.matmul.launch import row_major
 from speedtrap.ops.scaled_matmul.launch import result_shape
-
-
-def _k_major(x: Tensor) -> Tensor:
-    """Tensor cores cannot transpose fp8."""
-    return x if (order_of(x, 16) or order_of(x)) == ROW else aligned_empty(x, ROW, 16).copy_(x)
 
 
 def _scaled_matmul(
@@ -21,7 +16,8 @@ def _scaled_matmul(
         return c.zero_()
     with torch.cuda.device(a.device):
         scales = (scale_a.contiguous(), scale_b.contiguous())
-        multiply(_k_major(a), _k_major(b.mT).mT, c, Epilogue(scales=scales))
+        # Tensor cores cannot transpose fp8, so K must be contiguous in both.
+        multiply(row_major(a), row_major(b.mT).mT, c, Epilogue(scales=scales))
     return c
 
 

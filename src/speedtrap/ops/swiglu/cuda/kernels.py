@@ -3,7 +3,7 @@ from torch import Tensor
 from speedtrap.ops.matmul.cuda.declare import hopper_kernel
 from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
 from speedtrap.ops.matmul.cuda.problem import GATED
-from speedtrap.ops.matmul.launch import ROW, order_of
+from speedtrap.ops.matmul.launch import row_major
 from speedtrap.ops.swiglu.launch import as_swiglu
 from speedtrap.ops.swiglu.tiles import in_tiles
 
@@ -11,8 +11,7 @@ _GATE = Epilogue(gated=True)
 
 
 def _run(x: Tensor, weight: Tensor, out: Tensor) -> None:
-    x, weight = (it if order_of(it) == ROW else it.contiguous() for it in (x, weight))
-    multiply(x, weight.mT, out, _GATE)
+    multiply(row_major(x), row_major(weight).mT, out, _GATE)
 
 
 KERNELS = [
