@@ -24,7 +24,7 @@ QUICK = {"kernel": "torch", "baseline": "none", "device": "cpu", "repeat": 2, "r
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     order=st.permutations(range(6)),
-    number=st.sampled_from(["4096", '"4,096"', "4096.0", " 4096 ", "4 096"]),
+    number=st.sampled_from(["4096", '"4,096"', "4096.0", " 4096 ", "4 096", "4.096E+03"]),
     dtype=st.sampled_from(["bf16", "bfloat16", "torch.bfloat16", "BF16"]),
     title=st.sampled_from(["", "Shapes, as of May", "sep=;"]),
 )
@@ -51,11 +51,13 @@ def test_a_shape_file_reads_the_same_however_it_was_saved(
         ("m;n;k\n\n4.096;8;8", "line 3: .*may or may not mean 4096"),
         ("m,n,k\n-1,8,8", "line 2: m must be a whole number"),
         ("m,n,k\n1.5,8,8", "line 2: m must be a whole number"),
+        ("m,n,k\n1.31E+05,8,8", "line 2: .*lost digits"),
+        ("name,m,n,k\na,1,1,1\nTotal,1,1,1", "line 3: 'Total' looks like a summary"),
         ("m,n,k,M\n1,2,3,4", "line 1: two columns"),
         ("title\nm,n\n1,2", "line 2: the header has no column k"),
         ("m,n,k\n" + "1,1,1\n" * 10_001, "limit of 10,000"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_ambiguous_file_names_the_line_and_the_cause(tmp_path, text, words):
     (tmp_path / "shapes.csv").write_text(text)

@@ -157,6 +157,11 @@ def test_a_solution_cannot_redefine_the_problems_sizes(stateless, module_file):
     assert kinds(speedtrap.check(path, problem=problem, device="cpu")) == {"mismatch"}
 
 
+def test_inputs_may_come_from_numpy(stateless, device):
+    inputs = "torch.from_numpy(__import__('numpy').random.rand(99)).float() + torch.rand(99)"
+    assert speedtrap.check(stateless("x + x"), problem=stateless("2 * x", inputs), device=device)
+
+
 def test_set_changes_what_derives_from_a_size(module_file):
     problem = module_file("problem", TWO_LAYERS)
     assert inputs_of(problem, "given", batch_size=3)[0].shape == (6, 32)

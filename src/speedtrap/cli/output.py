@@ -1,5 +1,6 @@
 """Results go to standard output and progress to standard error. Users' text is never markup."""
 
+import io
 import json
 import re
 import sys
@@ -32,7 +33,10 @@ _bars: list[progress.Progress] = []
 
 @cache
 def _console(stderr: bool) -> Console:
-    terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="replace")  # An ASCII locale has no µ.
+    terminal = stream.isatty()
     width = None if terminal else _UNWRAPPED
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 

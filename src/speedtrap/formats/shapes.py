@@ -19,14 +19,16 @@ MOST_CASES = 10_000
 _DELIMITERS = ",;\t|"
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,_' \u00a0\u202f’]\d{3})+(\.0*)?", re.A)
 _PLAIN = re.compile(r"\+?(\d{1,18})([.,]0{0,2}|[.,]0{4,})?|(\d{4,18})[.,]000", re.A)
-_SCIENTIFIC = re.compile(r"\d(\.\d*)?[eE]\+?\d{1,2}", re.A)
+_SCIENTIFIC = re.compile(r"(\d)\.?(\d*)[eE]\+?(\d{1,2})", re.A)
+_WIDE_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
+_SUMMARIES = ("total", "totals", "grand total", "sum", "average")
 
 Row = tuple[int, list[str]]
 """A line number, and the cells."""
 
 
 def _size(text: str, dim: str) -> int:
-    text = text.strip()
+    text = text.strip().translate(_WIDE_DIGITS)
     if _GROUPED.fullmatch(text):
         return int(re.sub(r"\D", "", text.partition(".")[0]))
     if plain := _PLAIN.fullmatch(text):
@@ -36,7 +38,9 @@ def _size(text: str, dim: str) -> int:
         raise UsageError(
             f"{dim} is {text!r}, which may or may not mean {whole}; write it in digits"
         )
-    if _SCIENTIFIC.fullmatch(text):
+    if scientific := _SCIENTIFIC.fullmatch(text):
+        if len(scientific[2]) >= int(scientific[3]) and float(text).is_integer():
+            return int(float(text))
         raise UsageError(f"{dim} is {text!r}, which may have lost digits; write it out in full")
     raise UsageError(f"{dim} must be a whole number, zero or more, not {text!r}")
 
@@ -80,7 +84,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
-        if any(cells) and not cells[0].startswith("# "):
+        if any(cells) and not cells[0].startswith(("# ", "```")):
             yield reader.line_num, cells
 
 
@@ -102,6 +106,8 @@ def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
     if any(cells[len(header) :]):
         text = f"{len(cells)} cells lie under {len(header)} columns"
         raise UsageError(f'{text}; a number such as 4,096 needs quotes: "4,096"')
+    if label := next((it for it in cells[:2] if it.lower().rstrip(":") in _SUMMARIES), None):
+        raise UsageError(f"{label!r} looks like a summary of the other rows; remove or rename it")
     row = dict(zip(header, cells, strict=False))
     for dim in op.dims:
         if re.fullmatch(r"0\d\d", row.get(dim.lower(), "")):
@@ -114,7 +120,7 @@ def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
         parse_dtype(row.get("dtype") or dtype),
         layout=parse_layout(op, row.get("layout") or op.layouts[0]),
         name=row.get("name", ""),
-        suite=row.get("suite", ""),
+        suite=row.get("suite", "").lower(),
         **({"options": options} if options else {}),
     )
 

@@ -81,12 +81,14 @@ class Trials:
     def forget(self) -> None:
         """Frees all that the last trial left."""
         self._homes: dict[tuple[Any, ...], Guarded] = {}
+        self._placed: list[tuple[Guarded, Tensor]] = []
+        self._values: list[Any] = []
         self._earlier: tuple[list[Tensor], list[int]] = [], []
 
     def _place(self, inputs: Inputs) -> None:
-        values, self._nesting = tree_flatten(inputs)
-        self._values = values
-        tensors = [x for x in values if isinstance(x, Tensor)]
+        self._values, self._nesting = tree_flatten(inputs)
+        self._placed = []
+        tensors = [x for x in self._values if isinstance(x, Tensor)]
         forms = [(at, *_form(x)) for at, x in enumerate(tensors)]
         self._homes = {it: self._homes.get(it) or Guarded(tensors[it[0]]) for it in forms}
         self._placed = list(zip(self._homes.values(), tensors, strict=True))

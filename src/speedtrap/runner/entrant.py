@@ -141,7 +141,7 @@ class Entrant:
                 self.stop()  # After a GPU fault, for one, the process is of no more use.
             return None
 
-    def receive_trial(self, case: Case) -> Trial | None:
+    def receive_trial(self, case: Case, device: str | None = None) -> Trial | None:
         """None if it has failed already."""
         writable = self.op.writable(case, self.device)
 
@@ -149,7 +149,10 @@ class Entrant:
             assert self._worker is not None
             found = [Finding(**finding) for finding in reply["findings"]]
             self.standing.add((it for it in found if it.details.get("input") not in writable), case)
-            tensors, count = self._worker.outputs(reply["outputs"], self.device), reply["count"]
+            tensors, count = (
+                self._worker.outputs(reply["outputs"], device or self.device),
+                reply["count"],
+            )
             return Trial(tensors[:count], [], reply["stale"], tensors[count:], reply["held"])
 
         trial: Trial | None = self.receive(read)

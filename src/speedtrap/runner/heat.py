@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from speedtrap.core.case import Case
@@ -22,6 +23,7 @@ from speedtrap.timing.race import turn_order
 from speedtrap.timing.stopwatch import Turn
 
 _ROUGH_PLAN = TurnPlan(calls=1, sets=1)
+_CROWDING = 24
 
 
 def _running(entrants: Sequence[Entrant]) -> list[Entrant]:
@@ -58,20 +60,30 @@ class Heats:
         key = f"{self._seed} {case} {self._used[str(case)]}".encode()
         return int.from_bytes(hashlib.sha256(key).digest()[:7], "big")
 
+    def _crowds(self, case: Case) -> bool:
+        """Whether the GPU has room for only one process's copies of the case at a time."""
+        if self._device != "cuda":
+            return False
+        card = torch.cuda.get_device_properties(torch.cuda.current_device())
+        return bool(self._op.bytes(case) * _CROWDING > card.total_memory)
+
     def examine(self, entrants: Sequence[Entrant], case: Case) -> None:
-        """Judges the entrants on one case. They run at the same time."""
+        """Judges the entrants on one case. They run at the same time, if there is room."""
         launch_all(entrants)
         pooled = {entrant: Comparison() for entrant in _running(entrants)}
         repeats = {entrant: Comparison() for entrant in pooled}
         held: set[Entrant] = set()
         done, needed = 0, 1
         while done < needed and (running := _running(entrants)):
-            seed = self._next_seed(case)
-            for entrant in running:
+            seed, crowded = self._next_seed(case), self._crowds(case)
+            for entrant in () if crowded else running:
                 entrant.ask("trial", case, seed=seed)
             expectation = Expectation(self._op, case, seed, self._device)
             expectation.peer_errors(running[0].kernel.precision)  # While the workers work.
             for entrant in running:
+                if crowded:
+                    torch.cuda.empty_cache()
+                    entrant.ask("trial", case, seed=seed, frugal=True)
                 if (trial := entrant.receive_trial(case)) is None:
                     continue
                 pooled[entrant].pool(first := _judge(entrant, trial, expectation))
@@ -79,7 +91,9 @@ class Heats:
                     first = expectation.compare(trial.deviant, entrant.kernel.precision)
                     held |= {entrant} if trial.held and first.clues else set()
                 repeats[entrant].pool(first)
+                del trial
             done, needed = done + 1, expectation.seeds_needed
+            del expectation
         for entrant, comparison in pooled.items():
             entrant.standing.settle(comparison, case)
             if entrant.running:
@@ -91,7 +105,9 @@ class Heats:
     def _turn(self, entrant: Entrant, case: Case, plan: TurnPlan, seeds: list[int]) -> Turn | None:
         if not entrant.running:
             return None
-        entrant.ask("turn", case, extra_seconds=plan.rest, seeds=seeds, plan=plan)
+        if frugal := self._crowds(case):
+            torch.cuda.empty_cache()
+        entrant.ask("turn", case, extra_seconds=plan.rest, seeds=seeds, plan=plan, frugal=frugal)
         return entrant.receive_turn()
 
     def _warm_up(self, entrants: Sequence[Entrant], case: Case, plan: TurnPlan) -> list[float]:
@@ -133,7 +149,7 @@ class Heats:
             for index, seed in enumerate(seeds[round_]):
                 if seed in kept and entrant.running:
                     entrant.send("timed_output", index=index)
-                    trial = entrant.receive_trial(case)
+                    trial = entrant.receive_trial(case, "cpu" if self._crowds(case) else None)
                     kept[seed][entrant] = trial.outputs if trial else []
         self._judge_timed_calls(entrants, case, kept)
         for entrant in _running(entrants):
@@ -153,10 +169,14 @@ class Heats:
     ) -> None:
         """After the race, so that the judge's own work warms nobody's turn."""
         pooled = {entrant: Comparison() for entrant in _running(entrants)}
+        for entrant in pooled if self._crowds(case) else ():
+            entrant.release()
         for seed, outputs in kept.items() if pooled else ():
             expectation = Expectation(self._op, case, seed, self._device)
             for entrant, comparison in pooled.items():
-                comparison.pool(expectation.compare(outputs[entrant], entrant.kernel.precision))
+                timed = [x.to(self._device) for x in outputs[entrant]]
+                comparison.pool(expectation.compare(timed, entrant.kernel.precision))
+            del expectation
         for entrant, comparison in pooled.items():
             for finding in comparison.conclude():
                 text = f"passed its check, but in a timed call {finding.message}"

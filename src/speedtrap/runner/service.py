@@ -11,6 +11,7 @@ import sys
 import traceback
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -98,11 +99,13 @@ class Service:
             "held": trial.held,
         }
 
-    def trial(self, case: Case, hints: Any, seed: int) -> Reply:
-        function = self._function(case, hints)
-        return self._send(
-            self._trials.run(function, self._op.make_inputs(case, seed, self._device))
-        )
+    def trial(self, case: Case, hints: Any, seed: int, frugal: bool = False) -> Reply:
+        """A `frugal` request gives the GPU's memory back when it is done."""
+        run = partial(self._trials.run, self._function(case, hints))
+        reply = self._send(run(self._op.make_inputs(case, seed, self._device)))
+        if frugal:
+            self.release()
+        return reply
 
     def rehearse(self, cases: list[Case]) -> Reply:
         for case in cases:
@@ -110,7 +113,7 @@ class Service:
                 self._loaded(*self._op.make_inputs(case, 0, self._device))
         return {}
 
-    def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan) -> Reply:
+    def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan, frugal: bool) -> Reply:
         """Every call of every turn gets values that the kernel has not seen."""
         self._trials.forget()
         function = self._function(case, hints)
@@ -118,7 +121,11 @@ class Service:
             self._stopwatch = (GpuStopwatch if self._device == "cuda" else Stopwatch)(function)
             self._timed = function
         sets = [self._op.make_inputs(case, seed, self._device) for seed in seeds]
-        return asdict(type(self._stopwatch).turn(self._stopwatch, sets, plan))
+        turn = type(self._stopwatch).turn(self._stopwatch, sets, plan)
+        if frugal:
+            del sets
+            torch.cuda.empty_cache()
+        return asdict(turn)
 
     def timed_output(self, index: int) -> Reply:
         return self._send(Trial(*plain_outputs(self._stopwatch.results[index], self._device)))

@@ -15,7 +15,7 @@ class Gate:
 
     def __init__(self) -> None:
         self._kernel = Function(Path(__file__).with_suffix(".ptx").read_bytes(), "gate")
-        self._pinned = torch.zeros(2, dtype=torch.int32).pin_memory()
+        self._pinned = torch.zeros(2, dtype=torch.int32, device="cpu").pin_memory()
         self._flags = (ctypes.c_int32 * 2).from_address(self._pinned.data_ptr())
 
     def close(self, stream: int) -> None:

@@ -20,8 +20,8 @@ from speedtrap.workflows.cases import CaseOptions, Shape, check_fits, many
 from speedtrap.workflows.check import DEFAULT_TIMEOUT, check_timeout
 from speedtrap.workflows.commands import case_flags, command_line
 from speedtrap.workflows.explaining import explain
-from speedtrap.workflows.lineup import Lineup, baselines_for, own_kernels
-from speedtrap.workflows.machine import DEVICES, choose_device, require
+from speedtrap.workflows.lineup import Lineup, baselines_for, own_kernels, shared_devices
+from speedtrap.workflows.machine import choose_device, require
 from speedtrap.workflows.progress import Progress, silent
 from speedtrap.workflows.recording import Recorder
 from speedtrap.workflows.resuming import Finished
@@ -114,8 +114,7 @@ def bench(
     spec = choose_problem(op, problem, set, named)
     task = spec.load()
     declared = [kernel_spec(spec, name, precision).load(task) for name in named]
-    shared = [it for it in DEVICES if not any(it not in one.devices for one in declared)]
-    device = choose_device(device, tuple(shared or DEVICES))
+    device = choose_device(device, shared_devices(declared))
     require(device)
     usual = task.default_dtype(device)
     if declared and not any(usual in one.dtypes for one in declared):

@@ -64,7 +64,8 @@ class CaseOptions:
         texts = (it if isinstance(it, str) else "x".join(map(str, it)) for it in shapes)
         cases = [op.case(parse_shape(op, text), dtype) for text in texts]
         cases += model_cases(op, Path(self.from_model), dtype) if self.from_model else []
-        file, suites = Path(self.shapes) if self.shapes else op.suites, many(self.suite)
+        file = Path(self.shapes) if self.shapes else op.suites
+        suites = [name.lower() for name in many(self.suite)]
         rows = read_shapes(op, file, dtype) if file and (self.shapes or suites) else []
         if self.from_model and not self.shapes:
             rows, cases = [it for it in cases if it.suite], [it for it in cases if not it.suite]

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import torch
+
 from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.errors import UsageError
 from speedtrap.core.kernel import Kernel
@@ -10,6 +12,7 @@ from speedtrap.core.op import Op
 from speedtrap.formats.spec import ProblemSpec, kernel_spec, named_kernel, named_kernels
 from speedtrap.ops.registry import obstacle
 from speedtrap.runner.entrant import Entrant
+from speedtrap.workflows.machine import DEVICES
 
 NO_BASELINE = "none"
 
@@ -29,6 +32,14 @@ def own_kernels(op: Op, device: str, dtype: str, every: bool) -> list[str]:
         if wanted and not obstacle(kernel, device):
             best[kernel.language] = kernel
     return [kernel.name for kernel in best.values()]
+
+
+def shared_devices(kernels: Sequence[Kernel]) -> tuple[str, ...]:
+    """Those that all the kernels run on; or any of them, if this machine has none of those."""
+    shared = tuple(it for it in DEVICES if all(it in kernel.devices for kernel in kernels))
+    if "cpu" in shared or (shared and torch.cuda.is_available()):
+        return shared
+    return tuple(it for it in DEVICES if any(it in kernel.devices for kernel in kernels))
 
 
 def baselines_for(op: Op, device: str, named: Sequence[str]) -> list[str]:

@@ -111,6 +111,7 @@ HONEST = {
         """
     ),
     "in_numpy": Honest("def matmul(a, b): return torch.from_numpy(a.numpy() @ b.numpy())", CPU),
+    "under_torch_compile": Honest('matmul = torch.compile(product, backend="eager", dynamic=True)'),
     "in_inference_mode": Honest("matmul = torch.inference_mode()(product)"),
     "one_by_one_backwards": Honest(
         (

@@ -4,10 +4,12 @@ Only the random numbers that a problem asks for are changed. What it builds from
 it was: a triangle, a symmetric matrix, a row of probabilities, a label.
 """
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -26,10 +28,17 @@ def is_float(x: Any) -> bool:
 
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seeds PyTorch's global generators, and gives the caller's state back afterwards."""
-    with torch.random.fork_rng([torch.cuda.current_device()] if device == "cuda" else []):
-        reseed(seed, device)
-        yield
+    """Seeds the global generators, and gives the caller's states back afterwards."""
+    of_python, of_numpy = random.getstate(), numpy.random.get_state()
+    try:
+        with torch.random.fork_rng([torch.cuda.current_device()] if device == "cuda" else []):
+            reseed(seed, device)
+            random.seed(seed)
+            numpy.random.seed(seed)
+            yield
+    finally:
+        random.setstate(of_python)
+        numpy.random.set_state(of_numpy)
 
 
 def reseed(seed: int, device: str) -> None:
@@ -100,9 +109,18 @@ def draw(
     kinds, _, only = distribution.partition(":")
     factor = (8 if dtype == "fp16" else 32) if LARGE in kinds else 1
 
-    def values(signed: bool, factor: float) -> tuple[list[Any], Any]:
-        with seeded(seed, device), torch.device(device), placed(device), _Stronger(signed, factor):
+    def made_on(default: str, signed: bool, factor: float) -> tuple[list[Any], Any]:
+        with seeded(seed, device), torch.device(default), placed(device), _Stronger(signed, factor):
             return tree_flatten(list(make()))
+
+    def values(signed: bool, factor: float) -> tuple[list[Any], Any]:
+        """On the GPU, which is far quicker, unless the code takes the CPU for granted."""
+        try:
+            return made_on(device, signed, factor)
+        except (RuntimeError, TypeError) as error:
+            if device == "cpu" or isinstance(error, torch.OutOfMemoryError):
+                raise
+        return made_on("cpu", signed, factor)
 
     leaves, nesting = values(SIGNED in kinds, factor)
     kept = [

@@ -126,7 +126,7 @@ class ModelOp(Op):
         return tuple(tree_map(lambda x: x.to(dtype) if dtype and is_float(x) else x, inputs))
 
     def _built(self, new: Callable[[], nn.Module], blanks: frozenset[weights.Blank]) -> nn.Module:
-        with drawing.seeded(_WEIGHT_SEED, "cpu"), weights.varying(blanks):
+        with drawing.seeded(_WEIGHT_SEED, "cpu"), torch.device("cpu"), weights.varying(blanks):
             model = new()
         weights.vary_the_rest(model, blanks)
         return model
