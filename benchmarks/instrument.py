@@ -1,0 +1,83 @@
+"""Measures the instrument itself.
+
+python benchmarks/instrument.py noise --device cuda     # a kernel against itself, 100 times
+python benchmarks/instrument.py signal                  # against one that does 2% more work
+python benchmarks/instrument.py verdict cuda triton     # seconds from an edit to its verdict
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections import Counter
+from pathlib import Path
+
+from speedtrap.runner import zygote
+
+SIZES = {"cuda": range(256, 2561, 256), "cpu": range(128, 273, 16)}
+
+
+def noise(options: argparse.Namespace) -> None:
+    """Ten sizes, in each of ten pairs of fresh workers."""
+    zygote.start()
+    from speedtrap.workflows.compare import compare
+
+    found = []
+    for seed in range(10):
+        shapes = [str(size) for size in SIZES[options.device]]
+        found += compare("torch", "torch", shape=shapes, seed=seed, **race(options))
+        ratios = sorted(it.ratio for it in found if it.ratio)
+        print(dict(Counter(it.outcome for it in found)), f"{ratios[0]:.4f} to {ratios[-1]:.4f}")
+
+
+def signal(options: argparse.Namespace) -> None:
+    """The CUDA starter, and a copy that computes one element in fifty twice."""
+    zygote.start()
+    from speedtrap.formats.starters import starter
+    from speedtrap.workflows.compare import compare
+
+    _, text = starter("matmul", "cuda")
+    text = text.replace("if (item < count) compute<T>(p, item);", "compute<T>(p, item % count);")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)  # So that the records name no path of this machine.
+        Path("plain.cu").write_text(text)
+        Path("more.cu").write_text(text.replace("ceil_div(count,", "ceil_div(count * 102 / 100,"))
+        (found,) = compare("plain.cu", "more.cu", shape="4096x2048x128", **race(options))
+    print(found.outcome, f"{found.ratio:.4f} ({found.low:.4f} to {found.high:.4f})")
+
+
+def verdict(options: argparse.Namespace) -> None:
+    """`speedtrap check` on a matmul starter, edited so that no cache holds it."""
+    from speedtrap.formats.starters import starter
+
+    for language in options.languages:
+        suffix, text = starter("matmul", language)
+        mark = uuid.uuid4().hex
+        text = text.replace("    total = tl.zeros", f"    # {mark}\n    total = tl.zeros")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"edited{suffix}")
+            path.write_text(text + (f"// {mark}\n" if language in ("cuda", "cpp") else ""))
+            started = time.monotonic()
+            command = [sys.executable, "-m", "speedtrap", "check", path, "--device", options.device]
+            subprocess.run(command)
+            print(f"{language} on {options.device}: {time.monotonic() - started:.1f} s")
+
+
+def race(options: argparse.Namespace) -> dict[str, object]:
+    return {name: getattr(options, name) for name in ("device", "repeat", "rest", "out")}
+
+
+if __name__ == "__main__":
+    measures = {it.__name__: it for it in (noise, signal, verdict)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("languages", nargs="*", default=["python"])
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--repeat", type=int)
+    parser.add_argument("--rest", type=float)
+    parser.add_argument("--out", type=lambda name: Path(name).absolute())
+    arguments = parser.parse_args()
+    measures[arguments.measure](arguments)
