@@ -165,6 +165,7 @@ def test_inputs_may_come_from_numpy(stateless, device):
 def test_set_changes_what_derives_from_a_size(module_file):
     problem = module_file("problem", TWO_LAYERS)
     assert inputs_of(problem, "given", batch_size=3)[0].shape == (6, 32)
+    assert problem_spec(problem, "batch_size=3").load().bench_cases("fp32", "cpu")[0].size == "6x32"
     with pytest.raises(UsageError, match="did you mean 'batch_size'"):
         problem_spec(problem, "batchsize=3").load()
 

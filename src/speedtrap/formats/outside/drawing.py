@@ -31,7 +31,8 @@ def seeded(seed: int, device: str) -> Iterator[None]:
     """Seeds the global generators, and gives the caller's states back afterwards."""
     of_python, of_numpy = random.getstate(), numpy.random.get_state()
     try:
-        with torch.random.fork_rng([torch.cuda.current_device()] if device == "cuda" else []):
+        cards = [torch.cuda.current_device()] if device == "cuda" else []
+        with torch.random.fork_rng(cards, device_type="cuda"):
             reseed(seed, device)
             random.seed(seed)
             numpy.random.seed(seed)

@@ -104,7 +104,7 @@ class ModelOp(Op):
         folders, before = [*map(str, self.folders)], set(sys.modules)
         sys.path[:0] = folders
         try:
-            with self.own_code(), drawing.seeded(_WEIGHT_SEED, "cpu"):
+            with self.own_code(), torch.device("cpu"), drawing.seeded(_WEIGHT_SEED, "cpu"):
                 return run_module(self.source, "problem", self.settings)
         finally:
             del sys.path[: len(folders)]
@@ -117,7 +117,7 @@ class ModelOp(Op):
         return torch_dtype(case.dtype) if self.casts else None
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
-        dtype, inputs = self._dtype(case), []
+        dtype, inputs, _ = self._dtype(case), [], self.module  # Loaded under no mode of ours.
         with self.own_code():
             for step in range(step_count(case)):
                 own = (seed + step * 7919) % 2**31  # Tasks hand it to NumPy, too.

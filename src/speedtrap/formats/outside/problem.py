@@ -121,6 +121,7 @@ class OutsideProblem(ModelOp):
 
     def sketch(self, case: Case) -> tuple[list[Tensor], list[Tensor]]:
         """Its inputs and weights with no memory behind them; none if its code needs values."""
+        _ = self.module  # Loaded under no mode of ours.
         try:
             with self.own_code(), torch.device("meta"), drawing.placed("meta"):
                 model = self.new_model(case)
