@@ -17,16 +17,16 @@ from pathlib import Path
 
 from speedtrap.runner import zygote
 
-SIZES = {"cuda": range(256, 2561, 256), "cpu": range(128, 273, 16)}
+SIZES = {"cuda": range(256, 2561, 96), "cpu": range(128, 321, 8)}
 
 
 def noise(options: argparse.Namespace) -> None:
-    """Ten sizes, in each of ten pairs of fresh workers."""
+    """25 sizes, in each of four pairs of fresh workers."""
     zygote.start()
     from speedtrap.workflows.compare import compare
 
     found = []
-    for seed in range(10):
+    for seed in range(4):
         shapes = [str(size) for size in SIZES[options.device]]
         found += compare("torch", "torch", shape=shapes, seed=seed, **race(options))
         ratios = sorted(it.ratio for it in found if it.ratio)

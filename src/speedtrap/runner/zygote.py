@@ -6,6 +6,7 @@ soon as the judge hangs up or dies. Nothing here touches CUDA, which does not su
 
 import atexit
 import faulthandler
+import gc
 import os
 import select
 import signal
@@ -21,6 +22,9 @@ from pathlib import Path
 
 TOO_MUCH_MEMORY = 1000
 """Reported in place of an exit status."""
+
+GC_THRESHOLD = 100_000
+"""With the default, a good part of importing PyTorch goes on collecting no garbage."""
 
 _lock = threading.Lock()
 _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -58,7 +62,10 @@ def fork_worker(descriptors: Sequence[int]) -> None:
 
 def _serve(descriptor: int) -> None:
     requests = socket.socket(fileno=descriptor)
+    gc.set_threshold(GC_THRESHOLD)
     import_module("speedtrap.runner.service")
+    gc.freeze()  # A collection in a worker would copy every page that it walks.
+    gc.set_threshold(700)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         message, descriptors, _, _ = socket.recv_fds(requests, 1, 4)

@@ -16,7 +16,7 @@ _LARGEST_SHRUNK = 1 << 30
 _NUMERIC = {"mismatch", "non-finite", "inexact"}
 _OF_ONE_CASE = {*_NUMERIC, "out-of-bounds", "input-changed", "shape", "dtype", "exception"}
 """The kinds of failure that are worth a search."""
-_OF_MANY_CASES = {"race", "escaped-work", "output-reused", "wrong-when-timed", "declined"}
+_OF_MANY_CASES = {"build", "race", "escaped-work", "output-reused", "wrong-when-timed", "declined"}
 
 
 def _errors(standing: Standing) -> set[str]:

@@ -71,9 +71,9 @@ def command(
     options = o.for_workflow(locals(), "kernel", "by", "export", "executor", "address")
     if by not in (None, "language"):
         raise unknown("--by", str(by), ["language"])
-    from speedtrap.runner import zygote
+    from speedtrap.cli.startup import head_start
 
-    zygote.start()
+    head_start(kernel if executor == "local" else None, device)
     import torch
 
     from speedtrap.cli import sweep_table

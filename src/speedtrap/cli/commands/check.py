@@ -51,11 +51,9 @@ def command(
 ) -> None:
     """Say whether kernels are right."""
     options = o.for_workflow(locals(), "kernels", "executor", "address")
-    from speedtrap.formats.cuda_file import build_early
-    from speedtrap.runner import zygote
+    from speedtrap.cli.startup import head_start
 
-    zygote.start()
-    build_early(kernels[0])
+    head_start(kernels if executor == "local" else None, device)
     from speedtrap.cli import output, sweep_table
     from speedtrap.formats.outside.folders import is_collection
     from speedtrap.workflows.batch.checks import check_all, exit_status

@@ -43,9 +43,9 @@ def command(
 ) -> None:
     """Say whether B is faster than A."""
     options = o.for_workflow(locals(), "fail_slower")
-    from speedtrap.runner import zygote
+    from speedtrap.cli.startup import head_start
 
-    zygote.start()
+    head_start([a, b], device)
     from speedtrap.cli.output import plain, progress_bar, show, show_findings, show_json
     from speedtrap.workflows.compare import compare, exit_status, parse_tolerance
     from speedtrap.workflows.difference import Difference

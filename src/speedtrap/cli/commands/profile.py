@@ -34,9 +34,9 @@ def command(
 ) -> None:
     """Show where a kernel's time goes, and its place on the roofline."""
     options = o.for_workflow(locals())
-    from speedtrap.runner import zygote
+    from speedtrap.cli.startup import head_start
 
-    zygote.start()
+    head_start([kernel], device)
     from speedtrap.cli.output import progress_bar, show, show_json
     from speedtrap.cli.profile_table import show_profile
     from speedtrap.cli.race_table import show_race

@@ -1,0 +1,37 @@
+"""Uses the seconds that importing PyTorch takes. Call it before anything imports that."""
+
+import atexit
+import ctypes
+import gc
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from speedtrap.core.errors import SpeedtrapError
+from speedtrap.formats.cuda_file import CudaFile
+from speedtrap.formats.source import read_text
+from speedtrap.runner import zygote
+from speedtrap.toolchains import driver
+
+_MAJOR, _MINOR = 75, 76  # Each a CUdevice_attribute.
+
+
+def _prepare_gpu(path: Path) -> None:
+    """Builds a .cu file, and creates the judge's context. Any error will come up again."""
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    with suppress(SpeedtrapError, OSError):
+        driver.call("cuInit", 0)
+        driver.call("cuDeviceGetAttribute", ctypes.byref(major), _MAJOR, 0)
+        driver.call("cuDeviceGetAttribute", ctypes.byref(minor), _MINOR, 0)
+        if path.suffix == ".cu" and "PYBIND11_MODULE" not in read_text(path):
+            CudaFile(path, (major.value, minor.value)).build()
+        driver.call("cuDevicePrimaryCtxRetain", ctypes.byref(ctypes.c_void_p()), 0)
+
+
+def head_start(kernels: Sequence[str] | None, device: str | None) -> None:
+    zygote.start()
+    gc.set_threshold(zygote.GC_THRESHOLD)
+    atexit.register(gc.freeze)  # Or the interpreter spends its last moments collecting PyTorch.
+    if kernels and len(kernels) == 1 and device != "cpu" and kernels[0].endswith((".cu", ".py")):
+        threading.Thread(target=_prepare_gpu, args=[Path(kernels[0])]).start()
