@@ -7,6 +7,7 @@ from support import json_lines, run_cli
 
 import speedtrap
 from speedtrap.core.errors import UsageError
+from speedtrap.core.record import Interval, Record
 from speedtrap.workflows.compare import compare, exit_status, parse_tolerance
 
 QUICK = {"shape": "32x32x32", "device": "cpu", "repeat": 8, "rest": 0}
@@ -90,3 +91,27 @@ def test_the_tolerance_is_a_percentage():
     for text in ("0.02", "-1%", "much"):
         with pytest.raises(UsageError):
             parse_tolerance(text)
+
+
+@pytest.mark.parametrize(
+    ("races", "outcome"),
+    [
+        ([(4.43, 4.24)], "inconclusive"),  # One kernel in two processes, on an H100.
+        ([(1000, 970), (1000, 970)], "inconclusive"),  # The second worker leads, whoever it runs.
+        ([(400, 408), (408, 400)], "slower"),
+        ([(400, 200)], "faster"),
+    ],
+)
+def test_a_workers_own_lead_is_not_its_kernels(race, monkeypatch, races, outcome):
+    waiting = list(races)
+
+    def bench(on_case=lambda records: None, **options):
+        records = [Record.from_json(copy.deepcopy(it)) for it in race]
+        for record, time in zip(records, waiting.pop(0), strict=True):
+            record.time_us, record.samples_us = Interval(time, time, time), [time] * 8
+            record.machine["device"] = "cuda"
+        on_case(records)
+        return records
+
+    monkeypatch.setattr("speedtrap.workflows.compare.bench", bench)
+    assert ([it.outcome for it in compare("a", "b")], waiting) == ([outcome], [])

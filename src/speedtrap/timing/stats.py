@@ -10,6 +10,9 @@ from speedtrap.core.record import Interval
 Outcome = Literal["faster", "slower", "same", "inconclusive"]
 
 MARGIN = {"cuda": 0.005, "cpu": 0.05}
+OFFSET_US = {"cuda": 0.4, "cpu": 0.0}
+"""Each process's launches take a fixed time more or less than another's, which no number of
+rounds averages out."""
 FEWEST_SAMPLES = 6
 """With fewer, not even the whole range covers the median 95 times in 100."""
 
@@ -31,10 +34,15 @@ def pooled_interval(groups: Sequence[Sequence[float]]) -> Interval:
     return Interval(pooled.median, min(pooled.low, *medians), max(pooled.high, *medians))
 
 
-def speedup(baseline: Sequence[Sequence[float]], kernel: Sequence[Sequence[float]]) -> Interval:
-    """From the ratios of times taken in the same round. Each argument holds a list a process."""
+def speedup(
+    baseline: Sequence[Sequence[float]], kernel: Sequence[Sequence[float]], offset: float = 0.0
+) -> Interval:
+    """From the ratios of times taken in the same round. Each argument holds a list a process.
+    The interval allows for a constant `offset` between the two, in the unit of the times."""
     pairs = (zip(slow, fast, strict=True) for slow, fast in zip(baseline, kernel, strict=True))
-    return pooled_interval([[slow / fast for slow, fast in group] for group in pairs])
+    ratio = pooled_interval([[slow / fast for slow, fast in group] for group in pairs])
+    doubt = 1 + offset / min(pooled_interval(it).median for it in (baseline, kernel))
+    return Interval(ratio.median, ratio.low / doubt, ratio.high * doubt)
 
 
 def outcome(ratio: Interval, device: str, samples: int) -> Outcome:

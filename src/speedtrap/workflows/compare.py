@@ -1,5 +1,6 @@
 """`compare`: is B faster than A?"""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from speedtrap.workflows.difference import Difference, difference_of
 from speedtrap.workflows.lineup import NO_BASELINE
 
 _RECORD_SUFFIXES = (".jsonl", ".json", ".ndjson")
+_CLOSE = 0.15
 
 
 def parse_tolerance(text: str) -> float:
@@ -29,8 +31,24 @@ def _by_process(record: Record) -> list[list[float]]:
     return [record.samples_us[at : at + rounds] for at in range(0, len(record.samples_us), rounds)]
 
 
-def _raced(a: Record, b: Record) -> Difference:
-    return difference_of(a, b, lambda: stats.speedup(_by_process(a), _by_process(b)))
+def _raced(*races: Sequence[Record]) -> Difference:
+    """Each race is A's record and B's. One in which either did not pass decides."""
+    a, b = next((race for race in races if not all(it.time_us for it in race)), races[0])
+    of_a, of_b = ([group for race in races for group in _by_process(race[at])] for at in (0, 1))
+    offset = stats.OFFSET_US[a.machine["device"]]
+    return difference_of(a, b, lambda: stats.speedup(of_a, of_b, offset))
+
+
+def _confirmed(
+    a: str | Path, b: str | Path, race: list[Record], options: dict[str, Any]
+) -> Difference:
+    """A small lead may belong to a worker and not to its kernel, so it must hold a second time,
+    in fresh workers that start in the other order."""
+    first = _raced(race)
+    if first.outcome not in ("faster", "slower") or abs(math.log(first.ratio or 1)) > _CLOSE:
+        return first
+    again = bench(kernel=[b, a], baseline=NO_BASELINE, select=lambda _: [first.case], **options)
+    return _raced(race, again[::-1])
 
 
 def compare(
@@ -56,7 +74,11 @@ def compare(
         for difference in compare_records(Path(a), Path(b), across_cards):
             note(difference)
     else:
-        bench(kernel=[a, b], baseline=NO_BASELINE, on_case=lambda it: note(_raced(*it)), **options)
+
+        def on_race(race: list[Record]) -> None:
+            note(_confirmed(a, b, race, options))
+
+        bench(kernel=[a, b], baseline=NO_BASELINE, on_case=on_race, **options)
     return found
 
 

@@ -115,7 +115,9 @@ class Recorder:
             if loop := entrant.standing.loop_seconds:
                 record.loop_us = round(loop * 1e6, 2)
             record.speedup = {
-                other.label: stats.speedup(times[other], times[entrant])
+                other.label: stats.speedup(
+                    times[other], times[entrant], stats.OFFSET_US[entrant.device]
+                )
                 for other in times
                 if other.kernel.baseline and other is not entrant
             }

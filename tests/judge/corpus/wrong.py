@@ -74,7 +74,7 @@ WRONG = {
         devices=GPU,
     ),
     "reads_past_the_end": Wrong(
-        ("cuda", {STORE: STORE + ' if (float(b[p.k * p.n + 1]) == 1e-4f) asm("exit;");'}),
+        ("cuda", {STORE: "if (float(b[p.k * p.n + 1]) == 1e-4f) sum = 0; " + STORE}),
         "sanitizer",
         "Invalid __global__ read",
         GPU,
