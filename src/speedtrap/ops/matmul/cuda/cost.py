@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speedtrap.core.dtypes import ITEM_SIZE
+from speedtrap.ops.matmul.cuda.menu import USABLE
 from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
     COPY_B,
@@ -81,8 +82,6 @@ _FIT = json.loads(Path(__file__).with_name("cost.json").read_text())
 FITTED: tuple[Constants, Corrections] = Constants(**_FIT["constants"]), _FIT["corrections"]
 
 _RING_BYTES = 210 << 10
-_USABLE = {3: 0.887, 4: 0.91, 6: 0.773, 8: 0.91}
-"""The share of the multiprocessors that clusters of each size can fill."""
 
 
 def _ceil(x: int, y: int) -> int:
@@ -106,9 +105,7 @@ class _Work:
         )
         self.steps = _ceil(self.all_steps, plan.splits)
         self.jobs = self.rows * self.cols * p.batch * plan.splits * self.cluster
-        self.places = int(
-            card.multiprocessors * (_USABLE.get(plan.splits, 1) if self.skinny else 1)
-        )
+        self.places = int(card.multiprocessors * (USABLE.get(plan.splits, 1) if self.skinny else 1))
         self.waves = _ceil(self.jobs, self.places)
         self.run = self.waves * self.steps
         self.loaded_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n

@@ -80,6 +80,9 @@ _SKINNY = tuple(
 )
 _SIMT = Tiling(SIMT, 64, 64)
 
+USABLE = {3: 0.887, 4: 0.91, 6: 0.773, 8: 0.91}
+"""The share of the multiprocessors that clusters of each size can fill."""
+
 DEEP_RING = 16
 """Stages for a skinny kernel that takes a whole multiprocessor; the kernel trims it to fit."""
 
@@ -138,7 +141,10 @@ def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
 
 def _plans_in_place(p: Problem, card: Card) -> Iterator[Plan]:
     for tiling in whole_k_tilings(p):
-        if tiling != _FLATTEST or p.m <= tiling.m:
+        # Short tiles load the most for each product, so with many rows they serve one wave only.
+        blocks = -(-p.m // tiling.m) * -(-p.n // tiling.n) * p.batch
+        one_wave = tiling != _FLATTEST and blocks <= card.multiprocessors
+        if tiling.m > 64 or p.m <= 64 or one_wave or p.dtype == "fp32":
             yield Plan(tiling, hints=_hints(p, tiling, 1))
     for tiling in split_k_tilings(p):
         for splits in _split_counts(p, tiling, card):
@@ -149,10 +155,12 @@ def _plans_in_place(p: Problem, card: Card) -> Iterator[Plan]:
         if too_tall or p.batch > 65535 or (p.m > 2 * tiling.m and blocks > card.multiprocessors):
             continue
         for splits in (1, 2, 3, 4, 6, 8):
-            if splits == 1 or (blocks * splits <= 2 * card.multiprocessors and p.k >= 128 * splits):
+            room = card.multiprocessors * (2 if p.m <= 32 else USABLE.get(splits, 1))
+            if splits == 1 or (blocks * splits <= room and p.k >= 128 * splits):
                 hints = _hints(p, tiling, splits) & EVICT_B
                 yield Plan(tiling, splits, hints=hints)
-                if blocks * splits <= card.multiprocessors and p.k >= 1024 * splits:
+                alone = blocks * splits <= card.multiprocessors * USABLE.get(splits, 1)
+                if alone and p.k >= 1024 * splits:
                     yield Plan(tiling, splits, stages=DEEP_RING, hints=hints)
 
 
