@@ -89,8 +89,9 @@ def seconds_until_usable(page_file: Path) -> float | None:
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium).new_page()
         page.goto(page_file.as_uri())
-        page.get_by_label("Search").fill("problem0")
-        page.get_by_text("Showing 1 of 1 row").wait_for()
+        page.fill("[name=q]", "problem0")
+        if page.inner_text("[role=status]") != "Showing 1 of 1 row.":
+            sys.exit("the search gave no answer")
         return round(float(page.evaluate("performance.now()")) / 1000, 2)
 
 

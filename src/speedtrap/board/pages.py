@@ -82,6 +82,7 @@ class Pages:
         kernels = sum(not it.record.baseline for problem in problems for it in problem.kernels)
         counts = {"problem": len(problems), "kernel": kernels, "record": records}
         self._page("index.html", "front.html", rows=rows, counts=counts, experiments=experiments)
+        self._page("problems/index.html", "problems.html", rows=rows)
         if experiments:
             self._page("experiments/index.html", "experiments.html", experiments=experiments)
         for path in (_HERE / "static").iterdir():
