@@ -1,4 +1,4 @@
-// Reductions over the lanes of a warp, and gathering one value a warp from a block or a cluster.
+// Reductions over the lanes of a warp, and over the blocks of a cluster.
 #pragma once
 
 #include "native/cuda/barrier.cuh"
@@ -22,22 +22,54 @@ SPEEDTRAP_DEVICE float max_lanes(float value, int width = 32) {
   return reduce_lanes(value, width, [](float a, float b) { return fmaxf(a, b); });
 }
 
-// Gives every block of a cluster a pair of floats from each of its warps, once. It lives in shared
-// memory. Pairs are pushed and counted as they land, which needs no fence and lets a block leave
-// as soon as it has its own.
-template <int MostWarps>
-class WarpExchange {
+// Counts the bytes that a cluster's blocks push into this one's shared memory, once. That needs no
+// fence, and lets a block leave as soon as it has its own.
+class Inbox {
  public:
-  // By all threads, as early as possible. `blocks` is the cluster's size.
-  SPEEDTRAP_DEVICE void open(int blocks) {
-    if (blocks == 1) return;
+  // By all threads, as early as possible.
+  SPEEDTRAP_DEVICE void open(int bytes) {
     if (threadIdx.x == 0) {
       landed_.init(1);
-      landed_.arrive_expecting(blocks * (blockDim.x / 32) * sizeof(float2));
+      landed_.arrive_expecting(bytes);
       publish_barriers();
     }
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  }
+
+  // By all threads, before any of them sends.
+  SPEEDTRAP_DEVICE void await_others() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+  // To the twin of `to` in the block of that rank.
+  SPEEDTRAP_DEVICE void send(float* to, float value, int rank) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];"
+                 :
+                 : "r"(address_in_block(to, rank)), "f"(value),
+                   "r"(address_in_block(&landed_, rank))
+                 : "memory");
+  }
+  SPEEDTRAP_DEVICE void send(float2* to, float2 value, int rank) {
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];"
+        :
+        : "r"(address_in_block(to, rank)), "f"(value.x), "f"(value.y),
+          "r"(address_in_block(&landed_, rank))
+        : "memory");
+  }
+
+  SPEEDTRAP_DEVICE void wait() { landed_.wait(0); }
+
+ private:
+  Barrier landed_;
+};
+
+// Gives every block of a cluster a pair of floats from each of its warps. `blocks` is the cluster's
+// size. As the next class, it lives in shared memory, and all threads call `open` early.
+template <int MostWarps>
+class WarpExchange {
+ public:
+  SPEEDTRAP_DEVICE void open(int blocks) {
+    if (blocks > 1) inbox_.open(blocks * (blockDim.x / 32) * sizeof(float2));
   }
 
   // By all threads, with one value a warp. Returns how many pairs can now be read.
@@ -48,22 +80,46 @@ class WarpExchange {
       __syncthreads();
       return warps;
     }
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-    if (lane < blocks)
-      asm volatile(
-          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, "
-          "[%3];" ::"r"(address_in_block(&pairs_[cluster_rank() * warps + warp], lane)),
-          "f"(pair.x), "f"(pair.y), "r"(address_in_block(&landed_, lane))
-          : "memory");
-    landed_.wait(0);
+    inbox_.await_others();
+    if (lane < blocks) inbox_.send(&pairs_[cluster_rank() * warps + warp], pair, lane);
+    inbox_.wait();
     return blocks * warps;
   }
 
   SPEEDTRAP_DEVICE float2 operator[](int i) const { return pairs_[i]; }
 
  private:
-  Barrier landed_;
+  Inbox inbox_;
   float2 pairs_[MostWarps];
+};
+
+// Adds up, over the blocks of a cluster, a value from each of the first `Count` threads.
+template <int MostBlocks, int Count>
+class ClusterSum {
+ public:
+  SPEEDTRAP_DEVICE void open(int blocks) {
+    if (blocks > 1) inbox_.open((blocks - 1) * Count * sizeof(float));
+  }
+
+  // By all threads. The result means something only in the block of rank 0.
+  SPEEDTRAP_DEVICE float total(float own, int blocks) {
+    if (blocks == 1) return own;
+    inbox_.await_others();
+    if (threadIdx.x >= Count) return own;
+    if (const int rank = cluster_rank()) {
+      inbox_.send(&parts_[rank - 1][threadIdx.x], own, 0);
+      return own;
+    }
+    inbox_.wait();
+#pragma unroll
+    for (int i = 0; i < MostBlocks - 1; ++i)
+      if (i < blocks - 1) own += parts_[i][threadIdx.x];
+    return own;
+  }
+
+ private:
+  Inbox inbox_;
+  float parts_[MostBlocks - 1][Count];
 };
 
 }  // namespace speedtrap::cuda

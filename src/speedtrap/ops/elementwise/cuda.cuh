@@ -31,7 +31,7 @@ __global__ void dense(const T* a, const T* b, T* out, int64_t count) {
 template <class T>
 SPEEDTRAP_DEVICE Vector<T> load_along(const T* from, int64_t stride, int count) {
   using V = Vector<T>;
-  if (stride == 1) return V::template load<Use::kOften>(from, 0, count, 0);
+  if (stride == 1) return V::load(from, 0, count, 0);
   if (stride == 0) return V::of(float(*from));
   return V::gather([=](int i) { return i < count ? from[i * stride] : T{}; });
 }

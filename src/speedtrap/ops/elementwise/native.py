@@ -41,21 +41,27 @@ def _with_shortcut(call: Call, general: Function) -> Function:
     """A small op on a GPU costs only what the host spends, so the usual case takes few steps."""
     pack, code_of = _DENSE.pack, FLOAT_CODES.get
     current_device, stream = torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
+    one_gpu = torch.cuda.device_count() == 1
 
     def binary(a: Tensor, b: Tensor) -> Tensor:
         try:
+            device = 0 if one_gpu else current_device()
             usual = (
                 (dtype := a.dtype) is b.dtype
                 and a.is_contiguous()
                 and b.is_contiguous()
-                and (shape := a.shape) == b.shape
-                and (device := a.get_device()) == b.get_device() == current_device()
+                and (shape := (*a.shape,)) == b.shape
+                and (
+                    a.is_cuda and b.is_cuda
+                    if one_gpu
+                    else a.get_device() == b.get_device() == device
+                )
             )
         except (AttributeError, RuntimeError):  # No dense tensor: `general` says which.
             usual = False
         if not usual or (code := code_of(dtype)) is None or not (count := a.numel()):
             return general(a, b)
-        out = empty_on_gpu((*shape,), a.stride(), dtype) if count < _SMALL else torch.empty_like(a)
+        out = empty_on_gpu(shape, a.stride(), dtype) if count < _SMALL else torch.empty_like(a)
         call(pack(a.data_ptr(), b.data_ptr(), out.data_ptr(), count, stream(device), code))
         return out
 

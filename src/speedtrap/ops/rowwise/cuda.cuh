@@ -38,20 +38,22 @@ struct Share {
 
   SPEEDTRAP_DEVICE bool has(int i) const { return i * step < end; }
 
-  template <Use use>
-  SPEEDTRAP_DEVICE V load(const T* row, int i, float padding) const {
-    const T* const from = row + first + i * step;
-    if constexpr (mode != kAligned)
-      return V::template load<use>(from, i ? 0 : begin, end - i * step, padding);
-    V v = V::of(padding);
-    if (has(i)) v = V::template load<use>(from);
-    return v;
-  }
-
-  template <Use use>
-  SPEEDTRAP_DEVICE void load(V (&vectors)[Count], const T* row, float padding) const {
+  // Loads `count` vectors from number `from` on. Whole ones are all asked for first, since putting
+  // a broken one together waits for memory.
+  SPEEDTRAP_DEVICE void load(V (&vectors)[Count], const T* row, float padding, int from = 0,
+                             int count = Count) const {
+    const auto at = [&](int i) { return row + first + i * step; };
+    const auto whole = [&](int i) {
+      return mode == kAligned ? has(i) : V::is_whole(at(i), i ? 0 : begin, end - i * step);
+    };
 #pragma unroll
-    for (int i = 0; i < Count; ++i) vectors[i] = load<use>(row, i, padding);
+    for (int i = from; i < from + count; ++i) {
+      vectors[i] = V::of(padding);
+      if (whole(i)) vectors[i] = V::load(at(i));
+    }
+#pragma unroll
+    for (int i = from; i < from + count; ++i)
+      if (has(i) && !whole(i)) vectors[i] = V::load(at(i), i ? 0 : begin, end - i * step, padding);
   }
 
   SPEEDTRAP_DEVICE void store(V v, T* row, int i) const {
@@ -93,8 +95,8 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   V held[Count], weights[Count];
   float2 summary = Op::empty();
   for_each_share(blockDim.x * V::kSize, [&](auto share) {
-    share.template load<Use::kOnce>(held, x, Op::kPadding);
-    if (kWeightsFit && weight) share.template load<Use::kOften>(weights, weight, 0);
+    share.load(held, x, Op::kPadding);
+    if (kWeightsFit && weight) share.load(weights, weight, 0);
     summary = mode == kTwice ? Op::merge(summary, Op::summarise(held)) : Op::summarise(held);
   });
 
@@ -110,15 +112,11 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   const auto result = op.finish(summary);
   const int zero = blocks >> 16;  // Hidden from the compiler, which so keeps less in registers.
   for_each_share(blockDim.x * V::kSize + zero, [&](auto share) {
-    if constexpr (mode == kTwice) share.template load<Use::kOnce>(held, x, 0);
+    if constexpr (mode == kTwice) share.load(held, x, 0);
     constexpr int kBatch = Count < 4 ? Count : 4;
 #pragma unroll
     for (int batch = 0; batch < Count; batch += kBatch) {
-      if (!kWeightsFit && weight) {
-#pragma unroll
-        for (int i = batch; i < batch + kBatch; ++i)
-          weights[i] = share.template load<Use::kOften>(weight, i, 0);
-      }
+      if (!kWeightsFit && weight) share.load(weights, weight, 0, batch, kBatch);
 #pragma unroll
       for (int i = batch; i < batch + kBatch; ++i) {
         if (!share.has(i)) return;

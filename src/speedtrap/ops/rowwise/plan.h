@@ -7,7 +7,7 @@
 
 namespace speedtrap::rowwise {
 
-constexpr int kMostThreads = 512, kMostBlocks = 16, kMostVectors = 8;
+constexpr int kMostThreads = 512, kMostBlocks = 16;
 constexpr int kShortRowThreads = 128;  // In a block that takes several rows.
 
 struct Plan {
@@ -32,13 +32,12 @@ inline Plan dealt(int64_t length, int vectors, int blocks) {
 // A row beyond the capacity of the plan is read twice.
 inline Plan plan_for(int64_t rows, int64_t length, int multiprocessors) {
   const bool scarce = rows * length < int64_t{multiprocessors} * 2048;  // Then spread them out.
-  const int vectors = length <= 64 || (scarce && length <= 8192) ? 2
-                      : length <= 1024 || scarce                 ? 4
-                                                                 : 8;
+  const int vectors = length <= 16 ? 2 : length <= (scarce ? 16384 : 8192) ? 4 : 8;
+  const int liked_threads = vectors == 8 ? kMostThreads : scarce ? 128 : 256;
   int blocks = 1;
-  while (blocks < 8 && length > int64_t{blocks} * vectors * 256) blocks *= 2;
-  if (length <= int64_t{blocks} * vectors * kMostThreads) return dealt(length, vectors, blocks);
-  return dealt(length, kMostVectors, kMostBlocks);
+  while (blocks < 8 && length > int64_t{blocks} * vectors * liked_threads) blocks *= 2;
+  const bool fits = length <= int64_t{blocks} * vectors * kMostThreads;
+  return dealt(length, vectors, fits ? blocks : kMostBlocks);
 }
 
 }  // namespace speedtrap::rowwise

@@ -12,7 +12,8 @@ from speedtrap.toolchains.cuda import CudaLibrary
 CELL, COMBINE = (CudaLibrary(Path(__file__).with_name(f"{it}.cu")) for it in ("cell", "combine"))
 
 _TILE_ROWS = 8
-_MOST_REREAD_BYTES = 1 << 26
+_MOST_REREAD_BYTES = {2: 1 << 26, 4: 1 << 28}
+"""By the size of an element: the GEMM has to split fp32 operands first."""
 _WORKSPACE_BYTES = 1 << 25
 
 
@@ -22,7 +23,7 @@ def _is_small(cell: Cell) -> bool:
         return True
     passes = -(-len(cell.x) // _TILE_ROWS)
     weight_bytes = cell.i2h_weight.nbytes + cell.h2o_weight.nbytes
-    return passes <= 2 or passes * weight_bytes <= _MOST_REREAD_BYTES
+    return passes <= 2 or passes * weight_bytes <= _MOST_REREAD_BYTES[cell.x.element_size()]
 
 
 def _on_gemm(cell: Cell) -> None:
