@@ -169,3 +169,28 @@ def test_every_order_of_large_dimensions(kernel, place, dtype):
         for b in (plain.flip(1), a, a[:1, :, :1], a[:, :1]):
             assert torch.equal(add(a, b), a + b), order
             assert torch.equal(add(b, a), a + b), order
+
+
+@pytest.mark.hopper
+def test_a_small_cell_gives_the_same_bits_on_busy_streams_and_in_a_graph():
+    """Its layers meet at a counter of the stream's own, or at a kernel boundary in a graph."""
+    op, function = get_op("rnn_cell"), load(kernels_of("rnn_cell")["hopper"], "cuda")
+    x, start, *weights = op.make_inputs(op.case((8, 1024, 256, 128), "fp32"), 0, "cuda")
+
+    def steps():
+        state, outputs = start, []
+        for _ in range(100):
+            output, state = function(x, state, *weights)
+            outputs.append(output)
+        return torch.stack(outputs)
+
+    results, graph = [steps()], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results.append(steps())
+    graph.replay()
+    for _ in range(4):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(20_000_000)  # Lets the launches pile up, so that the streams overlap.
+            results.append(steps())
+    torch.cuda.synchronize()
+    assert all(torch.equal(it, results[0]) for it in results)
