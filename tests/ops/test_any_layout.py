@@ -49,9 +49,11 @@ def view(data, shape, dtype, place):
 def test_broadcasts_bit_for_bit(kernel, place, data, dtype):
     shapes = data.draw(mutually_broadcastable_shapes(num_shapes=2, max_dims=5, max_side=9))
     a, b = (view(data, shape, dtype, place) for shape in shapes.input_shapes)
-    result = load(kernel, place)(a, b)
-    assert result.is_contiguous()
-    assert_close(result, get_op(kernel.op).eager(a, b), rtol=0, atol=0)
+    function = load(kernel, place)
+    for operands in [(a, b), (a, b.contiguous()), (a.contiguous(), b)] * 2:  # New, then known.
+        result = function(*operands)
+        assert result.is_contiguous()
+        assert_close(result, get_op(kernel.op).eager(a, b), rtol=0, atol=0)
 
 
 @kernels("add")
@@ -134,7 +136,8 @@ def test_cell_names_a_bad_argument_even_after_good_calls(kernel, place, name):
 
 @kernels("add", "mul")
 def test_names_a_bad_operand(kernel, place):
-    a = torch.ones(2, 3, device=place)
+    a, function = torch.ones(2, 3, device=place), load(kernel, place)
+    function(a, a)
     for bad, reason in (
         (a.mT, "broadcast"),
         (a.half(), "dtype"),
@@ -142,7 +145,7 @@ def test_names_a_bad_operand(kernel, place):
         (2, ""),
     ):
         with pytest.raises(UsageError, match=f"^b .*{reason}"):
-            load(kernel, place)(a, bad)
+            function(a, bad)
 
 
 @pytest.mark.cpp

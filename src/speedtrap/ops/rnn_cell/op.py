@@ -91,7 +91,7 @@ class RnnCell(Op):
         varied = [(8, 64, 48, 24), (7, 45, 83, 19)]
         if device == "cuda":
             cases += [self.case(sizes, dtype) for sizes in _GPU_SIZES]
-            varied.append((1032, 264, 1024, 136))
+            varied += [(1032, 264, 1024, 136), (1000, 268, 2040, 1996)]
         for sizes in varied:
             cases += [self.case(sizes, dtype, distribution=it) for it in _DISTRIBUTIONS[1:]]
             cases += [self.case(sizes, dtype, layout=it) for it in self.layouts[1:]]
