@@ -22,8 +22,8 @@ SPEEDTRAP_DEVICE int place(int line, int chunk) { return chunk ^ line % 2 * 4; }
 
 // Lines beyond the edge repeat the last one, and columns beyond the depth are zero.
 SPEEDTRAP_DEVICE void fetch(Stage& stage, const Layer<fp32>& layer, int64_t first_row,
-                            int first_unit, int slab) {
-  const int chunk = threadIdx.x % kChunks, k = slab * kSlab + chunk * V::kSize;
+                            int first_unit, int slab, unsigned thread) {
+  const int chunk = thread % kChunks, k = slab * kSlab + chunk * V::kSize;
   const auto copy = [&](uint4& to, const fp32* from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(&to)),
                  "l"(from), "r"(k < layer.depth ? 16 : 0));
@@ -31,7 +31,7 @@ SPEEDTRAP_DEVICE void fetch(Stage& stage, const Layer<fp32>& layer, int64_t firs
   const int inside = k < layer.depth ? k : 0;
 #pragma unroll
   for (int i = 0; i < kEdge; i += kBlock / kChunks) {
-    const int line = i + threadIdx.x / kChunks, at = place(line, chunk);
+    const int line = i + thread / kChunks, at = place(line, chunk);
     copy(stage.weights[line][at], layer.weights(min(first_unit + line, layer.units - 1)) + inside);
     copy(stage.inputs[line][at], layer.input(min(first_row + line, layer.batch - 1), inside));
   }
@@ -55,21 +55,23 @@ struct Parts {
 
 // Calls `emit(index, row, unit, sum)` for those of this thread's 64 outputs that exist.
 template <bool Split, class Emit>
-SPEEDTRAP_DEVICE void sum_block(const Layer<fp32>& layer, int row_tiles, Emit emit) {
+SPEEDTRAP_DEVICE void sum_block(const Layer<fp32>& layer, int row_tiles, int zero, Emit emit) {
+  const unsigned block = blockIdx.x + zero, thread = threadIdx.x + zero;
   extern __shared__ Stage stages[];
-  const int64_t first_row = int64_t{blockIdx.x % row_tiles} * kEdge;
-  const int first_unit = blockIdx.x / row_tiles * kEdge;
-  const int line = lane_index() / 4, quarter = lane_index() % 4;
-  const int own_units = threadIdx.x / 32 % 2 * 64, own_rows = threadIdx.x / 64 * 32;
+  const int64_t first_row = int64_t{block % row_tiles} * kEdge;
+  const int first_unit = block / row_tiles * kEdge;
+  const int line = thread % 32 / 4, quarter = thread % 4;
+  const int own_units = thread / 32 % 2 * 64, own_rows = thread / 64 * 32;
 
+#pragma unroll 1
   for (int slab = 0; slab < kStages - 1; ++slab)
-    fetch(stages[slab], layer, first_row, first_unit, slab);
+    fetch(stages[slab], layer, first_row, first_unit, slab, thread);
   float totals[16][4] = {};
   for (int slab = 0; slab * kSlab < layer.depth; ++slab) {
     __pipeline_wait_prior(kStages - 2);
     __syncthreads();
     const int ahead = slab + kStages - 1;
-    fetch(stages[ahead % kStages], layer, first_row, first_unit, ahead);
+    fetch(stages[ahead % kStages], layer, first_row, first_unit, ahead, thread);
     const Stage& stage = stages[slab % kStages];
 #pragma unroll
     for (int half = 0; half < kChunks; half += 4) {
@@ -106,23 +108,24 @@ SPEEDTRAP_DEVICE void sum_block(const Layer<fp32>& layer, int row_tiles, Emit em
     tile[row][own_units + i / 16 * 16 + i / 2 % 2 * 8 + line] = totals[i / 4][i % 4];
   }
   __syncthreads();
-  const int unit = threadIdx.x % kEdge;
+  const int unit = thread % kEdge;
   if (first_unit + unit >= layer.units) return;
   const float bias = layer.bias_of(first_unit + unit);
 #pragma unroll 2
-  for (int i = 0, row = threadIdx.x / kEdge; i < 64 && first_row + row < layer.batch; ++i, row += 2)
+  for (int i = 0, row = thread / kEdge; i < 64 && first_row + row < layer.batch; ++i, row += 2)
     emit(i, first_row + row, first_unit + unit, tile[row][unit] + bias);
 }
 
 // An infinity has no low part, and makes its sums NaN. Those are then made again from whole values.
 __global__ void __launch_bounds__(kBlock, 1) large_tiles(const Layer<fp32> layer, int row_tiles) {
   uint64_t doubtful = 0;
-  sum_block<true>(layer, row_tiles, [&](int index, int64_t row, int unit, float sum) {
+  sum_block<true>(layer, row_tiles, 0, [&](int index, int64_t row, int unit, float sum) {
     doubtful |= uint64_t{isnan(sum)} << index;
     layer.write(row, unit, sum);
   });
   if (!__syncthreads_or(doubtful != 0)) return;
-  sum_block<false>(layer, row_tiles, [&](int index, int64_t row, int unit, float sum) {
+  const int zero = row_tiles >> 31;  // Hidden from the compiler, which so keeps no old address.
+  sum_block<false>(layer, row_tiles, zero, [&](int index, int64_t row, int unit, float sum) {
     if (doubtful >> index & 1) layer.write(row, unit, sum);
   });
 }
