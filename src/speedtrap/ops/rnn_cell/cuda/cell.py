@@ -15,7 +15,7 @@ CELL, LARGE_FP32, COMBINE = (
 )
 
 _TILE_ROWS, _LARGE_TILE = 8, 128
-_TILE_US_A_COLUMN, _SPLIT_US_A_WEIGHT, _GEMM_US_A_PRODUCT = 0.055, 4.5e-6, 1.9e-8
+_TILE_US_A_COLUMN, _SPLIT_US_A_WEIGHT, _GEMM_US_A_PRODUCT = 0.064, 4.5e-6, 1.9e-8
 _MOST_REREAD_BYTES = {2: 1 << 26, 4: 1 << 28}
 """By the size of an element: the GEMM has to split fp32 operands first."""
 _WORKSPACE_BYTES = 1 << 25
