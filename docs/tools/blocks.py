@@ -162,11 +162,14 @@ class Blocks:
         ]
         head = ("Kernel", "`bench`, µs", "Nsight, µs", "GHz", "Tensor cores busy", "DRAM reads, GB")
         setting = f"{profile['size']}³ fp16; the median of {profile['launches']} launches"
-        return f"{_table(head, rows)}\n\n{profile['card']}, {setting}, with the clocks left alone."
+        note = f"{profile['card']}, {setting}, with the clocks left alone."
+        if unchecked := [f"`{name}`" for name in RUNGS if name not in profile["kernels"]]:
+            note += f" **Not cross-checked:** {', '.join(unchecked)}."
+        return f"{_table(head, rows)}\n\n{note}"
 
     def cards(self) -> str:
         races = self._races()
         if len(races) == 1:
-            return f"The ladder has records from one card only, an {races[0].card}."
+            return f"The ladder has records from one model of card only, the {races[0].card}."
         rows = [(_name(races[0][name]), *(_ratio(it[name]) for it in races)) for name in RUNGS]
         return _table(("× cuBLAS", *(race.card for race in races)), rows)

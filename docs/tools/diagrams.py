@@ -41,9 +41,8 @@ DIAGRAMS = {
     ],
     "v2": [
         _TIME,
-        ("Stage 0", "load 0:3,multiply 0:2,load 3:3,:1,multiply 3:2"),
-        ("Stage 1", "load 1:3,:2,multiply 1:2,load 4:3,:1,multiply 4:2"),
-        ("Stage 2", "load 2:3,:4,multiply 2:2,load 5:3,:1,multiply 5:2"),
+        ("Stage 0", "load 0:2,multiply 0:2,load 2:2,multiply 2:2,load 4:2"),
+        ("Stage 1", "load 1:2,:2,multiply 1:2,load 3:2,multiply 3:2"),
     ],
     "v3": [
         ("The life of one stage; time runs to the right", ""),

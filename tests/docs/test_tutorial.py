@@ -16,6 +16,7 @@ from speedtrap.records.store import read_records
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "results/published"
+FILES = [*PUBLISHED.glob("ladder*"), *PUBLISHED.glob("lanes*")]
 
 
 def generate(root, *options):
@@ -27,7 +28,7 @@ def generate(root, *options):
 def copy(tmp_path):
     shutil.copytree(ROOT / "docs/tutorial", tmp_path / "docs/tutorial")
     (tmp_path / "results/published").mkdir(parents=True)
-    for file in PUBLISHED.glob("la[dn]*.json*"):
+    for file in FILES:
         shutil.copy(file, tmp_path / "results/published")
     return tmp_path
 
@@ -79,7 +80,7 @@ def test_with_no_records_no_figure_is_shown(copy):
 
 
 def test_every_lane_and_rung_has_a_passing_record():
-    records = [it for file in PUBLISHED.glob("la[dn]*.jsonl") for it in read_records(file)]
+    records = [it for file in FILES if file.suffix == ".jsonl" for it in read_records(file)]
     names = {it.name for it in LADDER + LANES} | {"tokenizer_kernel"}
     assert names <= {it.kernel for it in records if it.verdict == "pass" and it.time_us}
 

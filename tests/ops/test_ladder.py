@@ -40,9 +40,9 @@ def test_a_rung_has_its_own_technique_and_those_below_but_none_above(rung):
 
 
 @pytest.mark.cuda
-def test_the_ring_starts_three_stages_ahead_of_its_loop():
+def test_the_ring_starts_two_stages_ahead_of_its_loop():
     for single, ring in zip(functions_of("hopper_v1"), functions_of("hopper_v2"), strict=True):
-        assert (count(single, "SYNCS.ARRIVE"), count(ring, "SYNCS.ARRIVE")) == (1, 1 + 3)
+        assert (count(single, "SYNCS.ARRIVE"), count(ring, "SYNCS.ARRIVE")) == (1, 1 + 2)
 
 
 @pytest.mark.cuda

@@ -52,7 +52,7 @@ KERNELS = [
     v0(*V0_SCHEDULE),
     _rung("v1", "v0", "TMA and wgmma", "v1.cu"),
     _rung("v2", "v1", "A ring of stages", "v2.cu"),
-    _rung("v3", "v2", "Producer and consumer warps", "v3.cu"),
+    _rung("v3", "v2", "Producer and consumer warps", "v3.cu", (*_WGMMA, "USETMAXREG")),
     _rung("v4", "v3", "Two consumer warpgroups, and tiles visited in bands", "v4_v5.cu",
           STAGES=4, OVERLAP=False),
     _rung("v5", "v4", "Overlapped wgmma", "v4_v5.cu", STAGES=4, OVERLAP=True),

@@ -1,12 +1,12 @@
-// Rung 2: a ring of stages. While one is multiplied, the loads of the others are under way.
+// Rung 2: a ring of stages. While one is multiplied, the load of the next is under way.
 #include "ops/matmul/ladder/rung.cuh"
 
 namespace speedtrap::cuda {
 
 // --8<-- [start:rung]
 template <class T, Major OrderB>
-struct V2 : Rung<T, OrderB, 128, 128> {
-  static constexpr int kStages = 3, kBlocksPerSm = 2;
+struct V2 : Rung<T, OrderB, 192, 128> {
+  static constexpr int kStages = 2, kBlocksPerSm = 2;
 
   struct Shared {
     typename V2::Stage stages[kStages];
