@@ -14,10 +14,10 @@ for part; do
       race --kernel hopper --suite square --suite prefill --suite decode --suite ragged \
         --suite awkward --rest 0.03 ;;
     triton)
-      race --kernel triton_persistent --kernel triton_tiled --baseline torch --shape 8192 --repeat 15 ;;
+      race --kernel triton_persistent --kernel triton_tiled --baseline torch --shape 8192 --repeat 12 ;;
     itself)
       race --kernel torch --kernel torch --baseline torch --shape 4096 --rest 0.03 --processes 10 \
-        --repeat 15 ;;
+        --repeat 12 ;;
     fused)
       race linear --kernel hopper --baseline cublaslt_epilogue --suite fused --rest 0.03
       race swiglu --kernel hopper --baseline torch_compile --suite fused --rest 0.03 ;;

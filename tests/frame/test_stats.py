@@ -55,7 +55,7 @@ def test_everyone_has_one_turn_a_round_in_a_changing_order():
 
 def test_each_call_of_a_burst_has_inputs_of_its_own():
     plan = Method.of("burst", None, None, 1).plan("cuda", 100 << 20, [180e-6, 200e-6])
-    assert plan.calls == plan.sets > 1 and plan.gated and plan.rest == 0.05
+    assert plan.calls == plan.sets > 1 and plan.gated and plan.rest > 0
 
 
 def test_a_sustained_turn_rotates_past_the_cache():

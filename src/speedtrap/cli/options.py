@@ -29,7 +29,7 @@ Regime = Annotated[
 ]
 Repeat = Annotated[int | None, Option(help="Rounds: 30 in bursts, 8 when sustained.")]
 Rest = Annotated[
-    float | None, Option(metavar="SECONDS", help="Before each turn: 0.05, or 0 when sustained.")
+    float | None, Option(metavar="SECONDS", help="Before each turn: 0.025, or 0 when sustained.")
 ]
 Processes = Annotated[int, Option(help="Repeat each race in this many fresh processes.")]
 Seed = Annotated[int, Option(help="Fixes the inputs and the order of turns.")]

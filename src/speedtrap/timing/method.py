@@ -42,7 +42,7 @@ class Method:
         if regime not in (BURST, SUSTAINED):
             raise unknown("regime", regime, (BURST, SUSTAINED))
         repeat = (30 if regime == BURST else 8) if repeat is None else repeat
-        rest = (0.05 if regime == BURST else 0.0) if rest is None else rest
+        rest = (0.025 if regime == BURST else 0.0) if rest is None else rest
         if repeat < 1 or processes < 1:
             raise UsageError(f"{'repeat' if repeat < 1 else 'processes'} must be at least 1")
         if not 0 <= rest <= 60:
