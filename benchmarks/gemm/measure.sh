@@ -12,12 +12,12 @@ for part; do
     default) race ;;
     suites)
       race --kernel hopper --suite square --suite prefill --suite decode --suite ragged \
-        --suite awkward --rest 0.03 ;;
+        --suite awkward --repeat 20 ;;
     triton)
-      race --kernel triton_persistent --kernel triton_tiled --baseline torch --shape 8192 --repeat 12 ;;
+      race --kernel triton_persistent --kernel triton_tiled --baseline torch --shape 8192 \
+        --repeat 12 --rest 0.05 ;;
     itself)
-      race --kernel torch --kernel torch --baseline torch --shape 4096 --rest 0.03 --processes 10 \
-        --repeat 12 ;;
+      race --kernel torch --kernel torch --baseline torch --shape 4096 --processes 10 --repeat 12 ;;
     fused)
       race linear --kernel hopper --baseline cublaslt_epilogue --suite fused --rest 0.03
       race swiglu --kernel hopper --baseline torch_compile --suite fused --rest 0.03 ;;
@@ -25,10 +25,12 @@ for part; do
       race --kernel hopper --baseline torch --shape 4096 --dtype fp32 --rest 0.03
       race scaled_matmul --kernel hopper --baseline torch --rest 0.03 ;;
     sustained) race --kernel hopper --baseline torch --suite square --regime sustained --repeat 6 ;;
-    models) race --kernel hopper --shapes benchmarks/gemm/models.csv --repeat 10 --rest 0.02 ;;
+    models)
+      race --kernel hopper --baseline torch --shapes benchmarks/gemm/models.csv --repeat 8 \
+        --rest 0.015 ;;
     random)
       python benchmarks/gemm/shapes.py 100 2026 >"$folder/random.csv"
-      race --kernel hopper --baseline torch --shapes "$folder/random.csv" --repeat 8 --rest 0.005
+      race --kernel hopper --baseline torch --shapes "$folder/random.csv" --repeat 6 --rest 0.003
       rm "$folder/random.csv" ;;
     llama) python benchmarks/gemm/llama.py >"$folder/gemm-llama.json" ;;
     cpu) race --device cpu --kernel cpu_blocked --baseline torch --shape 1024 ;;

@@ -177,7 +177,9 @@ def _around(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
     wide = splits > 1 or p.out == "fp32"
     exposed = 2 * w.waves if wide else 1 if t.schedule in ("deferred", "pingpong") else w.waves
     if splits == 1:  # Only alternating consumers hide an epilogue that takes real work.
-        extras = (p.fusion == LINEAR) + 2 * (not p.aligned_c)
+        # Unaligned rows take about forty steps to write, which a deferred schedule runs under them.
+        behind = max(0, 1 - w.steps / 40) if t.schedule == "deferred" else 0.4
+        extras = (p.fusion == LINEAR) + 5 * behind * (not p.aligned_c)
         exposed += extras * (1 if t.schedule == "pingpong" else w.waves)
     time = c.launch + c.cluster_launch * (w.cluster > 1) + c.wave * w.waves
     time += c.store_ns * t.m * t.n * exposed / 1e3
