@@ -29,7 +29,8 @@ def test_wrong_kernel_fails_for_its_own_reason(name, device, tmp_path):
     path = write(tmp_path, name, wrong.source)
     options = {"op": "matmul", "device": device, "dtype": "fp32", **wrong.options}
     if wrong.timed:
-        (result,) = speedtrap.bench(kernel=path, **QUICK, **options)
+        # Enough rounds for a kernel that counts its calls, however few a busy machine fits in each.
+        (result,) = speedtrap.bench(kernel=path, **QUICK | {"repeat": 24}, **options)
         assert result.time_us is None
     else:
         result = speedtrap.check(path, **{"huge": False, **options})
