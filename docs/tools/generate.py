@@ -1,32 +1,42 @@
-"""Writes the tutorial's tables, plots and diagrams from the records in results/published.
+"""Writes the docs' tables, plots and diagrams from the records in results/published.
 
-A page holds `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`; blocks.py has the kinds.
+A page holds `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`. blocks.py has the tutorial's
+kinds, and results.py those of the README and results.md.
 """
 
 import argparse
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 from blocks import Blocks
 from races import NotMeasured
 
+from results import Results
+
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.S)
 
 
 def wanted(root: Path) -> dict[Path, str | None]:
-    """What each file of the tutorial should hold; None for an image that no page uses."""
+    """What each file should hold; None for an image that no page uses."""
     folder, blocks = root / "docs/tutorial", Blocks(root / "results/published")
 
-    def fill(match: re.Match[str]) -> str:
+    def fill(kinds: object, match: re.Match[str]) -> str:
         kind, *arguments = match[2].split()
         try:
-            content = getattr(blocks, kind)(*arguments)
+            content = getattr(kinds, kind)(*arguments)
         except NotMeasured:
             content = "*Not measured: no published record holds this.*"
         return f"{match[1]}\n{content}\n\n{match[3]}"
 
-    pages = {it: _BLOCK.sub(fill, it.read_text(encoding="utf-8")) for it in folder.glob("*.md")}
+    sources: dict[Path, object] = dict.fromkeys(folder.glob("*.md"), blocks)
+    summaries = filter(Path.exists, (root / "README.md", root / "docs/results.md"))
+    sources |= dict.fromkeys(summaries, Results(root / "results/published"))
+    pages = {
+        page: _BLOCK.sub(partial(fill, kinds), page.read_text(encoding="utf-8"))
+        for page, kinds in sources.items()
+    }
     images = {folder / "images" / name: content for name, content in blocks.images.items()}
     return {**dict.fromkeys(folder.glob("images/*.svg")), **pages, **images}
 

@@ -132,7 +132,7 @@ def test_a_leader_that_fails_its_second_judging_is_not_announced(tmp_path, propo
     """This one gives up in the 28th turn that follows a full rest, which the search never has."""
     tiring = (
         "import time\nlast, rests = 0, 0\ndef add(a, b):\n    global last, rests\n"
-        "    rests += a.shape == (64,) and time.monotonic() - last > 0.049\n"
+        "    rests += a.shape == (64,) and time.monotonic() - last > 0.024\n"
         "    last = time.monotonic()\n    return a + b if rests < 28 else a + 0\n"
     )
     (tmp_path / "slow.py").write_text(SLOW)
