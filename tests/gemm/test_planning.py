@@ -57,7 +57,7 @@ def test_each_kind_of_shape_gets_its_kind_of_plan(own_table):
         return choose_plan(SQUARE._replace(m=m, n=n, k=k), H100)[0]
 
     assert plan(4096, 4096, 4096).tiling[1:3] == (128, 256)
-    assert plan(1, 4096, 4096).tiling.schedule == SKINNY
+    assert plan(1, 1024, 8192).tiling.schedule == SKINNY  # Too few columns to fill the card.
     assert plan(256, 256, 65536).splits >= 8
 
 
