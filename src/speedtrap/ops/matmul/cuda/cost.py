@@ -175,7 +175,8 @@ def _around(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
             + (c.skinny_split + c.skinny_split_each * splits) * (splits > 1)
         )
     wide = splits > 1 or p.out == "fp32"
-    exposed = 2 * w.waves if wide else 1 if t.schedule in ("deferred", "pingpong") else w.waves
+    hidden = t.schedule in ("deferred", "pingpong")
+    exposed: float = 2 * w.waves if wide else 1 if hidden else w.waves
     if splits == 1:  # Only alternating consumers hide an epilogue that takes real work.
         # Unaligned rows take about forty steps to write, which a deferred schedule runs under them.
         behind = max(0, 1 - w.steps / 40) if t.schedule == "deferred" else 0.4
