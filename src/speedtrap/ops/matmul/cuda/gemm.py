@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.dtypes import dtype_name
+from speedtrap.ops.linear.launch import ACTIVATION_CODES
 from speedtrap.ops.matmul.cuda import prepare
 from speedtrap.ops.matmul.cuda.builds import REDUCE, SIMT_GEMM, library_for, needs_reduce
 from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
@@ -27,7 +28,6 @@ from speedtrap.ops.matmul.cuda.problem import (
 from speedtrap.ops.matmul.launch import COL, ROW, order_of
 from speedtrap.ops.matmul.native import pack, packer
 
-_ACTIVATIONS = {None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4}
 _EPILOGUE = struct.Struct("=3Q4i")
 _PLAN = struct.Struct("=4iQ")
 _MOST_REMEMBERED = 8192
@@ -51,7 +51,7 @@ class Epilogue(NamedTuple):
     def pack(self) -> bytes:
         bias = 0 if self.bias is None else self.bias.data_ptr()
         if not self.scales:
-            return _EPILOGUE.pack(bias, 0, 0, 0, 0, _ACTIVATIONS[self.activation], self.gated)
+            return _EPILOGUE.pack(bias, 0, 0, 0, 0, ACTIVATION_CODES[self.activation], self.gated)
         rows, cols = self.scales
         strides = (rows.numel() > 1, cols.numel() > 1)
         return _EPILOGUE.pack(bias, rows.data_ptr(), cols.data_ptr(), *strides, 0, 0)
