@@ -1,10 +1,12 @@
 """What one more Python candidate costs once its station is warm. Prints one JSON object.
 
 The candidates do next to no work, so the time from one result to the next is all overhead.
-Usage: overhead.py check|evolve [OPTION]..., such as --device cpu or --executor ray.
+Usage: overhead.py [--publish] check|evolve [OPTION]..., such as --executor ray.
+With --publish, the row replaces that of the same command and device in the published figures.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -12,7 +14,9 @@ import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+PUBLISHED = Path(__file__).parents[1] / "results/published/overhead.json"
 CANDIDATES = 16
 PROBLEM = """
 import torch
@@ -27,7 +31,8 @@ def get_init_inputs():
 SOLUTION = PROBLEM.partition("def get_inputs")[0].replace("Model", "ModelNew")
 
 
-def main(command: str, *options: str) -> None:
+def measure(command: str, *options: str) -> dict[str, Any]:
+    load = os.getloadavg()[0]
     with tempfile.TemporaryDirectory() as name:
         folder, files = Path(name), [f"k{index}.py" for index in range(CANDIDATES)]
         (folder / "problem.py").write_text(PROBLEM)
@@ -47,9 +52,23 @@ def main(command: str, *options: str) -> None:
             sys.exit(process.returncode)
         machine = json.loads((folder / "out.jsonl").read_text().splitlines()[0])["machine"]
     gaps = [round(later - earlier, 3) for earlier, later in pairwise(arrivals)]
-    figures = {"median_s": round(statistics.median(gaps), 3), "gaps_s": gaps}
-    print(json.dumps({"command": [command, *options], "card": machine["card"], **figures}))
+    return {
+        "command": [command, *options],
+        "device": machine["device"],
+        "card": machine["card"],
+        "median_s": round(statistics.median(gaps), 3),
+        "gaps_s": gaps,
+        "conditions": f"{len(os.sched_getaffinity(0))} cores, load average {load:.1f} at the start",
+    }
+
+
+def publish(row: dict[str, Any]) -> None:
+    rows = {(it["device"], *it["command"]): it for it in [*json.loads(PUBLISHED.read_text()), row]}
+    PUBLISHED.write_text("[\n" + ",\n".join(map(json.dumps, rows.values())) + "\n]\n")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    result = measure(*(word for word in sys.argv[1:] if word != "--publish"))
+    print(json.dumps(result))
+    if "--publish" in sys.argv:
+        publish(result)

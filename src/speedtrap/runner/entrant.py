@@ -14,6 +14,7 @@ from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.expectation import Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.ops.registry import obstacle
+from speedtrap.runner.spares import new_worker
 from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.stopwatch import Turn
 
@@ -104,7 +105,7 @@ class Entrant:
         """Starts loading in a new worker, unless there is one. If so, `await_launch` follows."""
         if self._worker or not self.running:
             return False
-        self._worker = Worker(self._timeout)
+        self._worker = new_worker(self.device, self._timeout)
         index = torch.cuda.current_device() if self.device == "cuda" else 0
         threads = torch.get_num_threads()
         place = {"device": self.device, "index": index, "threads": threads}

@@ -64,13 +64,17 @@ class Service:
         sys.path[:] = path
         return {}
 
+    def open(self, device: str, index: int) -> Reply:
+        if device == "cuda":
+            torch.cuda.set_device(index)
+            torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
+        return {}
+
     def load(
         self, spec: KernelSpec, device: str, index: int, threads: int, no_library: bool
     ) -> Reply:
         torch.set_num_threads(threads)
-        if device == "cuda":
-            torch.cuda.set_device(index)
-            torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
+        self.open(device, index)
         self._device, self.path = device, spec.path
         self._op = spec.problem.load()
         kernel = spec.load(self._op)

@@ -44,6 +44,10 @@ class Worker:
         with their_lifeline, theirs:
             ends = [their_lifeline.fileno(), theirs.fileno()]
             zygote.fork_worker([*ends, self._shared, self._log.fileno()])
+        self.adopt()
+
+    def adopt(self) -> None:
+        """Gives the worker this process's environment, folder and import path."""
         self.send("adopt", environment=dict(os.environ), folder=os.getcwd(), path=sys.path)
         self._deadline += _START_SECONDS  # Importing PyTorch is not the kernel's doing.
         self.receive()

@@ -88,7 +88,9 @@ def check_all(
                     tasks.build, [], options, kernels=compiled, device=pool.device
                 ).result()
         for name in roster.kernels:
-            future = dispatch.submit(tasks.check_one, [name], options, kernel=name)
+            future = dispatch.submit(
+                tasks.check_in_turn, [name], options, kernel=name, device=pool.device
+            )
             dispatch.when_done(future, partial(settle, name))
         dispatch.finish(progress)
     return [results[name] for name in names]

@@ -14,6 +14,7 @@ from speedtrap.formats.spec import ProblemSpec, choose_problem, kernel_spec
 from speedtrap.ops.baselines import EAGER
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.store import read_records
+from speedtrap.runner import spares
 from speedtrap.runner.entrant import Entrant, Standing, launch_all, stopping
 from speedtrap.workflows.bench import bench
 from speedtrap.workflows.check import DEFAULT_TIMEOUT, check
@@ -45,6 +46,12 @@ def stored(
 def check_one(kernel: str, options: Options) -> Reply:
     result, records, blobs = stored(lambda out: check(kernel, **options, out=out))
     return {"result": result.to_json(), **pack(records[-1:], blobs)}
+
+
+def check_in_turn(kernel: str, device: str, options: Options) -> Reply:
+    """`check_one` at a station that times nothing, so that the next worker can start meanwhile."""
+    spares.stock(device, options.get("timeout", DEFAULT_TIMEOUT))
+    return check_one(kernel, options)
 
 
 def list_cases(options: Options) -> Reply:
