@@ -1,5 +1,6 @@
 """The build cache. An entry is a folder named after the content of all that went into it."""
 
+import errno
 import hashlib
 import json
 import os
@@ -8,12 +9,18 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from speedtrap.core.errors import Unavailable
 
+PREBUILT = Path(__file__).resolve().parent.parent / "prebuilt"
+"""A second cache, which is only read. It is in the wheels of `scripts/wheel --prebuilt`."""
+
 _NOTE = "entry.json"
+_UNFINISHED = ".building-"
+_ABANDONED_AFTER_SECONDS = 6 * 3600  # Told by age, since the builder may be on another machine.
 
 
 def root() -> Path:
@@ -32,28 +39,39 @@ def note_of(binary: Path) -> dict[str, Any]:
     return note
 
 
+def usable(binary: Path, compiler: str | None = None) -> bool:
+    """Whether it is whole and, if there is a compiler here, was built by that one."""
+    try:
+        note = note_of(binary)
+        whole = note["sha256"] == hashlib.sha256(binary.read_bytes()).hexdigest()
+        return bool(whole and (compiler in (None, note["compiler"]) or jit_forbidden()))
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def _clear_abandoned() -> None:
+    """Removes what killed builds have left."""
+    for folder in root().glob(f"{_UNFINISHED}*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(folder)
+
+
 class Entry:
-    """The place of one binary. `inputs` holds no path, so that the cache can be moved."""
+    """The places of one binary. `inputs` holds no path, so that the cache can be moved."""
 
     def __init__(self, filename: str, inputs: Iterable[str | bytes]) -> None:
         key = hashlib.sha256()
         for part in inputs:
             key.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
-        self.binary = root() / f"{Path(filename).stem}-{key.hexdigest()[:24]}" / filename
-
-    def usable(self, compiler: str | None) -> bool:
-        """Whether it is whole and, if there is a compiler here, was built by that one."""
-        try:
-            note = note_of(self.binary)
-            whole = note["sha256"] == hashlib.sha256(self.binary.read_bytes()).hexdigest()
-            return bool(whole and (compiler in (None, note["compiler"]) or jit_forbidden()))
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
+        name = Path(f"{Path(filename).stem}-{key.hexdigest()[:24]}", filename)
+        self.binary, self.prebuilt = root() / name, PREBUILT / name
 
     def get(self, compiler: str | None, build: Callable[[Path], str], remedy: str) -> Path:
         """The binary. If needed, `build` writes it to the path it is given and returns its log."""
-        if self.usable(compiler):
-            return self.binary
+        for place in (self.prebuilt, self.binary):
+            if usable(place, compiler):
+                return place
         if jit_forbidden():
             raise Unavailable(
                 f"{self.binary.name} is not in the cache at {root()}, and SPEEDTRAP_NO_JIT "
@@ -63,11 +81,10 @@ class Entry:
             raise Unavailable(f"{self.binary.name} is not in the cache and needs a build: {remedy}")
         try:
             root().mkdir(parents=True, exist_ok=True)
-            stage = Path(tempfile.mkdtemp(prefix=".building-", dir=root()))
+            _clear_abandoned()
+            stage = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=root()))
         except OSError as error:
-            raise Unavailable(
-                f"cannot write to the cache at {root()}: {error.strerror}; set SPEEDTRAP_CACHE"
-            ) from error
+            raise _unwritable(error) from error
         try:
             target, started = stage / self.binary.name, time.monotonic()
             log = build(target)
@@ -77,9 +94,12 @@ class Entry:
                 "sha256": hashlib.sha256(target.read_bytes()).hexdigest(),
                 "log": log,
             }
-            (stage / _NOTE).write_text(json.dumps(note))
-            stage.chmod(0o755)
-            self._publish(stage, compiler)
+            try:
+                (stage / _NOTE).write_text(json.dumps(note))
+                stage.chmod(0o755)
+                self._publish(stage, compiler)
+            except OSError as error:
+                raise _unwritable(error) from error
         finally:
             shutil.rmtree(stage, ignore_errors=True)
         return self.binary
@@ -87,17 +107,23 @@ class Entry:
     def _publish(self, stage: Path, compiler: str) -> None:
         """Rename into place. Of two builds that race, the first wins and serves both."""
         folder = self.binary.parent
-        while not self.usable(compiler):
+        while not usable(self.binary, compiler):
             try:
                 stage.rename(folder)
                 return
-            except OSError:
-                if not folder.exists():
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOTDIR):
                     raise
-            if not self.usable(compiler):
-                stale = folder.with_name(f".stale-{uuid.uuid4().hex}")
+            if not usable(self.binary, compiler):
+                stale = folder.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
                 try:
                     folder.rename(stale)
                 except FileNotFoundError:
                     continue
                 shutil.rmtree(stale, ignore_errors=True)
+
+
+def _unwritable(error: OSError) -> Unavailable:
+    return Unavailable(
+        f"cannot write to the cache at {root()}: {error.strerror}; set SPEEDTRAP_CACHE"
+    )

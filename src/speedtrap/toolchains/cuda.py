@@ -23,14 +23,23 @@ def find_tool(name: str) -> Path | None:
     return next((place for place in places if os.access(place, os.X_OK)), None)
 
 
+def _has_host_compiler() -> bool:
+    """nvcc compiles nothing without one, and runs gcc unless it is told of another."""
+    flags = " ".join(os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+    named = os.environ.get("NVCC_CCBIN") or re.search("-ccbin|--compiler-bindir", flags)
+    return bool(named or shutil.which("gcc"))
+
+
 def _version() -> str | None:
-    nvcc = find_tool("nvcc")
+    nvcc = find_tool("nvcc") if _has_host_compiler() else None
     match = re.search(r"V(\d+\.\d+\.\d+)", version_output(str(nvcc))) if nvcc else None
     return f"nvcc {match[1]}" if match else None
 
 
 TOOLCHAIN = Toolchain(
-    "cuda", _version, "install the CUDA toolkit, or `pip install '.[nvcc]'` in speedtrap's clone"
+    "cuda",
+    _version,
+    "install g++, and the CUDA toolkit or `pip install '.[nvcc]'` in speedtrap's clone",
 )
 
 
@@ -54,8 +63,8 @@ class CudaLibrary(Library):
             *(f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in self.architectures),
         ]
 
-    def compile(self, arguments: list[str]) -> str:
+    def compile(self, arguments: list[str], scratch: Path) -> str:
         nvcc = find_tool("nvcc")
         assert nvcc is not None
         wheel_libraries = nvcc.parent.parent / "lib"  # nvcc itself looks only in lib64.
-        return run_compiler([nvcc, f"-L{wheel_libraries}", *arguments], self.source)
+        return run_compiler([nvcc, f"-L{wheel_libraries}", *arguments], self.source, scratch)

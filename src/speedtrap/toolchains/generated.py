@@ -6,7 +6,6 @@ process that only runs a kernel never imports it. The library needs nothing but 
 
 import json
 import os
-import platform
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from typing import Any, ClassVar
 
 from speedtrap.toolchains import cuda, driver
 from speedtrap.toolchains.cache import Entry
-from speedtrap.toolchains.native import PACKAGE, run_compiler, with_headers
+from speedtrap.toolchains.native import HOST, PACKAGE, run_compiler, with_headers
 from speedtrap.toolchains.python import package_version
 
 
@@ -45,12 +44,8 @@ class GeneratedLibrary(cuda.CudaLibrary):
     def _entry(self) -> Entry:
         generator = Path(str(sys.modules[type(self).__module__].__file__))
         files = [*self._files, generator, *with_headers(self.glue)]
-        target = f"{platform.system()}-{platform.machine()}"
-        inputs: list[str | bytes] = [target, *self._options(), *map(Path.read_bytes, files)]
+        inputs: list[str | bytes] = [HOST, *self._options(), *map(Path.read_bytes, files)]
         return Entry(f"{self.toolchain.language}_{self.source.stem}.so", inputs)
-
-    def build(self) -> Path:
-        return self._entry().get(self.toolchain.version(), self._write, self.toolchain.remedy)
 
     def _write(self, target: Path) -> str:
         folder = target.parent
@@ -63,7 +58,7 @@ class GeneratedLibrary(cuda.CudaLibrary):
         parts = [*folder.glob("*.o"), *folder.glob("*.a")]
         paths = [f"-I{PACKAGE}", f"-I{folder}", f"-Xcompiler=-Wa\\,-I{folder}"]
         inputs = map(str, [folder / "host.cu", *parts])
-        log += self.compile([*self.flags(), *paths, *inputs, "-o", str(target)])
+        log += self.compile([*self.flags(), *paths, *inputs, "-o", str(target)], folder)
         for part in parts:
             part.unlink()
         return log

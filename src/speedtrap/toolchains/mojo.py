@@ -94,10 +94,10 @@ class MojoLibrary(Library):
     def flags(self) -> list[str]:
         return ["build", "--emit", "shared-lib"]
 
-    def compile(self, arguments: list[str]) -> str:
+    def compile(self, arguments: list[str], scratch: Path) -> str:
         command, *rest = arguments
         paths = [f"-I{folder}" for folder in (self.source.absolute().parent, *self.folders)]
-        return run_compiler([str(_compiler()), command, *paths, *rest], self.source)
+        return run_compiler([str(_compiler()), command, *paths, *rest], self.source, scratch)
 
     def _inputs(self) -> list[str | bytes]:
         return [*self._options(), *(file.read_bytes() for file in self.files())]
@@ -145,17 +145,14 @@ class MojoKernel(MojoLibrary):
     def _entry(self) -> Entry:
         return Entry(f"{self.source.stem}.cubin", [self._emitter(), *self._inputs()])
 
-    def build(self) -> Path:
-        return self._entry().get(self.toolchain.version(), self._write, self.toolchain.remedy)
-
     def _write(self, target: Path) -> str:
-        with tempfile.TemporaryDirectory() as name:
+        with tempfile.TemporaryDirectory(dir=target.parent) as name:
             # A copy, because a file's name need not be that of a module.
             module, main = Path(name, f"{_ENTRY}.mojo"), Path(name, "speedtrap_main.mojo")
             shutil.copyfile(self.source, module)
             main.write_text(self._emitter())
             try:
-                printed = self.compile([*self._options(), str(main)])
+                printed = self.compile([*self._options(), str(main)], Path(name))
             except BuildError as error:
                 text = str(error).replace(str(module), str(self.source))
                 if re.search(f"module '{_ENTRY}' does not contain", text):

@@ -11,17 +11,19 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import BuildError, LaunchError, Unsupported
+from speedtrap.core.errors import BuildError, LaunchError, Unavailable, Unsupported
 from speedtrap.core.kernel import Program
 from speedtrap.core.toolchain import Toolchain
-from speedtrap.toolchains.cache import Entry, jit_forbidden
+from speedtrap.toolchains.cache import Entry, jit_forbidden, usable
 
 PACKAGE = Path(__file__).resolve().parent.parent
 """The include path: sources say `#include "native/abi.h"`."""
 
+HOST = f"{platform.system()}-{platform.machine()}"
 DTYPE_CODES = {"fp32": 0, "fp16": 1, "bf16": 2, "fp8": 3}
 _UNSUPPORTED = -1
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.M)
+_DISK_FULL = re.compile(r"(No space left on device|Disk quota exceeded)'?$", re.M)
 
 Call = Callable[[bytes], None]
 """Runs a kernel on its packed argument struct, and raises if it reports a failure."""
@@ -49,11 +51,22 @@ def version_output(compiler: str) -> str:
     return done.stdout
 
 
-def run_compiler(command: Sequence[str | Path], source: Path) -> str:
+def run_compiler(command: Sequence[str | Path], source: Path, scratch: Path | None = None) -> str:
+    """Temporary files go to `scratch`, so that a killed build leaves them in one known place."""
+    environment = dict(os.environ)
+    if scratch and "," not in str(scratch):  # nvcc passes their names on in lists.
+        environment["TMPDIR"] = str(scratch)
     done = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        env=environment,
     )
     if done.returncode:
+        if full := _DISK_FULL.search(done.stdout):
+            raise Unavailable(f"cannot build {source.name}: {full[1]}")
         raise BuildError(f"{source.name} does not compile:\n{done.stdout.strip()}")
     return done.stdout
 
@@ -75,7 +88,7 @@ class Library(ABC):
         """The compiler's options, macros and paths aside."""
 
     @abstractmethod
-    def compile(self, arguments: list[str]) -> str:
+    def compile(self, arguments: list[str], scratch: Path) -> str:
         """Run the compiler, and return what it printed."""
 
     @property
@@ -87,22 +100,29 @@ class Library(ABC):
 
     def _entry(self) -> Entry:
         contents = [file.read_bytes() for file in with_headers(self.source)]
-        target = f"{platform.system()}-{platform.machine()}"
-        return Entry(f"{self.source.stem}.so", [target, *self._options(), *contents])
+        return Entry(f"{self.source.stem}.so", [HOST, *self._options(), *contents])
+
+    def _write(self, target: Path) -> str:
+        files = [str(self.source.absolute()), "-o", str(target)]
+        return self.compile([*self._options(), f"-I{PACKAGE}", *files], target.parent)
 
     def build(self) -> Path:
-        def write(target: Path) -> str:
-            source = str(self.source.absolute())
-            return self.compile([*self._options(), f"-I{PACKAGE}", source, "-o", str(target)])
+        return self._entry().get(self.toolchain.version(), self._write, self.toolchain.remedy)
 
-        return self._entry().get(self.toolchain.version(), write, self.toolchain.remedy)
+    def cannot_build(self) -> str | None:
+        if jit_forbidden():
+            return "not built, and SPEEDTRAP_NO_JIT is set"
+        return None if self.toolchain.version() else self.toolchain.remedy
+
+    def cached(self) -> bool:
+        return usable(self._entry().binary)
+
+    def prebuilt(self) -> bool:
+        return usable(self._entry().prebuilt)
 
     def missing(self) -> str | None:
-        if (self.toolchain.version() and not jit_forbidden()) or self._entry().usable(None):
-            return None
-        return (
-            "not built, and SPEEDTRAP_NO_JIT is set" if jit_forbidden() else self.toolchain.remedy
-        )
+        reason = self.cannot_build()
+        return reason if reason and not (self.prebuilt() or self.cached()) else None
 
     @cached_property
     def call(self) -> Call:
@@ -157,9 +177,14 @@ class NativeProgram(Program):
     def units(self) -> Sequence[Library]:
         return self._libraries
 
+    @cached_property
+    def _prebuilt(self) -> bool:
+        return all(library.prebuilt() for library in self._libraries)
+
     def missing(self) -> str | None:
-        reason = None
-        for library in self._libraries:
-            if not (reason := library.missing()):
-                break
+        """A moved cache may hold just the binaries that its calls need. A wheel holds whole
+        kernels, so there a few binaries are only those shared with another kernel."""
+        reason = self._libraries[0].cannot_build()
+        if not reason or self._prebuilt or any(library.cached() for library in self._libraries):
+            return None
         return reason

@@ -1,5 +1,7 @@
 """Triton. It compiles at run time into its own cache; units compile for Hopper with no GPU."""
 
+import os
+import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +15,17 @@ from speedtrap.core.toolchain import Toolchain
 from speedtrap.toolchains.cache import Entry
 from speedtrap.toolchains.python import ModuleProgram, package_version
 
+
+def _version() -> str | None:
+    """Triton builds its launchers in C when a kernel first runs, and fails with no compiler."""
+    has_c = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    return package_version("triton") if has_c else None
+
+
 TOOLCHAIN = Toolchain(
     "triton",
-    lambda: package_version("triton"),
-    "`pip install '.[triton]'` in speedtrap's clone (Linux only)",
+    _version,
+    "`pip install '.[triton]'` in speedtrap's clone (Linux only), with gcc or clang",
 )
 
 _ONE_AT_A_TIME = threading.Lock()  # Triton's settings are global.
@@ -42,6 +51,16 @@ class TritonUnit:
         entry = Entry(f"{self.function.__name__}.cubin", [self.function.cache_key, self.label])
         return entry.get(TOOLCHAIN.version(), self._compile, TOOLCHAIN.remedy)
 
+    def _source(self, signature: dict[str, str]) -> Any:
+        from triton.compiler import ASTSource
+
+        aligned = {
+            (index,): [["tt.divisibility", 16]]
+            for index, kind in enumerate(signature.values())
+            if kind.startswith(("*", "i"))
+        }
+        return ASTSource(self.function, signature, dict(self.constants), aligned)
+
     def _compile(self, target: Path) -> str:
         import triton
         from triton.backends.compiler import GPUTarget
@@ -50,12 +69,7 @@ class TritonUnit:
             name: "constexpr" if name in self.constants else self.types.get(name, "i32")
             for name in self.function.arg_names
         }
-        aligned = {
-            (index,): [["tt.divisibility", 16]]
-            for index, kind in enumerate(signature.values())
-            if kind.startswith(("*", "i"))
-        }
-        source = triton.compiler.ASTSource(self.function, signature, dict(self.constants), aligned)
+        source = self._source(signature)
         try:
             with _ONE_AT_A_TIME, triton.knobs.compilation.scope():
                 triton.knobs.compilation.always_compile = True  # So that the noted time is true.
