@@ -78,7 +78,7 @@ def main(extras):
         sys.exit("speedtrap needs Python 3.10 or later; name one in PYTHON.")
     gpu = "GPU" in (output("nvidia-smi", "-L") or "")
     extras = {*extras, *(["triton", "nvcc"] if gpu else [])}
-    if shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists():
+    if gpu and (shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()):
         extras.discard("nvcc")
     project = f"{ROOT} {hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()}"
     stamp = VENV / "installed.txt"
