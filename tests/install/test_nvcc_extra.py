@@ -20,7 +20,7 @@ def test_a_gemm_builds_from_the_wheels_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("NVCC_APPEND_FLAGS", "-Xcompiler=-H -Xlinker=--trace")  # Lists each file.
     binary = get_kernel("matmul", "hopper").program.units()[0].build()
     log = cache.note_of(binary)["log"]
-    for name in ("cuda_runtime.h", "libcudart_static.a"):
+    for name in ("cuda_bf16.h", "libcudart_static.a"):
         used = [Path(it).resolve() for it in re.findall(rf"/\S+/{name}", log)]
         assert used and all(it.is_relative_to(HOMES[0].resolve()) for it in used)
 
