@@ -14,6 +14,12 @@ from support import json_lines, kinds, run_cli
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.store import read_records
 from speedtrap.runner import sandbox
+from speedtrap.workflows.evolve import run
+from speedtrap.workflows.evolve.jury import Jury
+from speedtrap.workflows.evolve.keys import Keys
+from speedtrap.workflows.evolve.limits import Limits
+from speedtrap.workflows.evolve.program import Program
+from speedtrap.workflows.evolve.terms import Terms
 
 KEY = "sk-test-0123456789"
 RIGHT = "def add(a, b):\n    return a + b\n"
@@ -147,6 +153,33 @@ def test_a_leader_that_fails_its_second_judging_is_not_announced(tmp_path, propo
 def test_the_time_limit_does_not_wait_for_a_slow_proposer(tmp_path, proposer):
     done = evolve(tmp_path, "--proposer", proposer("import time; time.sleep(900)"), "--seconds", 1)
     assert done.returncode == 1 and "Stopped at --seconds. 0 of 0" in done.stderr
+
+
+def test_a_proposer_that_ran_out_of_time_is_stopped_before_the_winners_race(tmp_path, monkeypatch):
+    events = []
+    monkeypatch.setattr(Jury, "winner", lambda *_: events.append("race"))
+    monkeypatch.setattr(Program, "close", lambda _: events.append("stop"))
+    keys, terms = Keys("TEST_KEY"), Terms("add", device="cpu", shape="64")
+    program = Program("true", None, None, keys, 60)
+    run.evolve(terms, program, keys, Limits(seconds=1e-9), tmp_path / "run.jsonl")
+    assert events[:2] == ["stop", "race"]
+
+
+def test_an_experiment_of_format_1_is_resumed(tmp_path, proposer):
+    """Stored by speedtrap 0.1.0: three attempts and a winner, and a reply not yet judged."""
+    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
+    before = (tmp_path / "run.jsonl").read_text()
+    program = proposer("print(request['parent']['source'], '# again')")
+    done = evolve(tmp_path, "--proposer", program, "--attempts", 5)
+    assert done.returncode == 0, done.stderr
+    assert "Resuming run.jsonl: 3 attempts are judged" in done.stderr
+    assert "of 5 attempts passed, for 300 tokens" in done.stderr
+    assert (tmp_path / "run.jsonl").read_text().startswith(before)
+    search, _ = stored(tmp_path)
+    assert [tag(it)["attempt"] for it in search] == [0, 1, 2, 3, 4]
+    assert [it.verdict for it in search[:4]] == ["pass", "fail", "fail", "pass"]
+    assert (search[3].model, search[3].temperature) == ("mock", 0.3)
+    assert blob(tmp_path, tag(search[3])["reply"]).startswith("Sure!")
 
 
 def test_a_broken_proposer_stops_the_run(tmp_path, proposer):

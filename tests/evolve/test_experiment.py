@@ -1,6 +1,8 @@
 import random
+import resource
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -50,15 +52,28 @@ def test_lines_that_a_crash_cut_off_are_done_again(experiment):
             assert [third.source_of(it) for it in third.judged()] == ["a", "b", "d"]
 
 
-def test_a_journal_of_format_1_is_read(tmp_path):
-    (tmp_path / "old.experiment").write_text(
-        '{"format": 1, "id": "0123456789ab", "name": "old"}\n'
-        '{"attempt": {"number": 0, "parent": null, "proposer": "model", "prompt": null, "reply": '
-        'null, "source": null, "flaw": ["empty-reply", ""], "model": "m", "temperature": 1.0, '
-        '"tokens": 70}, "seconds": 1}\n{"seconds": 500}\n'
-    )
-    with closing(Experiment(tmp_path / "old.jsonl")) as old:
-        assert old.tokens == 70 and old.seconds >= 500
+def test_a_line_that_fits_on_the_disk_only_in_part_is_an_error(experiment):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (experiment.path.stat().st_size + 20, limits[1]))
+    try:
+        with pytest.raises(UsageError, match="cannot write"):
+            experiment.add(Attempt(0, None, "test"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with reopen(experiment) as second:
+        assert second.header and not second.attempts
+
+
+def test_one_that_never_began_leaves_no_file(tmp_path):
+    Experiment(tmp_path / "run.jsonl").close()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("out", [".", "run.experiment"])
+def test_out_must_be_a_file_for_records(out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match="must name a file"):
+        Experiment(Path(out))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import json
 import socket
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -28,10 +29,34 @@ def ask(url=None, program=None, **limits):
         f"```python\ndef matmul(a, b): ...\n```\nNo, better:\n````\n{KERNEL}````",
         f"<think>\n```\ndef matmul(): pass\n</think>\n```py\n{KERNEL}```",
         f"```python\n{KERNEL}```\nAnd a test:\n```python\nimport to",
+        f"```python\n{KERNEL}```\nUse it so:\n```python\nprint(matmul(torch.eye(3), b).shape)\n```",
+        "1. Save this:\n" + textwrap.indent(f"```python\n{KERNEL}```", "   "),
+        "- Save this:\n" + textwrap.indent(f"```python\n{KERNEL}```", "    "),
+        f"Perhaps\n```\ndef matmul(): pass\n</think>\n```py\n{KERNEL}```",
     ],
 )
 def test_the_kernel_is_found_in_a_reply(reply):
     assert read_kernel(Proposal(reply), "matmul") == (KERNEL, None)
+
+
+@pytest.mark.parametrize("frame", ["{}", "```python\n{}```"])
+def test_a_fence_in_a_docstring_is_part_of_the_kernel(frame):
+    kernel = 'def matmul(a, b):\n    """Use:\n    ```\n    matmul(a, b)\n    ```\n    """\n'
+    assert read_kernel(Proposal(frame.format(kernel)), "matmul") == (kernel, None)
+
+
+@pytest.mark.parametrize(
+    ("entry", "kernel"),
+    [
+        ("SPEEDTRAP_KERNEL", "SPEEDTRAP_KERNEL(const Args* args) {}\n"),
+        ("forward", 'PYBIND11_MODULE(x, m) { m.def("forward", &f); }\n'),
+        ("ModelNew", "class ModelNew(nn.Module): ...\n"),
+        ("add", "add = torch.compile(f)\n"),
+    ],
+)
+def test_each_form_of_definition_is_told_from_a_mention(entry, kernel):
+    reply = f"```\n{kernel}```\n```\n// A block that is longer, and that only mentions {entry}\n```"
+    assert read_kernel(Proposal(reply), entry) == (kernel, None)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +67,7 @@ def test_the_kernel_is_found_in_a_reply(reply):
         (Proposal(f"```python\n{KERNEL}"), "cut-off-reply"),
         (Proposal("<think>Let me see", cut_off=True), "cut-off-reply"),
         (Proposal(KERNEL, cut_off=True), "cut-off-reply"),
+        (Proposal(f"To beat\n```\ntorch.matmul(a, b)\n```\n```\n{KERNEL}"), "cut-off-reply"),
         (Proposal(KERNEL, error="it crashed"), "proposer-error"),
     ],
 )
@@ -80,6 +106,17 @@ def test_a_refused_key_is_neither_retried_nor_shown(endpoint, monkeypatch):
     with pytest.raises(UsageError, match=r"401.*--api-key-env.*\[redacted\] is wrong"):
         ask(endpoint.url)
     assert len(endpoint.requests) == 1
+
+
+def test_a_key_loses_its_line_break_and_one_that_cannot_be_sent_is_refused(endpoint, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", "the-key-itself\r\n")
+    endpoint.will_reply("hi")
+    ask(endpoint.url, retries=0)
+    assert endpoint.keys == ["Bearer the-key-itself"]
+    assert Keys("TEST_KEY").redact("the-key-itself") == "[redacted]"
+    monkeypatch.setenv("TEST_KEY", "“the-key-itself”")
+    with pytest.raises(UsageError, match="holds a character"):
+        ask(endpoint.url)
 
 
 def test_a_model_that_wants_the_newer_limit_gets_it(endpoint):

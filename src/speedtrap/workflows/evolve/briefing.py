@@ -33,6 +33,15 @@ def _statement(contest: Contest) -> str:
     return f'"""{summary}"""\n# In PyTorch:\n{textwrap.dedent(eager)}'
 
 
+def _entry(contest: Contest) -> str:
+    """The name that a candidate's file defines."""
+    if contest.suffix == ".py" or contest.spec.outside:
+        return contest.op.entry
+    if contest.suffix == ".mojo":
+        return contest.op.entry if contest.device == "cuda" else "speedtrap_run"
+    return "SPEEDTRAP_KERNEL"
+
+
 def _form(value: Any) -> str:
     if isinstance(value, Tensor):
         return f"{value.dtype} of shape {tuple(value.shape)} and strides {value.stride()}"
@@ -62,7 +71,6 @@ def brief(terms: dict[str, Any]) -> Reply:
     blank = tasks.blank(contest.device, case.to_json(), contest.options())
     blank["records"][0]["language"] = language
     has_starter = not contest.spec.outside and language in languages(op.name)
-    native = contest.suffix != ".py" and not contest.spec.outside
     return {
         "op": op.name,
         "case": case.to_json(),
@@ -74,7 +82,7 @@ def brief(terms: dict[str, Any]) -> Reply:
         "statement": _statement(contest),
         "inputs": [_form(it) for it in leaves(op.make_inputs(case, 0, contest.device))],
         "starter": starter(op.name, language)[1] if has_starter else "",
-        "entry": "SPEEDTRAP_KERNEL" if native else op.entry,
+        "entry": _entry(contest),
         "no_library": contest.terms.no_library,
         **blank,
     }

@@ -34,13 +34,16 @@ class Endpoint:
         except ImportError as error:
             remedy = "`pip install '.[evolve]'` in speedtrap's clone"
             raise Unavailable(f"--base-url needs the openai package: {remedy}") from error
+        key = keys.api_key or "none"
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError("the API key holds a character that no key has; see --api-key-env")
         self.model: str | None = model
         self.temperature: float | None = temperature
         self._openai: Any = openai
         self._keys = keys
         self._limit_name = "max_tokens"
         self._client = self._openai.OpenAI(
-            base_url=base_url, api_key=keys.api_key or "none", timeout=wait, max_retries=retries
+            base_url=base_url, api_key=key, timeout=wait, max_retries=retries
         )
 
     def prompt(self, request: dict[str, Any]) -> str:

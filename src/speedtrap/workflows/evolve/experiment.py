@@ -10,6 +10,7 @@ import os
 import time
 import uuid
 import warnings
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from speedtrap.core.record import Record
 from speedtrap.records.store import Store, read_records
 
 FORMAT = 1
+_SUFFIX = ".experiment"
 
 
 @dataclass
@@ -44,9 +46,10 @@ class Experiment:
     """Opens the experiment whose records are in `out`. One process at a time can hold it."""
 
     def __init__(self, out: Path) -> None:
-        self.path = out.with_suffix(".experiment")
-        if self.path == out or (out.exists() and not out.is_file()):
-            raise UsageError(f"--out must name a file for records, such as {out.stem}.jsonl")
+        if out.suffix == _SUFFIX or (out.exists() and not out.is_file()):
+            raise UsageError(f"--out must name a file for records, such as run.jsonl, not {out}")
+        self.path = out.with_suffix(_SUFFIX)
+        self._new_files = [path for path in (out, self.path) if not path.exists()]
         self.store = Store(out)
         try:
             self._journal = self.path.open("a+b", buffering=0)
@@ -92,8 +95,10 @@ class Experiment:
             setattr(self.attempts[tag["attempt"]], "final" if tag["final"] else "record", record)
 
     def _write(self, **line: Any) -> None:
+        rest = json.dumps(line).encode() + b"\n"
         try:
-            self._journal.write(json.dumps(line).encode() + b"\n")
+            while rest:  # A disk that fills up takes a part, and complains only of the next.
+                rest = rest[self._journal.write(rest) :]
             os.fsync(self._journal.fileno())
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}") from error
@@ -169,4 +174,9 @@ class Experiment:
         self._attach(record)
 
     def close(self) -> None:
+        """A run that was refused before it began leaves no file behind."""
+        for path in () if self.header else self._new_files:
+            with suppress(OSError):
+                if not path.stat().st_size:
+                    path.unlink()
         self._journal.close()

@@ -17,8 +17,9 @@ class Keys:
     def __init__(self, key_variable: str) -> None:
         self.environment = dict(os.environ)
         """As it was, for the user's own proposer."""
-        self.api_key = os.environ.get(key_variable)
-        named = {k: v for k, v in os.environ.items() if k == key_variable or is_secret(k)}
+        # A key read from a file often ends in a line break, which no header may hold.
+        named = {k: v.strip() for k, v in os.environ.items() if k == key_variable or is_secret(k)}
+        self.api_key = named.get(key_variable)
         values = (v for v in named.values() if len(v) >= _SHORTEST and not os.path.exists(v))
         self._values = sorted(values, key=len, reverse=True)
         self._names = {k for k, v in os.environ.items() if k in named or self.redact(v) != v}

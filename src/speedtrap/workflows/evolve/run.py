@@ -73,6 +73,17 @@ def _language(wanted: str | None, start: Path | None, source: str, device: str) 
     return wanted or (found if found in SUFFIXES else "python")
 
 
+def _copy_source(source: str, file: Path) -> None:
+    """A copy that is there already may have been edited, and is left alone."""
+    if file.exists():
+        return
+    try:
+        file.write_text(source, encoding="utf-8")
+    except OSError as error:
+        file.unlink(missing_ok=True)
+        raise UsageError(f"cannot write the winner to {file}: {error.strerror}") from error
+
+
 def evolve(
     terms: Terms,
     proposer: Proposer,
@@ -119,13 +130,13 @@ def evolve(
             number = max(experiment.attempts, default=-1) + 1
             experiment.add(Attempt(number, None, f"file {start.name}", source=key))
         limit = Search(jury, proposer, keys, limits, seed).run(limits.parallel or pool.width)
+        proposer.close()  # One that is still at work would disturb the winner's race.
 
         winner = jury.winner(lambda it: say(f"Judging attempt {it.number} again on fresh inputs."))
         file = None
         if winner:
             file = out.with_name(experiment.kernel_name(winner.number) + jury.suffix)
-            if not file.exists():
-                file.write_text(experiment.source_of(winner), encoding="utf-8")
+            _copy_source(experiment.source_of(winner), file)
         records = [attempt.record for attempt in experiment.judged() if attempt.record]
         final = winner.final if winner else None
         return Outcome(final, file, records, experiment.tokens, limit)
