@@ -82,7 +82,7 @@ def main(extras):
         extras.discard("nvcc")
     project = f"{ROOT} {hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()}"
     stamp = VENV / "installed.txt"
-    noted, *done = stamp.read_text().splitlines() if stamp.exists() else [""]
+    noted, *done = stamp.read_text().splitlines() if stamp.exists() and PYTHON.exists() else [""]
     if noted == project and extras <= set(done):
         return
     done = done if noted == project else []
