@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -27,14 +28,22 @@ def test_a_record_and_its_source_come_back_whole(tmp_path):
     assert store.blobs.get(digest(b"source")) == b"source"
 
 
-def test_a_cut_off_line_spoils_no_other(tmp_path):
+@pytest.mark.parametrize(
+    "rest", [b'{"schema": 1, "op": "mat', '{"op": "é'.encode()[:-1], b"{", bytes(500), b"\0"]
+)
+def test_a_cut_off_line_spoils_no_other(tmp_path, rest):
     path = tmp_path / "r.jsonl"
     Store(path).append(record("first"))
-    with path.open("a") as file:
-        file.write('{"schema": 1, "op": "mat')
+    with path.open("ab") as file:
+        file.write(rest)
     Store(path).append(record("second"))
     with pytest.warns(UserWarning, match="line 2"):
         assert [it.kernel for it in read_records(path)] == ["first", "second"]
+
+
+def test_a_line_without_end_is_refused():
+    with pytest.raises(UsageError, match="limit of 64 MiB"):
+        list(read_records(Path("/dev/zero")))
 
 
 def test_runs_can_share_a_file(tmp_path):

@@ -56,13 +56,48 @@ def test_a_shape_file_reads_the_same_however_it_was_saved(
         ("m,n,k,M\n1,2,3,4", "line 1: two columns"),
         ("title\nm,n\n1,2", "line 2: the header has no column k"),
         ("m,n,k\n" + "1,1,1\n" * 10_001, "limit of 10,000"),
+        ('m,n,k,name\n8,8,8,"5 inch\n9,9,9,next', "line 2: a quote is opened"),
+        ('m,n,k,name\n8,8,8,"5 inch\n' + "9,9,9,next\n" * 20_000, "line 2: .*quote"),
+        ("name,m,n,k,note\na,16,384,8,8,", "line 2: .*needs quotes"),
+        ("m,n,k\n" + "1,1,1\n" * 2_000_000, "limit of 10,000"),
+        ("m,n,k\n" + " " * (16 << 20), "limit of 16 MiB"),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_an_ambiguous_file_names_the_line_and_the_cause(tmp_path, text, words):
     (tmp_path / "shapes.csv").write_text(text)
     with pytest.raises(UsageError, match=words):
         read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# m,n,k\n4.096000000000000000e+03,8.000000000000000000e+00,1.600000000000000000e+01\n",
+        "# m, n, k are sizes\n# m,n,k\nn,k,m\n# 1,1,1\n8,16,4096\n",
+        "| m | n | k |\n|---|:-:|--:|\n| 4,096 | 8 | 16 |\n",
+        ",m,n,k,batch\n0,4096.0,8.0,16.0,\n",
+        'm,n,k,note\n4096,8,16,"two\nlines",\n',
+    ],
+    ids=["numpy", "comments", "markdown", "pandas", "excel"],
+)
+def test_tables_as_other_programs_write_them(tmp_path, text):
+    (tmp_path / "shapes.csv").write_text(text)
+    assert read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32") == [
+        MATMUL.case((4096, 8, 16), "fp32")
+    ]
+
+
+def test_a_count_is_spelt_as_freely_as_a_size(tmp_path):
+    (tmp_path / "shapes.csv").write_text('m,n,k,batch\n8,8,8,2.0\n8,8,8,"1,024"')
+    cases = read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32")
+    assert [it.options["batch"] for it in cases] == [2, 1024]
+
+
+def test_a_comma_that_groups_digits_never_parts_a_shape():
+    assert parse_shape(get_op("add"), "4,096") == [4096]
+    with pytest.raises(UsageError, match="part sizes with x"):
+        parse_shape(MATMUL, "4,096,8")
 
 
 @pytest.mark.parametrize(
@@ -99,13 +134,32 @@ def test_a_models_shapes(tmp_path, config, layers):
     assert {(it.dtype, it.layout, it.shape["m"]) for it in cases} == {("fp16", "nt", 16)}
 
 
+@pytest.mark.parametrize(
+    ("config", "layers"),
+    [
+        ({"hidden_act": "gelu", "intermediate_size": 24}, {"up": 24}),
+        ({"hidden_act": "gelu", "model_type": "gemma", "intermediate_size": 24}, {"gate-up": 48}),
+        ({"activation_function": "gelu", "decoder_ffn_dim": 40}, {"up": 40}),
+        ({"hidden_act": "gelu", "mlp_ratio": 3, "use_swiglu_ffn": True}, {"gate-up": 32}),
+        ({"model_type": "t5", "feed_forward_proj": "gated-gelu", "d_ff": 24}, {"gate-up": 48}),
+        ({"decoder_sparse_step": 1, "moe_intermediate_size": 4}, {"expert-gate-up": 8}),
+    ],
+)
+def test_a_models_feed_forward_layers(tmp_path, config, layers):
+    whole = {"decoder": config | {"d_model": 8, "decoder_attention_heads": 2}}
+    (tmp_path / "config.json").write_text(json.dumps(whole))
+    found = {it.name: it.shape["n"] for it in model_cases(MATMUL, tmp_path, "bf16")}
+    assert {name[:-3]: n for name, n in found.items() if name.endswith("up-16")} == layers
+
+
 def test_names_stay_text_in_tables(tmp_path):
-    (tmp_path / "shapes.csv").write_text("name,m,n,k\n=1+1,8,8,8\na|<b>,9,8,8")
+    (tmp_path / "shapes.csv").write_text("name,m,n,k\n=1+1,8,8,8\na|<b>,9,8,8\nb;=1,7,8,8")
     records = speedtrap.bench(shapes=tmp_path / "shapes.csv", **QUICK)
     for name in ("out.csv", "out.md"):
         export(records, tmp_path / name)
     rows = [*csv.DictReader((tmp_path / "out.csv").read_text().splitlines())]
-    assert [it["name"] for it in rows] == ["'=1+1", "a|<b>"]
+    assert [it["name"] for it in rows] == ["'=1+1", "a|<b>", "b;=1"]
+    assert '"b;=1"' in (tmp_path / "out.csv").read_text()
     assert float(rows[0]["median_us"]) == pytest.approx(records[0].time_us.median, rel=1e-5)
     assert r"| a\|\<b\> |" in (tmp_path / "out.md").read_text()
 
@@ -116,6 +170,7 @@ def test_a_resumed_run_races_only_what_is_missing_or_changed(kernel_file, tmp_pa
     (first,) = speedtrap.bench(shape=["8"], **options)
     kept, added = speedtrap.bench(shape=["8", "9"], **options)
     assert [it.id for it in read_records(out)] == [first.id, added.id] == [kept.id, added.id]
+    assert speedtrap.bench(shape=["8"], no_library=True, **options)[0].verdict == "fail"
     kernel_file("matmul = torch.matmul")
     assert speedtrap.bench(shape=["8"], **options)[0].id != first.id
 

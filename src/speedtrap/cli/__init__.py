@@ -1,15 +1,14 @@
 """The command line."""
 
 import pkgutil
-import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from speedtrap.cli import commands
+from speedtrap.cli.endings import plain_endings
 from speedtrap.core import VERSION
-from speedtrap.core.errors import SpeedtrapError
 
 app = typer.Typer(
     add_completion=False,
@@ -41,8 +40,5 @@ def _root(
 
 
 def main() -> None:
-    try:
+    with plain_endings():
         app(prog_name="speedtrap")
-    except SpeedtrapError as error:
-        print(f"speedtrap: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)

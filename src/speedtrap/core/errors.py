@@ -14,6 +14,10 @@ class UsageError(SpeedtrapError, ValueError):
     """A bad argument, option or input file."""
 
 
+class StorageError(UsageError):
+    """Results cannot be written, so there is no point in going on."""
+
+
 class Unsupported(SpeedtrapError, NotImplementedError):
     """A kernel declines inputs that are valid for its op."""
 

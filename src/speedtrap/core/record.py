@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from speedtrap.core.case import Case
 
 SCHEMA = 1
 
+T = TypeVar("T")
 Verdict = Literal["pass", "fail", "unjudged"]
 Severity = Literal["error", "warning", "note"]
 
@@ -80,9 +81,15 @@ class Record:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:
-        record = cls(**{key: data[key] for key in cls.__dataclass_fields__ if key in data})
+        record = _build(cls, data)
         record.case = Case.from_json(data["case"])
-        record.findings = [Finding(**finding) for finding in data.get("findings", ())]
-        record.time_us = Interval(**data["time_us"]) if data.get("time_us") else None
-        record.speedup = {name: Interval(**it) for name, it in data.get("speedup", {}).items()}
+        record.findings = [_build(Finding, finding) for finding in data.get("findings", ())]
+        record.time_us = _build(Interval, data["time_us"]) if data.get("time_us") else None
+        record.speedup = {key: _build(Interval, it) for key, it in data.get("speedup", {}).items()}
         return record
+
+
+def _build(kind: type[T], data: dict[str, Any]) -> T:
+    """Fields that a later release added are passed over."""
+    known = vars(kind)["__dataclass_fields__"]
+    return kind(**{key: value for key, value in data.items() if key in known})

@@ -1,6 +1,7 @@
 """`--from-model`: the matrix products of a transformer, from its Hugging Face config.json."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,22 @@ _UNGATED = (
     *("distilbert", "electra", "opt", "bloom", "falcon", "phi", "starcoder2", "mpt", "vit"),
     *("bart", "whisper", "nemotron"),
 )
+_GATED = ("gemma", "modernbert", "bitnet")
+"""Parts of the names of models whose gate has an activation that is usually found without one."""
+_ACTIVATION = (
+    *("feed_forward_proj", "hidden_activation", "hidden_act"),
+    *("activation_function", "activation"),
+)
+_WIDTH = ("hidden_size", "n_embd", "d_model", "dim")
+_HEADS = (
+    *("num_attention_heads", "n_head", "n_heads", "num_heads", "attention_heads"),
+    *("decoder_attention_heads", "encoder_attention_heads"),
+)
+_INNER = (
+    *("intermediate_size", "n_inner", "ffn_dim", "d_ff", "ffn_hidden_size", "hidden_dim"),
+    *("decoder_ffn_dim", "encoder_ffn_dim"),
+)
+_TEXT_PARTS = ("text_config", "llm_config", "language_config", "decoder")
 
 
 def _number(config: dict[str, Any], *keys: str, default: int | None = None) -> int:
@@ -32,7 +49,7 @@ def _number(config: dict[str, Any], *keys: str, default: int | None = None) -> i
 
 
 def _attention(config: dict[str, Any], width: int) -> dict[str, tuple[int, int]]:
-    heads = max(1, _number(config, "num_attention_heads", "n_head", "n_heads", "num_heads"))
+    heads = max(1, _number(config, *_HEADS))
     if latent := _number(config, "kv_lora_rank", default=0):
         plain, rotary, value = (
             _number(config, f"{it}_head_dim") for it in ("qk_nope", "qk_rope", "v")
@@ -51,21 +68,40 @@ def _attention(config: dict[str, Any], width: int) -> dict[str, tuple[int, int]]
     return {"qkv": ((heads + 2 * shared) * size, width), "out": (width, heads * size)}
 
 
+def _gated(config: dict[str, Any]) -> bool:
+    """No key says so in most configs, but SiLU comes with a gate, and GELU and ReLU without."""
+    kind = str(config.get("model_type"))
+    if config.get("use_swiglu_ffn") or any(part in kind for part in _GATED):
+        return True
+    usual = "relu" if kind == "t5" else "silu"
+    activation = next((config[key] for key in _ACTIVATION if config.get(key)), usual)
+    return kind not in _UNGATED and bool(re.search("silu|swish|glu|gated", str(activation).lower()))
+
+
+def _inner_width(config: dict[str, Any], width: int) -> int:
+    ratio = next((config[key] for key in ("mlp_ratio", "expansion_ratio") if config.get(key)), 4)
+    usual = int(width * float(ratio))
+    if config.get("use_swiglu_ffn"):  # DINOv2 keeps the count of weights that it has without.
+        usual = (usual * 2 // 3 + 7) // 8 * 8
+    return _number(config, *_INNER, default=usual)
+
+
 def _layers(config: dict[str, Any]) -> dict[str, tuple[int, int]]:
     """N and K of each linear layer."""
-    width = _number(config, "hidden_size", "n_embd", "d_model", "dim")
-    keys = ("intermediate_size", "n_inner", "ffn_dim", "d_ff", "ffn_hidden_size", "hidden_dim")
-    inner = {"": _number(config, *keys, default=4 * width)}
+    width, gated = _number(config, *_WIDTH), _gated(config)
+    inner = {"": _inner_width(config, width)}
+    if config.get("decoder_sparse_step") == 1 and not config.get("mlp_only_layers"):
+        shared = _number(config, "shared_expert_intermediate_size", default=0)
+        inner = {"": shared} if shared else {}  # No layer is dense.
     if expert := _number(config, "moe_intermediate_size", default=0):
         inner["expert-"] = expert
-    kind = config.get("model_type")
-    gated = "gated" in config.get("feed_forward_proj", "") if kind == "t5" else kind not in _UNGATED
     layers = _attention(config, width)
     for prefix, size in inner.items():
         layers[prefix + ("gate-up" if gated else "up")] = (size * (1 + gated), width)
         layers[f"{prefix}down"] = (width, size)
     if words := _number(config, "vocab_size", default=0):
-        layers["head"] = (words, width)
+        narrowed = _number(config, "embedding_size", "word_embed_proj_dim", default=width)
+        layers["head"] = (words, min(width, narrowed))
     return layers
 
 
@@ -76,10 +112,11 @@ def model_cases(op: Op, path: Path, dtype: str) -> list[Case]:
     path = path / "config.json" if path.is_dir() else path
     content = read_bytes(path)
     try:
-        whole = json.loads(content)
-        config = whole.get("text_config") or whole
+        if not isinstance(whole := json.loads(content), dict):
+            raise UsageError("it holds no JSON object")
+        config = next((it for key in _TEXT_PARTS if isinstance(it := whole.get(key), dict)), whole)
         layers = _layers(config)
-    except (ValueError, AttributeError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise UsageError(f"{path} is not a transformer's config: {error}") from None
     stated = (it.get(key) for it in (config, whole) for key in ("dtype", "torch_dtype"))
     own = next((parse_dtype(it) for it in stated if it in ("float32", "float16", "bfloat16")), "")

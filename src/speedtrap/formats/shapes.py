@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,10 @@ from speedtrap.formats.source import parse_value, read_bytes
 
 MOST_CASES = 10_000
 
+_MOST_ROWS = 3 * MOST_CASES
+"""With comments, and headers that are repeated."""
+_END = "\uffff"
+"""Follows the last line, so that a quote left open shows by swallowing it."""
 _DELIMITERS = ",;\t|"
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,_' \u00a0\u202f’]\d{3})+(\.0*)?", re.A)
 _PLAIN = re.compile(r"\+?(\d{1,18})([.,]0{0,2}|[.,]0{4,})?|(\d{4,18})[.,]000", re.A)
@@ -48,7 +53,12 @@ def _size(text: str, dim: str) -> int:
 def parse_shape(op: Op, text: str) -> list[int]:
     """One number stands for all dimensions. Beside an x, a comma groups digits."""
     bare = text.strip().strip("()[]")
-    parts = re.split(r"[xX×*]" if re.search(r"[xX×*]", bare) else ",", bare)
+    commas = len(op.dims) > 1 and not re.search(r"[xX×*]", bare)
+    parts = re.split("," if commas else r"[xX×*]", bare)
+    if commas and any(re.fullmatch(r"0\d\d", part) for part in parts[1:]):
+        raise UsageError(
+            f"the commas of {text!r} may part sizes or group digits; part sizes with x"
+        )
     if len(parts) == 1:
         parts *= len(op.dims)
     if len(parts) != len(op.dims):
@@ -81,29 +91,60 @@ def _decode(content: bytes) -> str:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
-        if any(cells) and not cells[0].startswith(("# ", "```")):
-            yield reader.line_num, cells
+    """Those that hold more than blanks and rules, each with the line on which it starts."""
+    lines = io.StringIO(text + "\n", newline=None)
+    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
+    start = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
+            if cells != [_END] and any(cell.strip("-=:") for cell in cells):
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error:
+        raise UsageError(f"line {start}: a cell is too long, or a quote is never closed") from None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith(("# ", "```")) and not cells[-1].endswith(_END)
 
 
 def _table(op: Op, text: str) -> tuple[Row, list[Row]]:
     """The header, which is the first row to name every dimension, and the rows below it."""
-    nearest = (0, -1, [*op.dims])
+    nearest, commented = (0, -1, [*op.dims]), None
     for delimiter in _DELIMITERS:
-        rows = list(_rows(text, delimiter))
+        rows = list(islice(_rows(text, delimiter), _MOST_ROWS + 1))
         for at, (line, cells) in enumerate(rows):
-            header = [cell.lower() for cell in cells]
-            absent = [dim for dim in op.dims if dim.lower() not in header]
-            if not absent:
-                return (line, header), [it for it in rows[at + 1 :] if it[1] != cells]
-            nearest = max(nearest, (len(op.dims) - len(absent), -line, absent))
+            header = [cell.lower().removeprefix("# ") for cell in cells]
+            if absent := [dim for dim in op.dims if dim.lower() not in header]:
+                nearest = max(nearest, (len(op.dims) - len(absent), -line, absent))
+                continue
+            if len(rows) > _MOST_ROWS:
+                raise UsageError(f"line {rows[-1][0]}: past the limit of {MOST_CASES:,} cases")
+            if commented and _is_comment(cells):
+                continue
+            body = [it for it in rows[at + 1 :] if it[1] != cells and not _is_comment(it[1])]
+            if not _is_comment(cells):
+                return (line, header), body
+            commented = (line, header), body  # As NumPy writes it; it serves if no other does.
+    if commented:
+        return commented
     raise UsageError(f"line {-nearest[1]}: the header has no column {', '.join(nearest[2])}")
 
 
+def _option(text: str) -> Any:
+    """A count is spelt as freely as a size."""
+    whole = _GROUPED.fullmatch(text) or re.fullmatch(r"\d+\.0", text, re.A)
+    return _size(text, "") if whole else parse_value(text)
+
+
 def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
-    if any(cells[len(header) :]):
+    if cells[-1].endswith(_END):
+        raise UsageError("a quote is opened and never closed")
+    split = re.search(r",[1-9]\d{0,2},\d{3},", f",{','.join(cells)},")
+    surplus = cells[len(header) :]
+    spilled = surplus and split and cells[len(header) - 1].isdigit() and header[-1] not in op.dims
+    if any(surplus) or spilled:
         text = f"{len(cells)} cells lie under {len(header)} columns"
         raise UsageError(f'{text}; a number such as 4,096 needs quotes: "4,096"')
     if label := next((it for it in cells[:2] if it.lower().rstrip(":") in _SUMMARIES), None):
@@ -114,7 +155,7 @@ def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
             raise UsageError(
                 f'{dim} is {row[dim.lower()]}; a number such as 4,096 needs quotes: "4,096"'
             )
-    options = {key: parse_value(row[key]) for key in op.options if row.get(key)}
+    options = {key: _option(row[key]) for key in op.options if row.get(key)}
     return op.case(
         [_size(row.get(dim.lower(), ""), dim) for dim in op.dims],
         parse_dtype(row.get("dtype") or dtype),
@@ -146,7 +187,7 @@ def read_shapes(op: Op, path: Path, dtype: str) -> list[Case]:
         raise UsageError(f"{path} is a workbook; save it as CSV")
     try:
         cases = list(_cases(op, _decode(content).replace("\0", ""), dtype))
-    except (UsageError, csv.Error) as error:
+    except UsageError as error:
         raise UsageError(f"{path}, {error}") from None
     if not cases:
         raise UsageError(f"{path} holds no shapes")

@@ -1,50 +1,16 @@
-"""Record files: JSON Lines that several runs can append to, and that a crash cannot spoil."""
+"""Record files, and the blobs beside them."""
 
-import fcntl
-import json
-import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import UsageError
+from speedtrap.core.errors import StorageError, UsageError
 from speedtrap.core.record import SCHEMA, Record
 from speedtrap.records.blobs import Blobs
-
-
-def append_line(path: Path, data: dict[str, Any]) -> None:
-    """Add one line and force it to disk. A cut-off line before it is closed first."""
-    line = json.dumps(data, allow_nan=False).encode() + b"\n"
-    with path.open("a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        size = os.fstat(file.fileno()).st_size
-        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-            line = b"\n" + line
-        file.write(line)
-        file.flush()
-        if path.is_file():
-            os.fsync(file.fileno())
-
-
-def read_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line number. A cut-off line is passed over with a warning."""
-    try:
-        file = path.open(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    with file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            if not line.lstrip().startswith("{"):
-                raise UsageError(f"{path}, line {number}: not a JSON object")
-            try:
-                data = json.loads(line)
-            except ValueError:
-                warnings.warn(f"{path}, line {number}: cut off, and ignored", stacklevel=2)
-            else:
-                yield number, data
+from speedtrap.records.damage import damaged_field
+from speedtrap.records.lines import append_line as append_line
+from speedtrap.records.lines import read_lines as read_lines
 
 
 def parse_record(data: dict[str, Any], where: str) -> Record:
@@ -65,7 +31,10 @@ def parse_record(data: dict[str, Any], where: str) -> Record:
 
 def read_records(path: Path) -> Iterator[Record]:
     for number, data in read_lines(path):
-        yield parse_record(data, f"{path}, line {number}")
+        record = parse_record(data, where := f"{path}, line {number}")
+        if field := damaged_field(record):
+            raise UsageError(f"{where}: damaged record (its `{field}` is not valid)")
+        yield record
 
 
 class Store:
@@ -78,19 +47,22 @@ class Store:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.open("ab").close()
         except OSError as error:
-            raise UsageError(f"cannot write records to {path}: {error.strerror}") from error
+            raise StorageError(f"cannot write records to {path}: {error.strerror}") from error
         if path.is_file():
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 next(read_records(path), None)  # Never append to some other kind of file.
 
     def append(self, record: Record, *parts: bytes) -> None:
-        """Store a record, after the large parts whose hashes it holds."""
+        self.extend([record], parts)
+
+    def extend(self, records: Sequence[Record], parts: Iterable[bytes]) -> None:
+        """Stores all of the records or none, after the large parts whose hashes they hold."""
         try:
             for part in parts if self.path.is_file() else ():
                 self.blobs.put(part)
-            append_line(self.path, record.to_json())
+            append_line(self.path, *(record.to_json() for record in records))
         except OSError as error:
-            raise UsageError(
+            raise StorageError(
                 f"cannot write records to {self.path}: {error.strerror}; earlier ones are kept"
             ) from error

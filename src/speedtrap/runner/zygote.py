@@ -82,14 +82,19 @@ def _serve(descriptor: int) -> None:
             os.close(it)
 
 
+def host_memory() -> int:
+    """In bytes: the machine's, or the container's if that is less."""
+    there = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with suppress(OSError, ValueError):
+        there = min(there, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return there
+
+
 def memory_limit() -> float:
     """In bytes. A worker beyond it is killed, before the machine or the judge suffers."""
     with suppress(KeyError, ValueError):
         return float(os.environ["SPEEDTRAP_MEMORY_GIB"]) * 2**30
-    there = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):
-        there = min(there, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return 0.75 * there
+    return 0.75 * host_memory()
 
 
 def _resident_bytes(process: int) -> int:

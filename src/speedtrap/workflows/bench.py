@@ -26,6 +26,8 @@ from speedtrap.workflows.progress import Progress, silent
 from speedtrap.workflows.recording import Recorder
 from speedtrap.workflows.resuming import Finished
 
+MOST_ROUNDS = 100_000
+
 
 def race_case(
     heats: Heats,
@@ -107,6 +109,8 @@ def bench(
     """
     check_timeout(timeout)
     method = Method.of(regime, repeat, rest, processes)
+    if (rounds := method.repeat * method.processes) > MOST_ROUNDS:
+        raise UsageError(f"{rounds:,} rounds are more than the limit of {MOST_ROUNDS:,}")
     if resume and out is None:
         raise UsageError("--resume needs the --out file of the run to go on with")
     zygote.start()
@@ -122,10 +126,10 @@ def bench(
     options = CaseOptions(shape, shapes, suite, dtype, layout, option, from_model)
     cases = options.cases(task, usual, task.bench_cases(usual, device))
     cases = select(cases) if select else cases
-    check_fits(task, cases, device)
     baselines = baselines_for(task, device, many(baseline))
     if max_autotune and MAX_AUTOTUNE not in baselines:
         baselines.append(MAX_AUTOTUNE)
+    check_fits(task, cases, device, workers=max(1, len({*baselines, *named}) + (not named)))
 
     lineup = Lineup(spec, task, device, timeout, precision, no_library)
     recorder, heats = Recorder(task, device, seed, out), Heats(task, device, seed)
@@ -157,9 +161,10 @@ def bench(
                     if entrant.standing.verdict == "fail" and not entrant.kernel.baseline:
                         explain(entrant, task, lineup.names[entrant], common, command)
                 made = recorder.race(entrants, method, plan, command)
+                parts: list[bytes] = []
                 for entrant, record in zip(entrants, made, strict=True):
-                    parts = annotate(heats, entrant, record) if annotate else []
-                    recorder.store(entrant, record, *parts)
+                    parts += annotate(heats, entrant, record) if annotate else []
+                recorder.store_all(entrants, made, parts)
             records += made
             if on_case:
                 on_case(made)

@@ -25,8 +25,8 @@ from speedtrap.workflows.machine import memory_bytes
 Shape = str | Sequence[int]
 
 _SLOW_FLOPS = 1e9
-_COPIES = 4
-"""The fewest copies of a case's tensors that the judge and a worker hold between them."""
+_COPIES = 2
+"""The fewest copies of a case's tensors that the judge holds, and that each worker does."""
 
 
 def many(value: Any) -> list[Any]:
@@ -106,10 +106,12 @@ def _check_dtype(op: Op, dtype: str) -> None:
         raise UsageError(f"{op.name} takes dtype {', '.join(op.dtypes)}, not {dtype}")
 
 
-def check_fits(op: Op, cases: Iterable[Case], device: str) -> None:
-    """Refuses a case that cannot fit, before anything is allocated."""
+def check_fits(op: Op, cases: Iterable[Case], device: str, workers: int = 1) -> None:
+    """Refuses a case that cannot fit, before anything is allocated. On a GPU that is short of
+    room, the workers take turns to hold it."""
+    copies, there = _COPIES * (1 + (workers if device == "cpu" else 1)), memory_bytes(device)
     for case in cases:
-        needed, there = _COPIES * op.bytes(case), memory_bytes(device)
+        needed = copies * max(op.bytes(case), *case.shape.values(), 0)
         if needed > there:
             raise UsageError(
                 f"{case} is too large: it needs at least {needed / 2**30:,.1f} GiB of memory, "

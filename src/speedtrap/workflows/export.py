@@ -5,10 +5,11 @@ import io
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import UsageError
+from speedtrap.core.errors import StorageError, UsageError
 from speedtrap.core.record import Record
 
 
@@ -40,10 +41,13 @@ def _text(value: Any) -> str:
 
 
 def _csv(table: Sequence[Sequence[str]]) -> str:
-    """An apostrophe keeps a spreadsheet from taking text for a formula."""
+    """An apostrophe keeps a spreadsheet from taking text for a formula, and quotes from starting
+    a new cell at a semicolon or a tab."""
     out = io.StringIO()
     safe = ([re.sub(r"^(?=\s*[=+\-@]|[\t\r])", "'", cell) for cell in row] for row in table)
-    csv.writer(out).writerows(safe)
+    for row in safe:
+        splits = re.search("[;\t]", "".join(row))
+        csv.writer(out, quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL).writerow(row)
     return out.getvalue()
 
 
@@ -59,10 +63,12 @@ def _markdown(table: Sequence[Sequence[str]]) -> str:
 _WRITERS = {".csv": _csv, ".md": _markdown}
 
 
-def check_target(path: Path) -> None:
+def check_target(path: Path, record_files: Sequence[Path] = ()) -> None:
     """Before a run, so that no results wait on a name that cannot be written."""
     if path.suffix.lower() not in _WRITERS:
         raise UsageError(f"{path}: results export to a .csv or a .md file")
+    if path.resolve() in (it.resolve() for it in record_files):
+        raise UsageError(f"{path} is the record file; export to another name")
     folder = next(it for it in path.absolute().parents if it.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"cannot write {path}")
@@ -82,5 +88,7 @@ def export(records: Sequence[Record], path: Path) -> None:
         partial.write_bytes(text.encode("utf-8-sig" if marked else "utf-8", "replace"))
         partial.replace(path)
     except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+        raise StorageError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()

@@ -1,6 +1,5 @@
 """What a run needs to know about this machine."""
 
-import os
 import platform
 import re
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 
 from speedtrap.core import VERSION
 from speedtrap.core.errors import Unavailable, unknown
+from speedtrap.runner.zygote import host_memory
 from speedtrap.timing.flush import l2_bytes
 from speedtrap.timing.telemetry import describe_card
 from speedtrap.toolchains.catalog import all_toolchains
@@ -35,7 +35,7 @@ def require(device: str) -> None:
 def memory_bytes(device: str) -> int:
     if device == "cuda":
         return int(torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory)
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return host_memory()
 
 
 def free_bytes(device: str) -> int:

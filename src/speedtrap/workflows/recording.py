@@ -131,5 +131,11 @@ class Recorder:
         return records
 
     def store(self, entrant: Entrant, record: Record, *parts: bytes) -> None:
+        self.store_all([entrant], [record], parts)
+
+    def store_all(
+        self, entrants: Sequence[Entrant], records: Sequence[Record], parts: Sequence[bytes]
+    ) -> None:
         if self._store:
-            self._store.append(record, *parts, *entrant.sources.values(), *self._problem.values())
+            sources = (source for entrant in entrants for source in entrant.sources.values())
+            self._store.extend(records, [*parts, *sources, *self._problem.values()])

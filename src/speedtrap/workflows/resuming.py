@@ -14,7 +14,7 @@ from speedtrap.workflows.recording import Recorder
 
 class Finished:
     """A race counts only whole, since its ratios come from one run; and only with the same
-    sources, problem, card, seed and method."""
+    sources, problem, card, seed, method and rules."""
 
     def __init__(self, path: Path | None, recorder: Recorder, method: Method) -> None:
         self._recorder = recorder
@@ -24,10 +24,17 @@ class Finished:
                 race = self._races.setdefault(record.case, {}).setdefault(record.run, {})
                 race[record.kernel] = record
 
+    def _stands(self, record: Record, entrant: Entrant) -> bool:
+        """Not if it was for want of something, such as a compiler, that is there now."""
+        wanting = any(finding.kind == "unavailable" for finding in record.findings)
+        strict = "--no-library" in record.command.split()
+        same = strict == entrant.no_library and self._recorder.describes(record, entrant)
+        return same and (not wanting or entrant.broken is not None)
+
     def records(self, entrants: Sequence[Entrant], case: Case) -> list[Record]:
         """One for each entrant, or none."""
         for race in reversed(self._races.get(case, {}).values()):
             found = [race[it.label] for it in entrants if it.label in race]
-            if len(found) == len(entrants) and all(map(self._recorder.describes, found, entrants)):
+            if len(found) == len(entrants) and all(map(self._stands, found, entrants)):
                 return found
         return []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import SpeedtrapError, UsageError
+from speedtrap.core.errors import SpeedtrapError, StorageError, UsageError
 from speedtrap.core.record import Finding, Verdict
 from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.outside.detect import load_problem
@@ -70,6 +70,8 @@ def attempt(entry: Entry, timed: bool) -> Attempt:
     problem, name, kernel, options = entry
     try:
         return _attempt(problem, name, kernel, options, timed)
+    except StorageError:
+        raise
     except SpeedtrapError as error:
         why, label = Finding("unavailable", str(error), "note"), Path(kernel).stem
         line = {"op": name, "kernel": label, "verdict": "unjudged", "findings": [vars(why)]}

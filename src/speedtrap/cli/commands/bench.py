@@ -9,6 +9,7 @@ import typer
 
 from speedtrap.cli import options as o
 from speedtrap.cli.executor_options import Address, Executor
+from speedtrap.cli.signals import Stops
 from speedtrap.core.errors import UsageError, unknown
 
 
@@ -94,9 +95,10 @@ def command(
         for record in records if as_json else ():
             show_json(record.to_json())
 
-    for path in export or ():
-        tables.check_target(path)
     options["out"] = out = out or _default_file(resume)
+    for path in export or ():
+        tables.check_target(path, [out])
+    Stops.advice = f"; finished races are in {out}, and --resume goes on from there"
     if is_collection(problem):
         spread = partial(spread_sweep, executor, address)
         status = sweep_table.run(kernel or [], options, as_json, timed=True, run=spread)
@@ -113,7 +115,8 @@ def command(
             show(LEGEND)
     if device is None and executor == "local" and not torch.cuda.is_available():
         show("No GPU found, so only CPU kernels could run.", stderr=True)
-    show(f"{len(records)} records are in {out}", stderr=True)
+    count = "1 record is" if len(records) == 1 else f"{len(records)} records are"
+    show(f"{count} in {out}", stderr=True)
     for path in export or ():
         tables.export(records, path)
     raise typer.Exit(status)

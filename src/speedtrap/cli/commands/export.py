@@ -12,6 +12,7 @@ def command(
 ) -> None:
     """Write records as a CSV or Markdown table."""
     from speedtrap.records.store import read_records
-    from speedtrap.workflows.export import export
+    from speedtrap.workflows.export import check_target, export
 
+    check_target(out, records)
     export([record for path in records for record in read_records(path)], out)

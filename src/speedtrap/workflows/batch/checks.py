@@ -13,7 +13,7 @@ from speedtrap.records.store import Store
 from speedtrap.workflows.batch import tasks
 from speedtrap.workflows.batch.dispatch import Dispatch
 from speedtrap.workflows.batch.roster import Roster
-from speedtrap.workflows.check import CheckResult, check
+from speedtrap.workflows.check import DEFAULT_TIMEOUT, CheckResult, check, check_timeout
 from speedtrap.workflows.executors import check_executor, open_pool
 from speedtrap.workflows.executors.job import Lost, Reply
 from speedtrap.workflows.executors.results import unpack
@@ -54,6 +54,7 @@ def check_all(
 ) -> list[CheckResult]:
     """One result and one record for each kernel. `on_result` gets them as they come."""
     check_executor(executor, address)
+    check_timeout(options.get("timeout", DEFAULT_TIMEOUT))
     names = list(dict.fromkeys(map(str, kernels)))
     if executor == "local" and len(names) == 1:
         on_result(result := check(names[0], **options, out=out, progress=progress))

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
+from speedtrap.core.errors import SpeedtrapError, StorageError, Unavailable, UsageError
 from speedtrap.core.record import Record
 from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.native_file import LANGUAGES
@@ -57,6 +57,8 @@ class Dispatch:
             progress(f"{finished} of {self._sent} jobs are done", finished / self._sent)
             try:
                 self._done.get()()
+            except StorageError:
+                raise
             except SpeedtrapError as error:
                 first = first or error
             finished += 1
@@ -64,10 +66,8 @@ class Dispatch:
             raise first
 
     def keep(self, records: list[Record], blobs: list[bytes]) -> list[Record]:
-        for record in records if self._store else ():
-            assert self._store is not None
-            self._store.append(record, *blobs)
-            blobs = []
+        if self._store and records:
+            self._store.extend(records, blobs)
         return records
 
     def _blank(self, options: tasks.Options, case: dict[str, Any] | None) -> Reply:

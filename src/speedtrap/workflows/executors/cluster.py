@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
@@ -121,6 +122,7 @@ def _connect(address: str | None) -> Callable[[], None]:
     """Returns what undoes it. A connection that the caller has made is used, and left open."""
     if "ray" in sys.modules and _ray().is_initialized():
         return lambda: None
+    on_termination = signal.getsignal(signal.SIGTERM)
     try:
         start_local_ray() if address in (None, "local") else _join(str(address))
     except Unavailable:
@@ -128,6 +130,8 @@ def _connect(address: str | None) -> Callable[[], None]:
     except Exception as error:
         what = f"reach Ray at {address}" if address else "start Ray"
         raise Unavailable(f"cannot {what}: {error}") from error
+    if callable(on_termination) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_termination)  # Ray has put in its own.
     undo = ExitStack()
     undo.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _relay, create=True))
     undo.callback(_ray().shutdown)
