@@ -48,9 +48,14 @@ def start(arguments, largest_file=None, stdout=subprocess.DEVNULL, **environment
         if largest_file:
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
 
+    environment |= {
+        "TMPDIR": os.path.abspath("tmp"),
+        "OMP_NUM_THREADS": "1",
+        "PYTHONUNBUFFERED": "",
+    }
     return subprocess.Popen(
         [sys.executable, "-m", "speedtrap", *map(str, arguments)],
-        env={**os.environ, "TMPDIR": os.path.abspath("tmp"), "OMP_NUM_THREADS": "1", **environment},
+        env=os.environ | environment,
         stdout=stdout,
         stderr=subprocess.PIPE,
         text=True,

@@ -7,7 +7,11 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from speedtrap.core.record import Interval
 
-_types_of = cache(get_type_hints)
+
+@cache
+def _types_of(kind: Any) -> dict[str, Any]:
+    """`level` and `task` may be numbers, as other programs write them."""
+    return get_type_hints(kind) | dict.fromkeys(("level", "task"), str | int | None)
 
 
 def _fits(value: Any, kind: Any) -> bool:
@@ -22,13 +26,13 @@ def _fits(value: Any, kind: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, origin) and all(_fits(it, inner[-1]) for it in items)
     if is_dataclass(kind):
-        if not isinstance(value, kind) or damaged_field(value):
+        if type(value) is not kind or damaged_field(value):
             return False
         return not isinstance(value, Interval) or min(value.low, value.median, value.high) > 0
     return isinstance(value, int | float if kind is float else kind)
 
 
 def damaged_field(record: Any) -> str | None:
-    """Its name. `level` and `task` may be numbers, as other programs write them."""
-    kinds = _types_of(type(record)) | dict.fromkeys(("level", "task"), str | int | None)
+    """Its name."""
+    kinds = _types_of(record.__class__)
     return next((name for name, it in vars(record).items() if not _fits(it, kinds[name])), None)
