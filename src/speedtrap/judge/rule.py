@@ -12,7 +12,8 @@ from speedtrap.core.op import Reference
 
 RMS_FACTOR = 4
 MAX_FACTOR = 16
-_CHUNK = 1 << 24
+_GPU_CHUNK = 1 << 24
+_THREAD_CHUNK = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,18 @@ def misplaced(output: Tensor, value: Tensor) -> Tensor:
     return ~(both_finite | overflows | (got.isnan() & value.isnan()))
 
 
+def _chunks(x: Tensor) -> list[Tensor]:
+    """Small enough that what is computed from one fits in a GPU's spare memory, or a core's cache."""
+    size = _GPU_CHUNK if x.is_cuda else _THREAD_CHUNK * torch.get_num_threads()
+    return list(x.reshape(-1).split(size))
+
+
 def scale_of(reference: Reference) -> Tensor:
     value = reference.value
     if reference.scale is not None:
         return reference.scale.expand_as(value)
-    return value.nan_to_num(0.0, 0.0, 0.0).square().mean().sqrt().expand_as(value)
+    squares = [it.nan_to_num(0.0, 0.0, 0.0).square_().sum() for it in _chunks(value)]
+    return (torch.stack(squares).sum() / value.numel()).sqrt().expand_as(value)
 
 
 def measure(output: Tensor, reference: Reference) -> Errors:
@@ -85,7 +93,7 @@ def measure(output: Tensor, reference: Reference) -> Errors:
         output = reference.sample(output)
     if output.numel() == 0:
         return total
-    chunks = (x.reshape(-1).split(_CHUNK) for x in (output, reference.value, scale_of(reference)))
+    chunks = map(_chunks, (output, reference.value, scale_of(reference)))
     for got, value, scale in zip(*chunks, strict=True):
         z, difference = scaled_errors(got, value, scale)
         inexact = 0

@@ -15,6 +15,7 @@ from speedtrap.core.case import Case
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
 from speedtrap.judge.expectation import Comparison, Expectation
+from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trial import Trial
 from speedtrap.runner.entrant import Entrant, launch_all
 from speedtrap.runner.loop import time_in_a_loop
@@ -70,6 +71,10 @@ class Heats:
     def examine(self, entrants: Sequence[Entrant], case: Case) -> None:
         """Judges the entrants on one case. They run at the same time, if there is room."""
         launch_all(entrants)
+        with one_thread_if_small(self._op, case):
+            self._examine(entrants, case)
+
+    def _examine(self, entrants: Sequence[Entrant], case: Case) -> None:
         pooled = {entrant: Comparison() for entrant in _running(entrants)}
         repeats = {entrant: Comparison() for entrant in pooled}
         held: set[Entrant] = set()

@@ -25,6 +25,7 @@ from speedtrap.formats.blame import describe
 from speedtrap.formats.native_file import NativeFile
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.settings import full_precision
+from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trace import record_trace
 from speedtrap.judge.trial import Scrutiny, Trial, Trials, plain_outputs
 from speedtrap.runner.mailbox import Mailbox
@@ -105,8 +106,10 @@ class Service:
 
     def trial(self, case: Case, hints: Any, seed: int, frugal: bool = False) -> Reply:
         """A `frugal` request gives the GPU's memory back when it is done."""
-        run = partial(self._trials.run, self._function(case, hints))
-        reply = self._send(run(self._op.make_inputs(case, seed, self._device)))
+        function = self._function(case, hints)
+        with one_thread_if_small(self._op, case) as with_its_threads:
+            run = partial(self._trials.run, with_its_threads(function))
+            reply = self._send(run(self._op.make_inputs(case, seed, self._device)))
         if frugal:
             self.release()
         return reply
