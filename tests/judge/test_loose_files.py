@@ -10,10 +10,12 @@ from support import json_lines, kinds, run_cli
 
 import speedtrap
 from speedtrap.core.errors import UsageError
+from speedtrap.formats.loose import loose_kernel
 from speedtrap.formats.spec import choose_problem
 from speedtrap.formats.starters import languages, starter
 from speedtrap.judge.diagnosis import locate
 from speedtrap.ops.registry import get_op, op_names
+from speedtrap.toolchains import mojo
 from speedtrap.workflows.sanitize import read_report
 
 ONE_CASE = {"shape": "17x33x65", "dtype": "fp32", "only": True, "device": "cpu"}
@@ -51,13 +53,41 @@ def test_new_writes_a_file_and_overwrites_none(tmp_path):
     assert (again.returncode, (tmp_path / "my_softmax.cu").read_text()) == (2, "mine")
 
 
-@pytest.mark.parametrize("language", ["python", pytest.param("cpp", marks=pytest.mark.cpp)])
-def test_a_file_may_come_from_windows(language, tmp_path):
+@pytest.mark.parametrize(
+    "language",
+    [
+        "python",
+        *(pytest.param(it, marks=getattr(pytest.mark, it)) for it in ("cpp", "triton", "mojo")),
+    ],
+)
+def test_a_file_may_come_from_windows(language, tmp_path, monkeypatch):
+    if language == "mojo" and not mojo.TOOLCHAIN.version():
+        pytest.skip("needs Mojo")
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
     suffix, text = starter("matmul", language)
     path = tmp_path / "mes noyaux" / f"café à l'eau{suffix}"
     path.parent.mkdir()
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    result = speedtrap.check(path, **ONE_CASE | {"dtype": None if language == "triton" else "fp32"})
+    assert result.verdict == "pass", result.findings
+    assert path in loose_kernel(path, get_op("matmul")).program.sources()
+
+
+def test_a_path_that_nvcc_would_expand_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="nvcc cannot take a path with"):
+        speedtrap.check(write(tmp_path, "$HOME", ("cuda", {})))
+
+
+def test_a_kernel_keeps_its_threads_and_the_caller_gets_its_own_back(kernel_file):
+    before = torch.get_num_threads()
+    path = kernel_file(f"""
+        torch.set_num_threads(torch.get_num_threads() + 1)
+        def matmul(a, b):
+            assert torch.get_num_threads() == {before + 1}
+            return a @ b
+    """)
     assert speedtrap.check(path, **ONE_CASE)
+    assert torch.get_num_threads() == before
 
 
 def test_a_helper_may_have_another_ops_name(kernel_file):

@@ -4,15 +4,20 @@ import ctypes
 from functools import cached_property
 from pathlib import Path
 
-from speedtrap.core.errors import LaunchError
+from speedtrap.core.errors import LaunchError, UsageError
 from speedtrap.toolchains.cuda import CudaLibrary
 from speedtrap.toolchains.native import Call
+
+_SHELL_CHARACTERS = '$`"'
+"""nvcc hands its paths to a shell, in double quotes."""
 
 
 class CudaFile(CudaLibrary):
     """Built for one compute capability. A launch that failed unnoticed is still an error."""
 
     def __init__(self, source: Path, capability: tuple[int, int]) -> None:
+        if odd := set(str(source.absolute())) & set(_SHELL_CHARACTERS):
+            raise UsageError(f"{source}: nvcc cannot take a path with {min(odd)} in it; rename it")
         major, minor = capability
         super().__init__(source, architectures=(f"{major}{minor}" + "a" * (major >= 9),))
 

@@ -89,9 +89,12 @@ def _program(path: Path, op: Op, strided: bool) -> Program:
     return native_file.NativeFile(path, op, strided)
 
 
+def _interpreted(language: str) -> bool:
+    return language == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+
+
 def _devices(path: Path, language: str) -> tuple[str, ...]:
-    interpreted = language == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
-    if language == "python" or interpreted or (language, path.suffix) == ("cpp", ".py"):
+    if language == "python" or _interpreted(language) or (language, path.suffix) == ("cpp", ".py"):
         return ("cpu", "cuda")
     on_cpu = language == "cpp" or (language == "mojo" and ".gpu" not in _text(path))
     return ("cpu",) if on_cpu else ("cuda",)
@@ -108,6 +111,8 @@ def loose_kernel(path: Path, op: Op) -> Kernel:
             raise UsageError(f"{path} declares no dtype of {op.name}: {', '.join(op.dtypes)}")
     elif isinstance(program, native_file.NativeFile) and not re.search(r"[.>]\s*dtype\b", text):
         dtypes = dtypes[:1]  # It never looks at the dtype, so it can be right for only one.
+    if _interpreted(language):  # The interpreter computes on the bits of bf16 as integers.
+        dtypes = tuple(dtype for dtype in dtypes if dtype != "bf16") or dtypes
     return Kernel(
         op=op.name,
         name=path.stem,

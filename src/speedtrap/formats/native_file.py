@@ -10,7 +10,7 @@ import torch
 from speedtrap.core.kernel import Program, Unit
 from speedtrap.core.op import Function, Op
 from speedtrap.formats.cuda_file import CudaFile
-from speedtrap.formats.mojo_file import mojo_program
+from speedtrap.formats.mojo_file import mojo_program, without_marks
 from speedtrap.formats.native_ops import program_over, with_dense_inputs
 from speedtrap.toolchains.cpp import CppLibrary
 from speedtrap.toolchains.native import Library
@@ -47,7 +47,8 @@ class NativeFile(Program):
     """Unless `strided`, each input reaches it dense, row-major and aligned; a copy is timed."""
 
     def __init__(self, path: Path, op: Op, strided: bool) -> None:
-        self._op, self._program = op, _program(path, op)
+        self._originals = without_marks(path) if path.suffix == ".mojo" else {}
+        self._op, self._program = op, _program(next(iter(self._originals), path), op)
         self._strided = strided
 
     def load(self) -> Function:
@@ -57,7 +58,7 @@ class NativeFile(Program):
         return function if self._strided else with_dense_inputs(self._op, function)
 
     def sources(self) -> list[Path]:
-        return self._program.sources()
+        return [self._originals.get(it, it) for it in self._program.sources()]
 
     def units(self) -> Sequence[Unit]:
         return self._program.units()

@@ -1,13 +1,11 @@
 """`REV:path`: a file as it was in a git revision, with the sources that lay beside it."""
 
 import os
-import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from speedtrap.core.errors import Unavailable, UsageError
-from speedtrap.toolchains import cache
+from speedtrap.formats.copies import Files, cached_copy
 
 _SOURCES = (".py", ".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp", ".inc", ".mojo")
 _MOST_NEIGHBOURS = 200
@@ -57,18 +55,9 @@ def check_out(revision: str, name: str) -> Path:
     listing = _git(top, "ls-tree", "-r", "-z", "--name-only", tree).split(b"\0")
     files = [it for it in map(os.fsdecode, listing) if it.endswith(_SOURCES) and ".." not in it]
     files.sort(key=lambda file: file.count("/"))
-    folder = cache.root() / "revisions" / f"{tree}-{path.stem}"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=".writing-", dir=folder.parent))
-        try:
-            for file in {path.name, *files[:_MOST_NEIGHBOURS]}:
-                (stage / file).parent.mkdir(parents=True, exist_ok=True)
-                (stage / file).write_bytes(_git(top, "cat-file", "blob", f"{tree}:{file}"))
-            stage.rename(folder)
-        except OSError:
-            if not folder.exists():  # Else another run was first.
-                raise
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
-    return folder / path.name
+
+    def contents() -> Files:
+        wanted = {path.name, *files[:_MOST_NEIGHBOURS]}
+        return {file: _git(top, "cat-file", "blob", f"{tree}:{file}") for file in wanted}
+
+    return cached_copy(f"revisions/{tree}-{path.stem}", contents) / path.name

@@ -37,7 +37,7 @@ def parse_value(text: str) -> Any:
     """A Python literal, or else plain text."""
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return {"true": True, "false": False}.get(text.lower(), text)
 
 

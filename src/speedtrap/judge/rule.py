@@ -71,7 +71,7 @@ def misplaced(output: Tensor, value: Tensor) -> Tensor:
 
 
 def _chunks(x: Tensor) -> list[Tensor]:
-    """Small enough that what is computed from one fits in a GPU's spare memory, or a core's cache."""
+    """What is computed from one fits in a GPU's spare memory, or in the cores' caches."""
     size = _GPU_CHUNK if x.is_cuda else _THREAD_CHUNK * torch.get_num_threads()
     return list(x.reshape(-1).split(size))
 
