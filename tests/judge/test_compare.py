@@ -72,7 +72,8 @@ def test_a_wrong_kernel_is_never_faster(kernel_file):
     assert exit_status([found], None) == 1
 
 
-def test_a_revision_comes_with_its_neighbours(tmp_path):
+@pytest.mark.parametrize(("here", "name"), [(".", "kernels/mine.py"), ("kernels", "mine.py")])
+def test_a_revision_comes_with_its_neighbours(tmp_path, here, name):
     (tmp_path / "kernels").mkdir()
     (tmp_path / "kernels/mine.py").write_text("from helper import product as matmul")
     (tmp_path / "kernels/helper.py").write_text("def product(a, b): return a @ b")
@@ -80,8 +81,8 @@ def test_a_revision_comes_with_its_neighbours(tmp_path):
     for words in (["init"], ["add", "."], ["commit", "-m", "Add a kernel"]):
         subprocess.run([*git, *words], cwd=tmp_path, check=True, capture_output=True)
     (tmp_path / "kernels/helper.py").write_text("def product(a, b): return a + b")
-    names = "HEAD:kernels/mine.py", "kernels/mine.py"
-    done = run_cli("compare", *names, "--shape", 32, "--repeat", 2, "--json", cwd=tmp_path)
+    names = f"HEAD:{name}", name
+    done = run_cli("compare", *names, "--shape", 32, "--repeat", 2, "--json", cwd=tmp_path / here)
     (found,) = json_lines(done.stdout)
     assert (done.returncode, found["a"], found["verdicts"]) == (1, "mine@HEAD", ["pass", "fail"])
 

@@ -101,6 +101,63 @@ def test_a_load_inline_error_points_into_the_users_file(examples, module_file):
     assert "broken.py:8" in result.findings[0].message
 
 
+@pytest.mark.cpp
+def test_a_build_in_a_neighbour_on_the_first_call_has_its_own_time(examples, module_file, tmp_path):
+    compiler = tmp_path / "slow-g++"
+    compiler.write_text(f'#!/bin/sh\n[ "$1" = -MMD ] && sleep 6\nexec {shutil.which("c++")} "$@"')
+    compiler.chmod(0o755)
+    module_file(
+        "builder",
+        f"""
+        import os
+        from torch.utils.cpp_extension import load_inline
+        def build():
+            os.environ["CXX"] = {str(compiler)!r}
+            load_inline("late", "int broken() {{ return undeclared; }}", no_implicit_headers=True)
+    """,
+    )
+    path = module_file("solution", "    import builder" + solution("builder.build()", "x"))
+    result = speedtrap.check(path, problem=examples / "kernelbench/problems/1_ReLU.py", timeout=5)
+    assert kinds(result) == {"build"}, result.findings
+    assert "undeclared" in result.findings[0].message
+
+
+@pytest.mark.cpp
+def test_an_extension_may_come_from_windows(examples, tmp_path):
+    task = examples / "ai_cuda_engineer"
+    files = {
+        "en tête.h": "#pragma once\n",
+        "mon noyau.cpp": '#include "en tête.h"\n' + (task / "forward.cpp").read_text(),
+        "problème 1.py": (task / "leaky_relu.py").read_text(),
+    }
+    (folder := tmp_path / "mes tâches").mkdir()
+    for name, text in files.items():
+        (folder / name).write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    result = speedtrap.check(folder / "mon noyau.cpp", problem=folder / "problème 1.py")
+    assert result.verdict == "pass", result.findings
+
+
+def test_a_few_huge_values_do_not_widen_the_allowance_of_the_rest(stateless, device):
+    inputs = "torch.randn(32, 64), torch.randn(64, 64), 2.0 ** torch.arange(0.0, 32)[:, None]"
+    problem = stateless("(x * s) @ w / s", inputs, "x, w, s")
+    honest = stateless("x @ w", arguments="x, w, s", name="honest")
+    assert speedtrap.check(honest, problem=problem, device=device)
+    halved = stateless("x.half().float() @ w", arguments="x, w, s")
+    assert kinds(speedtrap.check(halved, problem=problem, device=device)) == {"mismatch"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "warned"),
+    [("x + 2**23 - 2**23", True), ("(x - x.mean(0)).sum(0)", False)],
+    ids=["lost to rounding", "zero but for rounding"],
+)
+def test_a_pass_that_says_little_comes_with_a_warning(stateless, expression, warned):
+    problem = stateless(expression, "torch.rand(64, 64)")
+    result = speedtrap.check(stateless(expression), problem=problem, device="cpu")
+    assert result.verdict == "pass"
+    assert ("ill-conditioned" in {it.kind for it in result.findings}) == warned
+
+
 @pytest.mark.parametrize(
     ("layers", "expression"),
     [
@@ -203,6 +260,7 @@ def test_an_input_that_is_read_may_not_be_the_output_buffer(examples, module_fil
     [
         ("x = 1", "no known problem format"),
         ("def f(:", "problem.py:4"),
+        (TWO_LAYERS.replace("return self.norm", "return 1.5, self.norm"), "returns a float"),
         (TWO_LAYERS.replace("rand(rows, 32)", "rand(rows, 31)"), "itself fails: problem.py:9"),
         (TWO_LAYERS.replace("4096", "10**11"), "too large.*--set"),
     ],

@@ -1,12 +1,14 @@
 """Kernels in a Python file, and those that PyTorch's extension builder compiles."""
 
+import ast
 import fcntl
 import hashlib
+import inspect
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -17,11 +19,19 @@ from speedtrap.core.errors import BuildError
 from speedtrap.core.kernel import Program
 from speedtrap.core.op import Function
 from speedtrap.formats.blame import compiler_message
-from speedtrap.formats.source import Settings, read_bytes, read_text, run_module, with_imports
+from speedtrap.formats.source import (
+    Settings,
+    parse,
+    read_bytes,
+    read_text,
+    run_module,
+    with_imports,
+)
 from speedtrap.toolchains import cache, cuda
 from speedtrap.toolchains.native import with_headers
 
 _EXTENSION_SECONDS = 600
+_BUILDER = re.compile(r"(.*\.)?load_inline|(.*cpp_extension\.)?load")
 _LANGUAGES = {  # The first that matches applies.
     "gluon": r"^\s*@?.*\bgluon\.jit\b",
     "triton": r"^\s*@?.*\btriton\.jit\b",
@@ -37,11 +47,11 @@ def language_of(text: str) -> str:
     return next((name for name, it in _LANGUAGES.items() if re.search(it, code, re.M)), "python")
 
 
-def _own_folder(path: Path) -> Path:
+def _own_folder(path: Path, *imported: Path) -> Path:
     """Where the extensions of one source are built. Solutions often reuse an extension's name."""
     key = hashlib.sha256(read_bytes(path) + f"{torch.__version__} {sys.version}".encode())
-    for header in with_headers(path)[1:]:
-        key.update(read_bytes(header))
+    for file in [*with_headers(path)[1:], *imported]:
+        key.update(read_bytes(file))
     folder = cache.root() / "extensions" / key.hexdigest()[:24]
     folder.mkdir(parents=True, exist_ok=True)
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
@@ -67,19 +77,29 @@ def _building(folder: Path, path: Path) -> Iterator[None]:
             raise BuildError(f"{path.name} does not compile:\n{message}") from error
 
 
-def _keep_build_logs() -> None:
-    """A verbose build prints the compiler's errors, and leaves them out of its exception."""
+def _watch_builds(folder: Path, path: Path) -> None:
+    """None is verbose: that prints the compiler's errors, and leaves them out of its exception."""
     from torch.utils import cpp_extension
 
     def quiet(build: Function) -> Function:
         @wraps(build)
         def call(*args: Any, **kwargs: Any) -> Any:
-            return build(*args, **{**kwargs, "verbose": False})
+            with _building(folder, path):
+                return build(*args, **{**kwargs, "verbose": False})
 
         return call
 
-    cpp_extension.load_inline = quiet(cpp_extension.load_inline)
-    cpp_extension.load = quiet(cpp_extension.load)
+    cpp_extension.load_inline = quiet(inspect.unwrap(cpp_extension.load_inline))
+    cpp_extension.load = quiet(inspect.unwrap(cpp_extension.load))
+
+
+def _builds_in_a_function(path: Path) -> bool:
+    try:
+        functions = [it for it in ast.walk(parse(path)) if isinstance(it, ast.FunctionDef)]
+    except (SyntaxError, ValueError):
+        return False
+    calls = (it.func for each in functions for it in ast.walk(each) if isinstance(it, ast.Call))
+    return any(_BUILDER.fullmatch(ast.unparse(it)) for it in calls)
 
 
 class PythonFile(Program):
@@ -89,17 +109,19 @@ class PythonFile(Program):
         self, path: Path, entry: str, settings: Settings, folders: Sequence[Path] = ()
     ) -> None:
         self._path, self._entry, self._settings, self._folders = path, entry, settings, folders
-        self._extends = "cpp_extension" in read_text(path)
-        self.build_seconds = _EXTENSION_SECONDS * self._extends
+        self._extending = [it for it in self.sources() if "cpp_extension" in read_text(it)]
+        self.build_seconds = _EXTENSION_SECONDS * bool(self._extending)
+        self.builds_late = any(map(_builds_in_a_function, self._extending))
+        """Whether a build may wait for the first call, or for the making of a model."""
 
     def load(self) -> Function:
-        sys.path += map(str, [self._path.parent, *self._folders])
-        building: Any = nullcontext()
-        if self._extends:
-            building = _building(_own_folder(self._path), self._path)
-            _keep_build_logs()
-        with building:
-            module = run_module(self._path, "kernel", self._settings)
+        # The current folder comes last, or its modules would stand in for a git revision's.
+        here = [it for it in sys.path if os.path.abspath(it) == os.getcwd()]
+        own = map(str, [self._path.parent, *self._folders])
+        sys.path[:] = [*(it for it in sys.path if it not in here), *own, *here]
+        if self._extending:
+            _watch_builds(_own_folder(*self.sources()), self._extending[0])
+        module = run_module(self._path, "kernel", self._settings)
         function: Function | None = getattr(module, self._entry, None)
         if not callable(function):
             raise BuildError(f"{self._path.name} defines nothing named {self._entry} to call")
@@ -121,10 +143,13 @@ class ExtensionFile(Program):
         folder = _own_folder(self._path)
         from torch.utils import cpp_extension
 
-        # A copy under a plain name, since ninja's files take few characters in a path.
+        # A copy and a link under plain names, since ninja's files take few characters in a path.
         copy = folder / f"kernel{self._path.suffix}"
         named = re.search(r"PYBIND11_MODULE\(\s*(?!TORCH_EXT)(\w+)", read_text(self._path))
+        beside = folder / "beside"
         with _building(folder, self._path):
+            beside.unlink(missing_ok=True)
+            beside.symlink_to(self._path.parent)
             if not copy.exists():
                 name = str(self._path.name).replace("\\", "_").replace('"', "_")
                 content = read_bytes(self._path).removeprefix(b"\xef\xbb\xbf")
@@ -135,7 +160,7 @@ class ExtensionFile(Program):
                 [str(copy)],
                 extra_cflags=["-O3"],
                 extra_cuda_cflags=["-O3"],
-                extra_include_paths=[str(self._path.parent)] if self.sources()[1:] else [],
+                extra_include_paths=[str(beside)] if self.sources()[1:] else [],
             )
         if not hasattr(module, self._entry):
             raise BuildError(f"{self._path.name} exports no function named {self._entry}")

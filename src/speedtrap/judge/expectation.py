@@ -20,6 +20,9 @@ _MOST_SEEDS = 12
 _MOST_EXPLAINED = 2
 _SLIGHT = 0.2
 """No precision class errs by more than this share of an element's scale."""
+_FAR_OFF = 0.1
+_ONLY_NOISE = 100
+"""Where PyTorch errs by this many times the right result, that is zero but for rounding."""
 
 
 @dataclass
@@ -62,6 +65,17 @@ class Comparison:
             elif errors.inexact and self.exact:
                 text = f"{name} should be exact, but {errors.inexact} elements are off {off}"
                 yield index, "inexact", text
+
+    def doubts(self) -> list[Finding]:
+        """For outputs that pass: whether that says little, as they are far off all the same."""
+        pairs = zip(self.errors, self.peer, strict=True)
+        if not any(own.rms > _FAR_OFF and peer.rms < _ONLY_NOISE for own, peer in pairs):
+            return []
+        text = (
+            f"passes though it is off by over {_FAR_OFF:.0%}, since rounding alone moves this "
+            "result as far: a wrong kernel could pass here too; try other sizes or a wider dtype"
+        )
+        return [Finding("ill-conditioned", text, "warning")]
 
     def conclude(self) -> list[Finding]:
         return self.findings + [

@@ -10,6 +10,7 @@ import torch
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
+from speedtrap.formats.python_file import PythonFile
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.expectation import Comparison
 from speedtrap.judge.trial import Trial
@@ -55,7 +56,7 @@ class Standing:
             self.verdict = "unjudged"
 
     def settle(self, comparison: Comparison, case: Case) -> None:
-        self.add(comparison.conclude(), case)
+        self.add(comparison.conclude() or comparison.doubts(), case)
         if comparison.errors:
             self.allowance_used = max(self.allowance_used or 0.0, *comparison.shares())
             if self.verdict == "fail" or case.distribution == self.case.distribution:
@@ -82,6 +83,7 @@ class Entrant:
             self.broken = WorkerFailure("unavailable", reason)
         self.op, self._timeout, self.no_library = op, timeout, no_library
         self._worker: Worker | None = None
+        self._grace: float = 0
 
     @property
     def running(self) -> bool:
@@ -109,7 +111,9 @@ class Entrant:
         index = torch.cuda.current_device() if self.device == "cuda" else 0
         threads = torch.get_num_threads()
         place = {"device": self.device, "index": index, "threads": threads}
-        slow = self.kernel.program.build_seconds
+        program = self.kernel.program
+        slow = program.build_seconds
+        self._grace = slow if isinstance(program, PythonFile) and program.builds_late else 0
         self.send("load", extra_seconds=slow, spec=self.spec, no_library=self.no_library, **place)
         return True
 
@@ -122,9 +126,10 @@ class Entrant:
         assert self._worker is not None
         self._worker.send(request, **arguments)
 
-    def ask(self, request: str, case: Case, **arguments: Any) -> None:
-        """Sends a request that calls the kernel."""
-        self._asked = case
+    def ask(self, request: str, case: Case, extra_seconds: float = 0, **arguments: Any) -> None:
+        """Sends a request that calls the kernel. A worker's first may have to build it."""
+        arguments["extra_seconds"] = extra_seconds + self._grace
+        self._asked, self._grace = case, 0
         self.send(request, case=case, hints=self.op.hints(case, self.device), **arguments)
 
     def receive(self, read: Callable[[dict[str, Any]], Any]) -> Any:

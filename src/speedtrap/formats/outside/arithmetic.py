@@ -17,11 +17,14 @@ _CASTS = (Tensor.to, Tensor.float, Tensor.half, Tensor.bfloat16, Tensor.type, Te
 _NARROW = (torch.float32, torch.float16, torch.bfloat16)
 _PRODUCTS = re.compile(r"(add|badd|addb)?b?m[mv]|dot|convolution|.*(rnn|lstm|attention).*")
 _SUMS = re.compile(r"sum|mean|var|std|var_mean|linalg_vector_norm|.*avg_pool.*|.*loss.*")
+_LINEAR = re.compile(r"(add|badd|addb)?b?m[mv]|convolution|sum|cumsum")
 _ALONG = re.compile(r"_(log_|safe_)?softmax|cumsum|cumprod")
 LONGEST_SUM = 1 << 16
 """Longer sums are allowed no more error: kernels add them in blocks."""
 _SEQUENTIAL_SUM = 0.3
 """The rms error of adding K terms one by one, in units of √K roundings."""
+_UNEVEN = 0.25
+"""The mean magnitude of normal values is 0.8 of their rms. Below this, a few values dominate."""
 
 
 class Float64(TorchFunctionMode):
@@ -86,6 +89,19 @@ def _rms(x: Tensor) -> Tensor:
     return (size / math.sqrt(x.numel())).nan_to_num_(0.0, 0.0)
 
 
+def _term_sizes(func: Any, args: Any, kwargs: Any, out: Tensor, size: Tensor) -> Tensor:
+    """The size of what was added up for each element: `size` for all, unless a few dwarf the
+    rest. An error of their size would drown the rest, which later code may scale up again."""
+    if not _LINEAR.fullmatch(_name(func)) or func._schema.is_mutable:
+        return size
+    mean = torch.linalg.vector_norm(out, 1, dtype=size.dtype) / out.numel()
+    if not mean < _UNEVEN * size:
+        return size
+    squares = tree_map(lambda x: x.to(size.dtype).square() if is_float(x) else x, args)
+    roots: Tensor = func(*squares, **kwargs).abs_().sqrt_().nan_to_num_(0.0, 0.0)
+    return torch.maximum(roots, out.abs().nan_to_num_(0.0, 0.0))
+
+
 def _cut_to_tf32(x: Any) -> Any:
     if not isinstance(x, Tensor) or x.dtype != torch.float32:
         return x
@@ -118,8 +134,8 @@ class Sloppy(Operators):
             error = _SEQUENTIAL_SUM * 2**-24 * math.sqrt(min(count, LONGEST_SUM))
             if self._precision == "fp16-accumulate":
                 error = max(error, 2**-11 * math.sqrt(1 + count / 16 * _SEQUENTIAL_SUM**2))
-            size = _rms(out)
-            if name in ("sum", "mean") and is_float(args[0]):  # Its terms may cancel.
+            size = _term_sizes(func, args, kwargs, out, _rms(out))
+            if name in ("sum", "mean") and is_float(args[0]) and not size.dim():  # They may cancel.
                 size = torch.maximum(size, _rms(args[0]) * count ** (0.5 - (name == "mean")))
             if out.device not in self._generators:
                 self._generators[out.device] = torch.Generator(out.device).manual_seed(0)

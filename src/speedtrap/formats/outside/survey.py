@@ -76,11 +76,14 @@ def _random_state(device: str) -> Tensor:
 def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
     snapshot, before = Snapshot(model), _random_state(device)
     with _Watcher() as watcher:
-        outputs = tensors_of(model(*inputs))
+        outputs = [x for x in tree_leaves(model(*inputs)) if x is not None]
     state = snapshot.changed()
     snapshot.restore()
     if not outputs:
         raise ValueError("it returns no tensor")
+    for x in outputs:
+        if not isinstance(x, Tensor):
+            raise ValueError(f"it returns a {type(x).__name__}, and only tensors can be compared")
     used = watcher.read | {*map(_storage, outputs)}
     places = [_storage(x) for x in tensors_of(inputs)]
     read = [x for x in tensors_of(inputs) if _storage(x) in watcher.read]
