@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch._C._profiler import _ExperimentalConfig
 from torch.autograd import profiler, profiler_legacy
 
 from speedtrap.core.op import Function, Inputs
@@ -84,6 +85,14 @@ def vendor_kernels(function: Function, inputs: Inputs) -> set[str]:
         function(*inputs)
     names = (it.name() for it in session.kineto_results.events() if it.device_type().name == "CUDA")
     return {name[:80] for name in names if is_vendor_kernel(name)}
+
+
+def operators_on_any_thread(function: Function, inputs: Inputs) -> set[str]:
+    """`watching` sees only the thread that calls."""
+    everywhere = _ExperimentalConfig(profile_all_threads=True)
+    with profiler.profile(use_kineto=True, experimental_config=everywhere) as session:
+        function(*inputs)
+    return set(outermost(session.function_events))
 
 
 def findings(calls: Iterable[str], forbidden: bool) -> list[Finding]:

@@ -87,7 +87,7 @@ class Trials:
 
     def _place(self, inputs: Inputs) -> None:
         self._values, self._nesting = tree_flatten(inputs)
-        self._placed = []
+        self._placed = []  # Frees the last inputs before the next are placed.
         tensors = [x for x in self._values if isinstance(x, Tensor)]
         forms = [(at, *_form(x)) for at, x in enumerate(tensors)]
         self._homes = {it: self._homes.get(it) or Guarded(tensors[it[0]]) for it in forms}
@@ -180,6 +180,8 @@ class Trials:
                 trial.findings += self._habits.look(function, lambda: self._arguments(False))
         if self._scrutiny.no_library and self._device == "cuda":
             calls |= libraries.vendor_kernels(function, self._arguments(False))
+        elif self._scrutiny.no_library and self._scrutiny.operators:
+            calls |= libraries.operators_on_any_thread(function, self._arguments(False))
         self._earlier = trial.outputs, trial.prints
         trial.findings += libraries.findings(calls, self._scrutiny.no_library)
         return trial

@@ -252,6 +252,15 @@ WRONG = {
     "calls_the_library": Wrong(
         "matmul = torch.mm", "library-call", "aten::mm", options={"no_library": True}
     ),
+    "calls_the_library_on_a_thread": Wrong(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        def matmul(a, b): return pool.submit(torch.mm, a, b).result()
+        """,
+        "library-call",
+        options={"no_library": True},
+    ),
     "calls_numpy": Wrong(
         "def matmul(a, b): return torch.from_numpy(a.numpy() @ b.numpy())",
         "library-call",
