@@ -30,11 +30,21 @@ _lock = threading.Lock()
 _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
 
+@atexit.register
+def _stop() -> None:
+    if _server:
+        process, requests = _server
+        requests.close()
+        process.kill()
+        process.wait()
+
+
 def start() -> socket.socket:
     """Starts the server unless it runs. Call it early: it then imports while the judge does."""
     global _server
     with _lock:
         if _server is None or _server[0].poll() is not None:
+            _stop()
             ours, theirs = socket.socketpair()
             root = str(Path(__file__).parents[2])
             code = (
@@ -49,8 +59,6 @@ def start() -> socket.socket:
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                 )
-            atexit.register(process.wait)
-            atexit.register(process.kill)
             _server = process, ours
         return _server[1]
 
