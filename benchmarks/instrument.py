@@ -3,9 +3,12 @@
 python benchmarks/instrument.py noise --device cuda     # a kernel against itself, 100 times
 python benchmarks/instrument.py signal                  # against one that does 2% more work
 python benchmarks/instrument.py verdict cuda triton     # seconds from an edit to its verdict
+
+`--out FILE` stores the races as records, or the seconds with the name of the card or the CPU.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -49,21 +52,39 @@ def signal(options: argparse.Namespace) -> None:
     print(found.outcome, f"{found.ratio:.4f} ({found.low:.4f} to {found.high:.4f})")
 
 
-def verdict(options: argparse.Namespace) -> None:
+def seconds_to_verdict(language: str, device: str) -> float:
     """`speedtrap check` on a matmul starter, edited so that no cache holds it."""
     from speedtrap.formats.starters import starter
 
+    suffix, text = starter("matmul", language)
+    mark = uuid.uuid4().hex
+    text = text.replace("    total = tl.zeros", f"    # {mark}\n    total = tl.zeros")
+    text += f"{'//' if language in ('cuda', 'cpp') else '#'} {mark}\n"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"edited{suffix}")
+        path.write_text(text)
+        started = time.monotonic()
+        done = subprocess.run(
+            [sys.executable, "-m", "speedtrap", "check", path, "--device", device]
+        )
+        if done.returncode:
+            sys.exit(f"the {language} starter did not pass, so its time would mean nothing")
+        return round(time.monotonic() - started, 2)
+
+
+def verdict(options: argparse.Namespace) -> None:
+    """`--out` is a JSON list, to which each run adds its times."""
+    from speedtrap.workflows.machine import describe
+
+    out, found = options.out, {}
+    rows = json.loads(out.read_text()) if out and out.exists() else []
     for language in options.languages:
-        suffix, text = starter("matmul", language)
-        mark = uuid.uuid4().hex
-        text = text.replace("    total = tl.zeros", f"    # {mark}\n    total = tl.zeros")
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, f"edited{suffix}")
-            path.write_text(text + (f"// {mark}\n" if language in ("cuda", "cpp") else ""))
-            started = time.monotonic()
-            command = [sys.executable, "-m", "speedtrap", "check", path, "--device", options.device]
-            subprocess.run(command)
-            print(f"{language} on {options.device}: {time.monotonic() - started:.1f} s")
+        times = [seconds_to_verdict(language, options.device) for _ in range(options.repeat or 1)]
+        print(f"{language} on {options.device}: {', '.join(f'{it:.1f}' for it in times)} s")
+        found[language] = times
+    if out:
+        machine = describe(options.device) | {"cores": len(os.sched_getaffinity(0))}
+        out.write_text(json.dumps([*rows, {"machine": machine, "seconds": found}], indent=1) + "\n")
 
 
 def race(options: argparse.Namespace) -> dict[str, object]:
