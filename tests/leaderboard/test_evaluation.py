@@ -58,8 +58,9 @@ def download(site, kernel, folder):
     )
 
 
-def run(script, folder):
-    return subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+def run(script, folder, *options):
+    command = [sys.executable, script, *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +79,14 @@ def test_it_repeats_its_verdict(site, tmp_path, kernel, verdict, status):
     assert done.returncode == status
     assert "not the recorded one" not in done.stderr
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_it_explains_itself_and_writes_files_where_the_user_is(site, tmp_path):
+    script = download(site, "importing", tmp_path)
+    assert "It runs: speedtrap bench matmul" in run(script, tmp_path, "--help").stdout
+    done = run(script, tmp_path, "--out=mine.jsonl", "--export", "mine.csv")
+    assert done.returncode == 0, done.stderr
+    assert all("importing" in (tmp_path / it).read_text() for it in ("mine.jsonl", "mine.csv"))
 
 
 def test_it_exposes_a_false_record(site, tmp_path):
@@ -99,7 +108,7 @@ def test_a_profile_is_shown_with_the_race_that_came_before_it(site):
 def record_of(command, **fields):
     fields.setdefault("problem", {"ops/matmul/op.py": "p"})
     case = Case({"m": 1}, "fp32")
-    return Record("matmul", "k#2", "python", False, case, "pass", "fp32", command=command, **fields)
+    return Record("matmul", "k", "python", False, case, "pass", "fp32", command=command, **fields)
 
 
 def test_a_recipe_drops_the_other_contenders_and_keeps_the_settings():

@@ -95,6 +95,19 @@ def test_files_of_one_name_are_different_kernels(records):
     assert len({it.variant for it in records.problems()[0].kernels}) == 2
 
 
+def test_a_kernel_that_races_itself_takes_one_place(records):
+    for name, time in {"twin": 10, "twin#2": 9, "twin#3": 9.5}.items():
+        records.add(name, time, code="one source")
+    records.add("other", 20)
+    assert records.ranks() == [[("twin", 1), ("other", 2)]]
+    assert records.contests()[0].ranked[0].time.median == 10
+    records.add("twin#2", 30, code="one source", run="beside another file of its name")
+    assert records.ranks() == [[("other", 1), ("twin", 2)]]
+    records.add("twin", 10, code="one source", run="third")
+    records.add("twin#2", fails="mismatch", code="one source", run="third")
+    assert records.ranks() == [[("other", 1)]]
+
+
 def test_a_mended_kernel_of_the_package_replaces_its_earlier_revision(records):
     records.add("ours", fails="mismatch", source={"ops/matmul/k.cu": records.blob("wrong")})
     records.add("ours", 10, source={"ops/matmul/k.cu": records.blob("right")})
@@ -122,7 +135,13 @@ def test_the_front_page_counts_losses_and_leaves_out_baselines_and_lower_classes
     records.race({"hot": 1}, regime="sustained")
     (row,) = front.rows(records.problems())
     view = row["views"][0][2]
-    assert (view["best"], view["native"], view["marks"]) == ("a", (0.5, 2), [])
+    assert (view["best"], view["native"], view["marks"]) == ("a", (0.5, 2, "slower"), [])
+
+
+def test_the_front_page_claims_no_win_that_the_intervals_leave_open(records):
+    records.add("a", 10, speedup={"torch": Interval(1.04, 0.99, 1.13)})
+    (row,) = front.rows(records.problems())
+    assert row["views"][0][2]["native"] == (1.04, 1, "inconclusive")
 
 
 def test_the_ladder_follows_parents_past_a_rung_that_is_not_ranked(records):

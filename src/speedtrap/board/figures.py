@@ -80,8 +80,7 @@ def versus(result: Result, baseline: str) -> Versus | None:
     record = result.record
     if not (speedup := record.speedup.get(baseline)) or not record.time_us:
         return None
-    device = "cuda" if record.machine.get("device") == "cuda" else "cpu"
-    called = outcome(speedup, device, result.rounds or FEWEST_SAMPLES)
+    called = outcome(speedup, result.device, result.rounds or FEWEST_SAMPLES)
     rival = result.rivals.get(baseline)
     if rival and rival.record.time_us:
         return Versus(speedup, called, rival.record.time_us.median, False)

@@ -9,13 +9,21 @@ from speedtrap.board.gather import grouped
 from speedtrap.board.model import COMPILED, NATIVE, Entry, Problem
 from speedtrap.board.ranking import precision_order
 from speedtrap.core.dtypes import FULL_PRECISION
+from speedtrap.core.record import Interval
+from speedtrap.timing.stats import FEWEST_SAMPLES, outcome
 
 
-def _mean_speedup(leaders: Sequence[Entry], baseline: str) -> tuple[float, int] | None:
-    """The geometric mean, losses included, and the number of cases behind it."""
-    found = (entry.result.record.speedup.get(baseline) for entry in leaders)
-    ratios = [it.median for it in found if it]
-    return (float(f"{statistics.geometric_mean(ratios):.4g}"), len(ratios)) if ratios else None
+def _mean_speedup(leaders: Sequence[Entry], baseline: str) -> tuple[float, int, str] | None:
+    """The geometric mean, losses included; the number of cases behind it; and what it may be
+    called, going by the same mean of the intervals' ends."""
+    results = [it.result for it in leaders if baseline in it.result.record.speedup]
+    if not results:
+        return None
+    speedups = (it.record.speedup[baseline] for it in results)
+    ratios = [(it.median, it.low, it.high) for it in speedups]
+    mean = Interval(*map(statistics.geometric_mean, zip(*ratios, strict=True)))
+    rounds = min(it.rounds or FEWEST_SAMPLES for it in results)
+    return float(f"{mean.median:.4g}"), len(results), outcome(mean, results[0].device, rounds)
 
 
 def summary(entries: Sequence[Entry]) -> dict[str, Any]:

@@ -59,9 +59,9 @@ def _contest_key(result: Result) -> tuple[str, str, str]:
 def _meet_rivals(results: Sequence[Result]) -> None:
     """A run may race one case many times; the command tells those races apart."""
     for run in grouped(results, lambda it: it.record.run).values():
-        baselines = {it.record.kernel: it for it in run if it.record.baseline}
+        baselines = {it.label: it for it in run if it.record.baseline}
         for race in grouped(run, lambda it: it.record.command).values():
-            rivals = {it.record.kernel: it for it in race if it.record.baseline}
+            rivals = {it.label: it for it in race if it.record.baseline}
             for result in race:  # An experiment stores the baselines of its winner's race alone.
                 result.rivals = rivals or ({} if result.experiment else baselines)
 

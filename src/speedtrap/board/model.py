@@ -27,14 +27,21 @@ class Result:
     record: Record
     blobs: Blobs
     rounds: int
+    label: str
+    """The kernel's name in its race, where the second of one name is `name#2`."""
     rivals: dict[str, Result] = field(default_factory=dict)
-    """The baselines of the same race, by name."""
+    """The baselines of the same race, by label."""
 
     @property
     def card(self) -> str:
         machine = self.record.machine
         card = str(machine.get("card") or "Unknown card")
-        return f"{card}, {machine['threads']} threads" if machine.get("threads") else card
+        threads = machine.get("threads")
+        return f"{card}, {threads} thread{'s' * (threads != 1)}" if threads else card
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.record.machine.get("device") == "cuda" else "cpu"
 
     @property
     def revision(self) -> tuple[str, ...]:

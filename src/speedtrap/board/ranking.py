@@ -20,14 +20,18 @@ def standing(history: Sequence[Result]) -> Result:
     """The newest result and never the fastest, so that trying again and again gains nothing.
 
     Nor does a pass undo a wrong answer of the same source: a race condition passes most times.
-    The short timing that comes with a profile does not displace a race.
+    The short timing that comes with a profile does not displace a race, and of a kernel that
+    raced itself the first copy stands.
     """
     if len(history) == 1:
         return history[0]
     judged = [it for it in history if it.record.verdict != "unjudged"] or list(history)
     current = [it for it in judged if it.revision == judged[-1].revision]
-    raced = [it for it in current if it.record.speedup or not it.record.profile]
-    return ([it for it in current if is_wrong(it)] or raced or current)[-1]
+    if wrong := [it for it in current if is_wrong(it)]:
+        return wrong[-1]
+    runs = {it.record.run for it in current if it.label == it.record.kernel}
+    current = [it for it in current if it.label == it.record.kernel or it.record.run not in runs]
+    return ([it for it in current if it.record.speedup or not it.record.profile] or current)[-1]
 
 
 def _rank(entries: list[Entry]) -> None:

@@ -1,6 +1,7 @@
 """Finds record files and reads them. Records may be a stranger's, so their fields are checked."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,6 +26,7 @@ _FIGURES = (
 )
 _TABLES = ("method", "telemetry", "machine", "source", "problem", "extra")
 _LARGEST = 1e30
+_COPY = re.compile(r"(?<=.)#\d+$")
 
 
 def _is_positive(value: Any) -> bool:
@@ -130,5 +132,6 @@ def read_results(files: Sequence[Path]) -> list[Result]:
             rounds, record.samples_us = len(record.samples_us), []
             same = (record.id, record.op, record.kernel, str(record.case), record.time_us)
             key = (*same, record.verdict, str(machine.get("card"))) if record.id else where
-            results.setdefault(key, Result(record, blobs, rounds))
+            label, record.kernel = record.kernel, _COPY.sub("", record.kernel)
+            results.setdefault(key, Result(record, blobs, rounds, label))
     return sorted(results.values(), key=lambda result: result.record.created)

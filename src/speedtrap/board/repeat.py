@@ -88,7 +88,7 @@ def recipe(record: Record) -> Recipe | None:
     )
     installed = {name: key for name, key in (source | own).items() if in_package([name])}
     files: dict[str, str] = {}
-    kernel = re.sub(r"#\d+$", "", record.kernel).lstrip("-")
+    kernel = record.kernel.lstrip("-")
     if not record.baseline and not in_package(source):
         files = {name: key for name, key in source.items() if name not in installed}
         kernel = next(iter(source))

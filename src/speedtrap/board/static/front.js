@@ -28,6 +28,7 @@ const SORTS = {
   kernels: (it) => it.view.kernels,
 };
 const LARGEST_FIRST = ["native", "compiled", "kernels"];
+const DOUBTS = { same: "≈", inconclusive: "?" };
 
 let sort = "level";
 let descending = false;
@@ -45,12 +46,12 @@ const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s
 
 function speedup(figure, view) {
   if (!figure) return element("td", "n none", "–");
-  const [mean, cases] = figure;
+  const [mean, cases, outcome] = figure;
   const shown = mean < 0.1 ? mean.toPrecision(2) : mean.toFixed(2);
-  const style = mean > 1.005 ? "faster" : mean < 0.995 ? "slower" : "even";
+  const doubt = DOUBTS[outcome] ?? "";
   const marks = view.marks.length && element("small", "caution", view.marks.join(", "));
   const over = element("small", "", count(cases, "case"));
-  return element("td", "n", element("span", style, `${shown}×`), over, marks);
+  return element("td", "n", element("span", doubt ? "even" : outcome, `${doubt}${shown}×`), over, marks);
 }
 
 function tableRow({ row, view }) {
