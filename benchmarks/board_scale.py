@@ -1,12 +1,16 @@
 """Times `speedtrap board` on invented records, and its front page in Chromium.
 
-Usage: python benchmarks/board_scale.py [kernels|problems|cases]... [--records N]
+Usage: python benchmarks/board_scale.py [kernels|problems|cases]... [--records N] [--publish]
+
+--publish keeps the runs in results/published/board-scale.json, and puts them into docs/board.md.
 """
 
 import argparse
 import json
 import os
+import platform
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -19,10 +23,12 @@ from speedtrap.core.case import Case
 from speedtrap.core.record import Finding, Interval, Record
 from speedtrap.records.blobs import Blobs
 
+ROOT = Path(__file__).resolve().parent.parent
+RECORD, PAGE = "results/published/board-scale.json", "docs/board.md"
 MIXES = {
-    "kernels": "250 problems; every record is another kernel, with a parent",
-    "problems": "a problem for every three records: a kernel and two baselines",
-    "cases": "one op; 98 kernels and two baselines on each of many cases",
+    "kernels": "each another kernel, on 250 problems",
+    "problems": "a kernel and two baselines for each problem",
+    "cases": "100 kernels on each case of one problem",
 }
 BASELINES = ["torch", "torch_compile"]
 MACHINE = {"card": "Invented card", "device": "cuda", "versions": {"torch": "0", "cuda": "0"}}
@@ -96,6 +102,7 @@ def seconds_until_usable(page_file: Path) -> float | None:
 
 
 def measure(mix: str, count: int) -> dict[str, object]:
+    load = os.getloadavg()[0]
     with tempfile.TemporaryDirectory() as folder:
         records, site = Path(folder, "records.jsonl"), Path(folder, "site")
         invent(records, mix, count)
@@ -106,6 +113,7 @@ def measure(mix: str, count: int) -> dict[str, object]:
         if status:
             sys.exit("the board was not built")
         return {
+            "version": 1,
             "mix": mix,
             "records": count,
             "seconds": round(seconds, 1),
@@ -113,15 +121,50 @@ def measure(mix: str, count: int) -> dict[str, object]:
             "largest_process_mb": round(usage.ru_maxrss * 1024 / 1e6),
             "site_mb": round(sum(it.stat().st_size for it in site.rglob("*")) / 1e6),
             "front_page_seconds": seconds_until_usable(site / "index.html"),
+            "load_before": round(load, 2),
         }
+
+
+def machine() -> dict[str, object]:
+    """For after the runs: this imports PyTorch, and a child's peak memory starts at ours."""
+    from speedtrap.workflows.machine import describe
+
+    cores = len(os.sched_getaffinity(0))
+    return {"cpu": describe("cpu")["card"], "cores": cores, "python": platform.python_version()}
+
+
+def table(runs: list[dict]) -> str:
+    lines = [
+        "Single runs on {cores} cores of an {cpu}, with Python {python}".format(**runs[0]),
+        f"and headless Chromium, as kept in `{RECORD}`:",
+        "",
+        "| Records | Build | Memory of the larger process | Site | Front page, to a first search |",
+        "|---|---|---|---|---|",
+    ]
+    for run in runs:
+        usable = "not measured" if (it := run["front_page_seconds"]) is None else f"{it:.2f} s"
+        cells = "{seconds:.0f} s | {largest_process_mb} MB | {site_mb} MB".format(**run)
+        lines.append(f"| {run['records']:,}: {MIXES[run['mix']]} | {cells} | {usable} |")
+    return "\n".join(lines)
+
+
+def publish(runs: list[dict], root: Path) -> None:
+    (root / RECORD).write_text("".join(f"{json.dumps(run)}\n" for run in runs))
+    block = r"(?s)(?<=<!-- generated: scale -->\n\n).*?(?=\n\n<!-- end -->)"
+    (root / PAGE).write_text(re.sub(block, lambda _: table(runs), (root / PAGE).read_text()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, epilog=str(MIXES))
     parser.add_argument("mixes", nargs="*", default=list(MIXES))
     parser.add_argument("--records", type=int, default=30_000)
+    parser.add_argument("--publish", action="store_true")
     options = parser.parse_args()
+    if set(options.mixes) - set(MIXES):
+        parser.error(f"choose from {', '.join(MIXES)}")
+    measured = []
     for chosen in options.mixes:
-        if chosen not in MIXES:
-            parser.error(f"choose from {', '.join(MIXES)}")
-        print(json.dumps(measure(chosen, options.records)), flush=True)
+        measured.append(measure(chosen, options.records))
+        print(json.dumps(measured[-1]), flush=True)
+    if options.publish:
+        publish([run | machine() for run in measured], ROOT)
