@@ -182,6 +182,15 @@ def test_an_experiment_of_format_1_is_resumed(tmp_path, proposer):
     assert blob(tmp_path, tag(search[3])["reply"]).startswith("Sure!")
 
 
+def test_declining_the_timed_case_is_a_failure_that_its_command_repeats(tmp_path, proposer):
+    picky = "def add(a, b):\n    if a.numel() == 64: raise NotImplementedError\n    return a + b\n"
+    evolve(tmp_path, "--proposer", proposer(f"print({picky!r})"), "--attempts", 1)
+    (record,), _ = stored(tmp_path)
+    assert (record.verdict, kinds(record)) == ("fail", {"declined"})
+    (tmp_path / f"{record.kernel}.py").write_text(picky)
+    assert run_cli(*record.command.split()[1:], cwd=tmp_path).returncode == 1
+
+
 def test_a_broken_proposer_stops_the_run(tmp_path, proposer):
     done = evolve(tmp_path, "--proposer", proposer("sys.exit('no ideas')"))
     assert done.returncode == 2 and "no ideas" in done.stderr

@@ -106,6 +106,7 @@ class Contest:
         if record.verdict == "unjudged" and any(it.kind == "declined" for it in record.findings):
             record.findings = [replace(it, severity="error") for it in record.findings]
             record.verdict = "fail"  # It declines the one case that counts.
+            record.command = f"{self._command(file, seed, timed=False)} --only"
         return pack(
             [record], [*candidate.sources.values(), *map(Path.read_bytes, self.op.sources())]
         )
