@@ -1,6 +1,7 @@
 import copy
 import pickle
 
+import numpy
 import pytest
 import torch
 from library.samples import assert_near
@@ -94,6 +95,23 @@ def test_leaves_what_it_would_compute_wrongly():
         "attention.out_proj",
         "normed",
     }
+
+
+@pytest.mark.parametrize("eps", [1e-5, numpy.float32(1e-5), torch.tensor(1e-5)], ids=repr)
+@torch.no_grad()
+def test_a_foreign_norm_is_called_as_before(eps):
+    norm = ShiftedRMSNorm(0)
+    norm.eps = eps
+    expected = norm(x=(x := torch.randn(5, 8)))
+    assert bool(accelerated(norm).replaced) != torch.is_tensor(eps)
+    assert_near(norm(x=x), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR")
+def test_a_weight_that_becomes_sparse_goes_back_to_pytorch():
+    layer = speedtrap.accelerate(nn.Linear(2, 2, bias=False))
+    layer.weight = nn.Parameter(torch.eye(2).to_sparse_csr())
+    assert layer(torch.tensor([[1.0, 2.0]])).tolist() == [[1, 2]]
 
 
 def test_prints_its_report_and_takes_a_lone_layer(capsys):

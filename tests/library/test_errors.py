@@ -12,6 +12,7 @@ import speedtrap
 
 ones = torch.ones
 IDS = torch.tensor([0, 1])
+JAGGED = torch.nested.nested_tensor([ones(2, 2), ones(3, 2)], layout=torch.jagged)
 
 BAD_CALLS = {
     "b has 4 rows, but a has 3 columns": lambda: speedtrap.matmul(ones(2, 3), ones(4, 2)),
@@ -35,6 +36,7 @@ BAD_CALLS = {
     "ids has dtype torch.float32": lambda: speedtrap.embed_matmul(ones(2), ones(2, 2), ones(2, 2)),
     "ids holds 2": lambda: speedtrap.embed_matmul(IDS + 1, ones(2, 2), ones(2, 2)),
     "ids holds -1": lambda: speedtrap.embed_matmul(IDS - 1, ones(2, 2), ones(2, 2)),
+    "x must be a dense tensor": lambda: speedtrap.softmax(JAGGED),
     "broadcast": lambda: speedtrap.add(ones(2), ones(3)),
 }
 

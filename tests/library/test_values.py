@@ -66,6 +66,11 @@ def test_meta_tensors_give_shapes(sample):
     torch.testing.assert_close(got, exact)
 
 
+def test_meta_tensors_share_no_memory_with_out():
+    a, out = torch.empty(2, 2, device="meta"), torch.empty(2, 2, device="meta")
+    assert speedtrap.matmul(a, a, out=out) is out
+
+
 def test_a_product_of_no_terms_is_the_bias(device):
     x, weight = torch.empty(3, 0, device=device), torch.empty(2, 0, device=device)
     bias = torch.tensor([-1.0, 2.0], device=device)

@@ -32,18 +32,23 @@ def fp32_like(aten_op: str) -> Rule:
     return lambda device, dtypes: torch.float32 if device in devices else dtypes[0]
 
 
+def _is_float(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.dtype in FLOAT_CODES
+
+
+def apply(rule: Rule, device: str, inputs: Sequence[Any]) -> Sequence[Any]:
+    if not (dtypes := [x.dtype for x in inputs if _is_float(x)]):
+        return inputs
+    dtype = rule(device, dtypes)
+    return [x.to(dtype) if _is_float(x) else x for x in inputs]
+
+
 def casting(op: Callable[..., Any], rule: Rule, device: str) -> Callable[..., Any]:
     """The dispatcher's kernel for `KEYS[device]`."""
     key = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, KEYS[device]))
 
-    def is_float(x: Any) -> bool:
-        return isinstance(x, Tensor) and x.dtype in FLOAT_CODES
-
     def cast_and_call(*inputs: Any, **options: Any) -> Any:
         with torch._C._ExcludeDispatchKeyGuard(key):
-            if dtypes := [x.dtype for x in inputs if is_float(x)]:
-                dtype = rule(device, dtypes)
-                inputs = tuple(x.to(dtype) if is_float(x) else x for x in inputs)
-            return op(*inputs, **options)
+            return op(*apply(rule, device, inputs), **options)
 
     return cast_and_call

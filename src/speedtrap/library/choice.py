@@ -41,7 +41,7 @@ def choose(op: str, device: torch.device, dtype: str) -> tuple[Kernel, list[str]
     return next(choices(op, device, dtype))
 
 
-def _named(op: str, name: str, device: torch.device, dtype: str) -> Kernel:
+def named(op: str, name: str, device: torch.device, dtype: str) -> Kernel:
     kernel = get_kernel(op, name)
     if device.type not in kernel.devices:
         wanted = " or ".join(kernel.devices)
@@ -81,7 +81,7 @@ def function_for(
 ) -> Function:
     """The loaded kernel. Being cached, it warns of a fallback only once."""
     if name is not None:
-        return _load(_named(op, name, device, dtype_name(dtype)), validate)
+        return _load(named(op, name, device, dtype_name(dtype)), validate)
     kernel, passed_over = choose(op, device, dtype_name(dtype))
     if passed_over:
         _announce(kernel, passed_over)

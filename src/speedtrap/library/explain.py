@@ -1,14 +1,16 @@
 """Says which kernel a call would run, and why."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import torch
 
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.core.errors import UsageError
-from speedtrap.library.choice import choose
+from speedtrap.library.choice import choose, named
 from speedtrap.ops.matmul.cuda import gemm
 from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
 from speedtrap.ops.registry import get_op
@@ -26,7 +28,7 @@ class Explanation:
         return "\n  ".join([f"{self.op} runs {self.kernel}: {self.reason}", *self.plans])
 
 
-def _plans(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[str, ...]:
+def _plans(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[str, ...]:
     lines = []
 
     def note(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, epilogue: gemm.Epilogue) -> None:
@@ -35,23 +37,37 @@ def _plans(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[str
         lines.append(f"{problem.m}x{problem.n}x{problem.k} as {plan}: {reason}")
 
     with gemm.diverted(note), torch.no_grad():
-        function(*args, **kwargs)
+        function(*inputs)
     return tuple(dict.fromkeys(lines))
 
 
-def explain(op: str | Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
-    """The automatic choice for `op`, a name or a speedtrap function, on these arguments.
+def _arguments(function: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[str, Any]:
+    try:
+        given = inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        needs = f"explain needs the arguments that {function.__name__} would be called with"
+        raise UsageError(f"{needs}: {error}") from None
+    given.apply_defaults()
+    return given.arguments
 
-    Print the result. The op's products are planned, but not computed.
+
+def explain(op: str | Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
+    """The kernel that `op`, a name or a speedtrap function, would run on these arguments.
+
+    Print the result. The op's products are planned, but not computed. Arguments that the op would
+    refuse are refused here too.
     """
     name = get_op(op if isinstance(op, str) else getattr(op, "__name__", repr(op))).name
-    tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor)]
-    lead = next((x for x in tensors if x.is_floating_point()), None)
-    if lead is None:
-        raise UsageError(f"explain needs the arguments that {name} would be called with")
+    module = import_module(f"{__package__}.functions.{name}")
+    arguments = _arguments(getattr(module, name), *args, **kwargs)
+    wanted, out = arguments.pop("kernel"), arguments.pop("out", None)
+    inputs, lead = module._OP.as_received([*arguments.values()], cast=out is None)
     dtype = dtype_name(lead.dtype)
-    kernel, passed_over = choose(name, lead.device, dtype)
-    reason = "; ".join(passed_over) or f"the best of our kernels for {dtype} on {lead.device}"
+    if wanted is None:
+        kernel, passed_over = choose(name, lead.device, dtype)
+        reason = "; ".join(passed_over) or f"the best of our kernels for {dtype} on {lead.device}"
+    else:
+        kernel, reason = named(name, wanted, lead.device, dtype), "it was asked for by name"
     on_hopper = lead.is_cuda and kernel.language == "cuda"
-    plans = _plans(kernel.program.load(), *args, **kwargs) if on_hopper else ()
+    plans = _plans(kernel.program.load(), inputs) if on_hopper else ()
     return Explanation(name, kernel.name, reason, plans)

@@ -79,7 +79,7 @@ class Operator:
     ) -> None:
         self.name = _LIBRARY.define(schema, tags=_TAGS)
         self._outputs = outputs
-        self._lead = lead
+        self._lead, self._cast = lead, cast
         self._loaded: dict[tuple[str | None, torch.device, torch.dtype], Function] = {}
         self.op = op = getattr(torch.ops.speedtrap, self.name).default
         self._transformable = transformable(self.name, op, gradient)
@@ -133,6 +133,14 @@ class Operator:
         function = function_for(self.name, kernel, lead.device, lead.dtype, self._outputs)
         return self._loaded.setdefault((kernel, lead.device, lead.dtype), function)
 
+    def as_received(self, inputs: Sequence[Any], cast: bool) -> tuple[Sequence[Any], Tensor]:
+        """The inputs as a kernel would get them, checked and after any autocast, and the lead."""
+        device = "cuda" if getattr(inputs[self._lead], "is_cuda", False) else "cpu"
+        if cast and self._cast and torch.is_autocast_enabled(device):
+            inputs = autocast.apply(self._cast, device, inputs)
+        self._outputs(*inputs)
+        return inputs, inputs[self._lead]
+
     def _on_meta(self, *inputs: Any, out: Tensor | None = None) -> Any:
         return self._outputs(*inputs) if out is None else out
 
@@ -157,7 +165,8 @@ class Operator:
         try:
             return self.op(*inputs, kernel)
         except RuntimeError as error:
-            if str(error).startswith((f"speedtrap::{self.name}()", "Could not run")):
+            of_pytorch = (f"speedtrap::{self.name}()", "Could not run", str(self.op))
+            if str(error).startswith(of_pytorch):
                 self._outputs(*inputs)  # It names a wrong type or layout more clearly.
             raise
 

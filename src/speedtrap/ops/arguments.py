@@ -48,6 +48,8 @@ def span(x: Tensor) -> int:
 
 def overlap(x: Tensor, y: Tensor) -> bool:
     """Whether the address ranges of two tensors meet."""
+    if x.is_meta:
+        return False
     (x0, x1), (y0, y1) = ((t.data_ptr(), t.data_ptr() + span(t) * t.element_size()) for t in (x, y))
     return max(x0, y0) < min(x1, y1)
 

@@ -6,6 +6,7 @@ our kernels do not take its inputs, as after `.double()`, the original forward r
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from speedtrap.library.functions.linear import linear
@@ -16,7 +17,7 @@ FP32_EPS = 2.0**-23
 
 
 def _takes(x: Tensor) -> bool:
-    plain = not (x.is_nested or x.is_sparse or x.is_sparse_csr)
+    plain = x.layout == torch.strided and not x.is_nested
     return x.dtype in FLOAT_CODES and (x.is_cuda or x.is_cpu) and plain
 
 
@@ -35,7 +36,10 @@ class Linear(Accelerated):
     bias: Tensor | None
 
     def forward(self, input: Tensor) -> Any:
-        return linear(input, self.weight, self.bias) if _takes(input) else super().forward(input)
+        weight = self.weight
+        if _takes(input) and weight.layout == torch.strided:
+            return linear(input, weight, self.bias)
+        return super().forward(input)
 
 
 class TransposedLinear(Accelerated):
@@ -74,11 +78,14 @@ class ForeignRmsNorm(Accelerated):
     op = "rms_norm"
     weight: Tensor
 
-    def forward(self, hidden_states: Tensor) -> Any:
-        x, weight = hidden_states, self.weight
+    def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:
+        (x,), weight = (
+            (*args, *kwargs.values()),
+            self.weight,
+        )  # Each package has its own name for x.
         if not (_takes(x) and weight.dtype == x.dtype):
-            return super().forward(x)
-        y = rms_norm(x, weight, epsilon_of(self))
+            return super().forward(*args, **kwargs)
+        y = rms_norm(x, weight, float(epsilon_of(self)))
         return y if y.dtype == x.dtype else y.to(x.dtype)
 
 

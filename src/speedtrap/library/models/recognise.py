@@ -32,6 +32,8 @@ def _acts_as_rms_norm(layer: nn.Module) -> bool:
     layer runs on the CPU, on rows large and small enough to show where epsilon goes."""
     try:
         eps, (width,) = float(forwards.epsilon_of(layer)), layer.get_parameter("weight").shape
+        if isinstance(forwards.epsilon_of(layer), Tensor):  # Reading it could wait for the GPU.
+            return False
         if len(inspect.signature(layer.forward).parameters) != 1 or len(layer.state_dict()) != 1:
             return False
         draw = {"generator": torch.Generator().manual_seed(0), "device": "cpu"}
