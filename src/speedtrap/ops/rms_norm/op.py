@@ -3,6 +3,7 @@
 A case has a weight and an eps of 1e-6 unless its options `weight` and `eps` say otherwise.
 """
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,11 @@ def _settings(weight: object = True, eps: Any = EPS) -> tuple[bool, float]:
     if str(weight).lower() not in ("true", "false"):
         raise UsageError(f"weight must be true or false, not {weight!r}")
     try:
-        return str(weight).lower() == "true", float(eps)
+        if 0 <= float(eps) < math.inf:
+            return str(weight).lower() == "true", float(eps)
     except (TypeError, ValueError):
-        raise UsageError(f"eps must be a number, not {eps!r}") from None
+        pass
+    raise UsageError(f"eps must be a finite number, zero or more, not {eps!r}")
 
 
 class RmsNorm(RowOp):

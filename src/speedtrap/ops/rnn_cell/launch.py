@@ -8,6 +8,7 @@ from torch import Tensor
 
 from speedtrap.core.errors import UsageError
 from speedtrap.ops.arguments import check_alike
+from speedtrap.ops.linear.launch import as_rows
 
 Shape = tuple[int, ...]
 Function = Callable[..., tuple[Tensor, Tensor]]
@@ -59,8 +60,7 @@ def result_shapes(
 
 
 def _matrix(x: Tensor) -> Tensor:
-    if x.dim() != 2:
-        x = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    x = as_rows(x)
     return x if x.stride(1) == 1 else x.contiguous()
 
 

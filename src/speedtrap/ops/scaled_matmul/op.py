@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import ITEM_SIZE, parse_dtype, torch_dtype
+from speedtrap.core.dtypes import FLOATS, ITEM_SIZE, parse_dtype, torch_dtype
 from speedtrap.core.errors import unknown
 from speedtrap.core.op import Inputs, Op, Reference
 from speedtrap.ops.inputs import Draw, arrange
@@ -18,6 +18,7 @@ from speedtrap.ops.matmul.operands import LAYOUTS
 from speedtrap.ops.matmul.reference import product_reference
 
 _SCALES = ("tensor", "row")
+_DISTRIBUTIONS = ("normal", "integers")
 
 
 def _scaled(sums: Tensor, scale_a: Tensor, scale_b: Tensor) -> Tensor:
@@ -36,7 +37,9 @@ def _has_fp8_units(x: Tensor) -> bool:
 
 
 def _out(case: Case) -> str:
-    return parse_dtype(case.options.get("out", "bf16"))
+    if (dtype := parse_dtype(str(case.options.get("out", "bf16")))) not in FLOATS:
+        raise unknown("dtype for out", dtype, FLOATS)
+    return dtype
 
 
 class ScaledMatmul(Op):
@@ -52,6 +55,8 @@ class ScaledMatmul(Op):
         draw, wide = Draw(seed, device, "fp8"), Draw(seed + 1, device, "fp32")
         if (scales := case.options.get("scales", "tensor")) not in _SCALES:
             raise unknown("kind of scales", scales, _SCALES)
+        if case.distribution not in _DISTRIBUTIONS:
+            raise unknown("distribution", case.distribution, _DISTRIBUTIONS)
         shapes = ((m, 1), (1, n)) if scales == "row" else ((), ())
         if case.distribution == "integers":
             a, b = draw.integers((m, k), 2), draw.integers((k, n), 2)

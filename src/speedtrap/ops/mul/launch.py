@@ -1,5 +1,0 @@
-"""mul takes any two tensors that broadcast."""
-
-from speedtrap.ops.elementwise.launch import result_shape
-
-__all__ = ["result_shape"]
