@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from speedtrap.core.errors import BuildError, LaunchError, Unavailable
+from speedtrap.core.errors import BuildError, LaunchError, Unavailable, Unsupported
 from speedtrap.toolchains import cache
 from speedtrap.toolchains.cache import Entry
 from speedtrap.toolchains.cpp import CppLibrary
@@ -144,6 +144,8 @@ def test_a_kernel_that_only_shares_prebuilt_binaries_is_missing(
     into_the_wheel()
     assert NativeProgram([shared], print).missing() is None
     assert "g++" in NativeProgram([own, shared], print).missing()
+    with pytest.raises(Unsupported, match="needs a build"):  # So the automatic choice moves on.
+        own.call(b"")
 
 
 def test_an_edited_header_is_noticed_though_its_time_stamp_is_not(tmp_path):

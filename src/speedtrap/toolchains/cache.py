@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import Unavailable
+from speedtrap.core.errors import Unavailable, Unsupported
 
 PREBUILT = Path(__file__).resolve().parent.parent / "prebuilt"
 """A second cache, which is only read. It is in the wheels of `scripts/wheel --prebuilt`."""
@@ -21,6 +21,10 @@ PREBUILT = Path(__file__).resolve().parent.parent / "prebuilt"
 _NOTE = "entry.json"
 _UNFINISHED = ".building-"
 _ABANDONED_AFTER_SECONDS = 6 * 3600  # Told by age, since the builder may be on another machine.
+
+
+class _NotInTheWheel(Unavailable, Unsupported):
+    """A prebuilt kernel needs a binary of another for these inputs, and so declines them."""
 
 
 def root() -> Path:
@@ -78,7 +82,8 @@ class Entry:
                 "forbids building it; fill the cache with `speedtrap build`"
             )
         if compiler is None:
-            raise Unavailable(f"{self.binary.name} is not in the cache and needs a build: {remedy}")
+            lack = _NotInTheWheel if PREBUILT.is_dir() else Unavailable
+            raise lack(f"{self.binary.name} is not in the cache and needs a build: {remedy}")
         try:
             root().mkdir(parents=True, exist_ok=True)
             _clear_abandoned()

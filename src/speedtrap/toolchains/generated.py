@@ -38,9 +38,6 @@ class GeneratedLibrary(cuda.CudaLibrary):
         super().__init__(files[0], defines)
         self._module, self._files = module, files
 
-    def files(self) -> list[Path]:
-        return list(self._files)
-
     def _entry(self) -> Entry:
         generator = Path(str(sys.modules[type(self).__module__].__file__))
         files = [*self._files, generator, *with_headers(self.glue)]

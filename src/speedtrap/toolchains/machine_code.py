@@ -15,7 +15,6 @@ class Resources:
     registers: int
     stack_bytes: int
     """Spilled registers and arrays that the compiler could not keep in registers."""
-    static_shared_bytes: int
 
 
 def _cuobjdump(option: str, binary: Path) -> str:
@@ -30,6 +29,6 @@ def disassemble(binary: Path) -> str:
 
 
 def resources(binary: Path) -> list[Resources]:
-    pattern = r"Function (\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)"
+    pattern = r"Function (\S+):\s+REG:(\d+) STACK:(\d+)"
     found = re.findall(pattern, _cuobjdump("--dump-resource-usage", binary))
     return [Resources(name, *map(int, numbers)) for name, *numbers in found]
