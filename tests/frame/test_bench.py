@@ -89,6 +89,8 @@ def test_the_suites_hold_the_models_shapes():
         (["bench", "--shape", "4x4"], "MxNxK"),
         (["bench", "--shape", "4x-4x4"], "-4"),
         (["bench", "--shape", "9000000"], "too large"),
+        (["bench", "--shape", "0x0x900000000000000"], "too large"),
+        (["bench", "--repeat", "1000000000"], "limit of 100,000"),
         (["bench", "--suite", "prefil"], "did you mean 'prefill'"),
         (["bench", "--dtype", "int8"], "unknown dtype"),
         (["check", "cpu_blockd"], "did you mean 'cpu_blocked'"),

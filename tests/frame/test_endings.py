@@ -53,6 +53,8 @@ def start(arguments, largest_file=None, stdout=subprocess.DEVNULL, **environment
         "OMP_NUM_THREADS": "1",
         "PYTHONUNBUFFERED": "",
     }
+    if largest_file:  # Python would keep a .pyc file that the limit had cut short.
+        environment["PYTHONDONTWRITEBYTECODE"] = "1"
     return subprocess.Popen(
         [sys.executable, "-m", "speedtrap", *map(str, arguments)],
         env=os.environ | environment,
@@ -150,9 +152,7 @@ def test_ctrl_c_in_the_middle_of_an_import(tmp_path):
 def test_a_full_disk_keeps_whole_records_and_says_so():
     Path("stalled").touch()
     shapes = [word for size in range(10, 16) for word in ("--shape", size)]
-    # Python would keep a .pyc file that the limit had cut short.
-    process = start([*BENCH, *shapes], largest_file=5000, PYTHONDONTWRITEBYTECODE="1")
-    status, (line,) = ending(process)
+    status, (line,) = ending(start([*BENCH, *shapes], largest_file=5000))
     assert status == 2 and "cannot write records to run.jsonl: File too large" in line
     assert 0 < len(stored()) < 8 and Path("run.jsonl").read_text().endswith("}\n")
 
@@ -178,14 +178,31 @@ def test_output_that_cannot_be_written(form):
         assert ending(start(arguments, stdout=full)) == (2, ["speedtrap: No space left on device"])
 
 
-def test_a_judge_that_runs_out_of_memory_says_so():
-    program = (
-        "import torch\nfrom speedtrap.cli.endings import plain_endings\n"
-        "with plain_endings():\n    torch.empty(1 << 60, dtype=torch.uint8)"
-    )
+def failing_on(statement):
+    program = f"from speedtrap.cli.endings import *\nwith plain_endings():\n    {statement}"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 2 and "out of memory" in line
+    return done.returncode, done.stderr.splitlines()
+
+
+def test_a_judge_that_runs_out_of_memory_says_so():
+    status, (line,) = failing_on("import torch; torch.empty(1 << 60, dtype=torch.uint8)")
+    assert status == 2 and "out of memory" in line
+
+
+def test_a_bug_is_not_taken_for_a_wrong_kernel():
+    status, lines = failing_on("1 / 0")
+    assert status == 3 and lines[-1].startswith("ZeroDivisionError")
+
+
+def test_a_full_disk_leaves_no_half_starter():
+    process = start(["new", "add"], largest_file=10)
+    assert ending(process)[0] == 2 and not os.path.exists("my_add.py")
+
+
+def test_a_station_that_cannot_write_blames_no_kernel():
+    Path("stalled").touch()
+    status, (line,) = ending(start(CHECK, largest_file=1000))
+    assert status == 2 and "File too large" in line and not stored()
 
 
 def test_each_worker_on_a_cpu_counts_against_the_memory(monkeypatch):

@@ -1,5 +1,8 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
+import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -47,10 +50,36 @@ def test_a_line_without_end_is_refused():
 
 
 def test_runs_can_share_a_file(tmp_path):
-    path, names = tmp_path / "r.jsonl", [f"k{i}" for i in range(40)]
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda name: Store(path).append(record(name), b"same"), names))
-    assert sorted(it.kernel for it in read_records(path)) == sorted(names)
+    path, program = tmp_path / "r.jsonl", "from test_store import *; write_races(*sys.argv[1:])"
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path]),
+    }
+    runs = [
+        subprocess.Popen([sys.executable, "-c", program, path, name], env=environment)
+        for name in "ab"
+    ]
+    assert [run.wait() for run in runs] == [0, 0]
+    names = [it.kernel for it in read_records(path)]
+    assert sorted(names[::2]) == sorted(f"{run}{race}" for run in "ab" for race in range(40))
+    assert names[::2] == names[1::2]
+
+
+def write_races(path, name):
+    """Starts once the other writer is ready too."""
+    store = Store(Path(path))
+    store.blobs.put(name.encode())
+    while not all(store.blobs.get(digest(it)) for it in (b"a", b"b")):
+        time.sleep(0.001)
+    for race in range(40):
+        store.extend([record(f"{name}{race}")] * 2, [b"same"])
+
+
+def test_a_value_that_json_lacks_is_named(tmp_path):
+    endless = record()
+    endless.case.options["eps"] = float("inf")
+    with pytest.raises(UsageError, match="eps=inf"):
+        Store(tmp_path / "r.jsonl").append(endless)
 
 
 def test_a_newer_format_is_refused(tmp_path):

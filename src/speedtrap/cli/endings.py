@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from speedtrap.cli.signals import Stops
-from speedtrap.core.errors import SpeedtrapError, UsageError
+from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 
@@ -41,7 +42,7 @@ def _leave(status: int) -> NoReturn:
 
 @contextmanager
 def plain_endings() -> Iterator[None]:
-    """A traceback is left for what can only be a bug."""
+    """A traceback is left for what can only be a bug, which is no verdict on a kernel."""
     stops = Stops()
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
     try:
@@ -55,8 +56,11 @@ def plain_endings() -> Iterator[None]:
         cause = error.__context__ if isinstance(error, SystemExit) else error
         if isinstance(cause, BrokenPipeError):
             _leave(_CLOSED_PIPE)
-        if (known := _explained(error)) is None:
+        if not isinstance(error, Exception):
             raise
+        if (known := _explained(error)) is None:
+            traceback.print_exc()
+            _leave(Unavailable.exit_status)
         with suppress(OSError):
             print(f"speedtrap: {known}", file=sys.stderr)
         _leave(known.exit_status)

@@ -183,6 +183,8 @@ def _cases(op: Op, text: str, dtype: str) -> Iterator[Case]:
 def read_shapes(op: Op, path: Path, dtype: str) -> list[Case]:
     """`dtype` serves the rows that name none."""
     content = read_bytes(path)
+    if not content and not path.is_file():
+        raise UsageError(f"{path} gave nothing; a pipe can be read only once, so save it as a file")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a workbook; save it as CSV")
     try:

@@ -66,3 +66,5 @@ class Store:
             raise StorageError(
                 f"cannot write records to {self.path}: {error.strerror}; earlier ones are kept"
             ) from error
+        except (TypeError, ValueError) as error:  # Such as an option of infinity.
+            raise UsageError(f"cannot store a record of {records[0].case}: {error}") from error

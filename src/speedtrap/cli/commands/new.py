@@ -29,11 +29,14 @@ def command(
     path = path / f"my_{op}{suffix}" if path.is_dir() or not path.suffix else path
     if path.suffix != suffix:
         raise UsageError(f"{path}: a file in {language} must end in {suffix}")
+    file = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
+        if file:
+            path.unlink()  # Or half a file would stand in the way of the next try.
         raise UsageError(f"cannot write {path}: {error.strerror}; name another --out") from None
     if as_json:
         show_json({"op": op, "language": language, "path": str(path)})

@@ -4,6 +4,7 @@ import json
 import queue
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from speedtrap.core.record import Record
 from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.native_file import LANGUAGES
 from speedtrap.formats.revisions import split_revision
+from speedtrap.formats.source import read_bytes
 from speedtrap.records.blobs import digest
 from speedtrap.records.store import Store
 from speedtrap.workflows.batch import tasks
@@ -92,7 +94,9 @@ class Dispatch:
         unless the run that is being resumed has it in `earlier`."""
         (blank,), blobs = unpack(self._blank(options, case))
         file, lost = Path(name), isinstance(cause, Lost)
-        sources = {file.name: file.read_bytes()} if file.is_file() else {}
+        sources: dict[str, bytes] = {}
+        with suppress(UsageError):  # A name, or a file that is too large or cannot be read.
+            sources[file.name] = read_bytes(file)
         record = failure(
             blank,
             "crash" if lost else "build",
