@@ -1,5 +1,5 @@
-"""Working starter files. Each is `<language>/<op>.<suffix>.in` here; those in C++ and CUDA are
-a frame around the op's one function in `native/`."""
+"""Working starter files. Each is `<language>/<op>.<suffix>.in` here; in C++ and CUDA, where
+there is none, it is a frame around the op's one function in `native/`."""
 
 from pathlib import Path
 
@@ -25,10 +25,10 @@ def starter(op: str, language: str) -> tuple[str, str]:
     if language not in languages(op):
         there = ", ".join(languages(op)) or "none"
         raise UsageError(f"{op} has no starter in {language}; it has these: {there}")
-    if suffix := _FRAMED.get(language):
-        header, _, body = (_HERE / "native" / f"{op}.h.in").read_text().partition("\n\n")
-        body = body.replace("@FUNCTION@ ", "__device__ " * (language == "cuda"))
-        frame = (_HERE / f"frame{suffix}.in").read_text().replace("@OP@", op)
-        return suffix, frame.replace("@HEADER@", header).replace("@BODY@\n", body)
-    file = next((_HERE / language).glob(f"{op}.*.in"))
-    return file.with_suffix("").suffix, file.read_text()
+    if file := next(_HERE.glob(f"{language}/{op}.*.in"), None):
+        return file.with_suffix("").suffix, file.read_text()
+    header, _, body = (_HERE / "native" / f"{op}.h.in").read_text().partition("\n\n")
+    body = body.replace("@FUNCTION@ ", "__device__ " * (language == "cuda"))
+    suffix = _FRAMED[language]
+    frame = (_HERE / f"frame{suffix}.in").read_text().replace("@OP@", op)
+    return suffix, frame.replace("@HEADER@", header).replace("@BODY@\n", body)
