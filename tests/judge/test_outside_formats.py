@@ -170,6 +170,11 @@ def test_a_pass_that_says_little_comes_with_a_warning(stateless, expression, war
             "self.b, self.a, self.c = nn.Linear(32, 8), nn.Linear(32, 32), nn.BatchNorm1d(8)",
             "self.c(self.b(self.a(x)))",
         ),
+        (  # Drawn from another distribution.
+            "self.w, self.b = nn.Parameter(torch.randn(32, 32)), nn.Parameter(torch.zeros(32));"
+            " self.second, self.norm = nn.Linear(32, 8), nn.BatchNorm1d(8)",
+            "self.norm(self.second(F.linear(x, self.w, self.b)))",
+        ),
         (  # Transposed once, under the same name.
             "self.first, self.second, self.norm ="
             " nn.Linear(32, 32), nn.Linear(32, 8), nn.BatchNorm1d(8);"
@@ -212,6 +217,37 @@ def test_a_solution_cannot_redefine_the_problems_sizes(stateless, module_file):
     """,
     )
     assert kinds(speedtrap.check(path, problem=problem, device="cpu")) == {"mismatch"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "right", "wrong"),
+    [
+        ("torch.fft.fft(x)", "torch.fft.ifft(x).conj() * 64", "torch.fft.fft(x).conj()"),
+        ("dict(a=x + x, b=-x)", "dict(b=-x, a=2 * x)", "dict(b=2 * x, a=-x)"),
+    ],
+)
+def test_results_may_be_complex_or_named(stateless, expression, right, wrong):
+    options = {"problem": stateless(expression, "torch.rand(16, 64)"), "device": "cpu"}
+    assert speedtrap.check(stateless(right), **options)
+    assert kinds(speedtrap.check(stateless(wrong), **options)) == {"mismatch"}
+
+
+@pytest.mark.parametrize(
+    ("layers", "expression", "last_line"),
+    [
+        ("self.h = torch.zeros(64)", "self.h.add_(x).tanh_()", ""),
+        ("self.w = nn.Parameter(torch.randn(64, dtype=torch.cfloat))", "(x * self.w).imag", ""),
+        ("pass", "2 * x", "torch.set_default_dtype(torch.float64)"),
+    ],
+    ids=["returns its state", "complex weights", "sets the default dtype"],
+)
+def test_an_unusual_copy_of_the_problem_passes(module_file, layers, expression, last_line):
+    source = solution(layers, expression)
+    inputs = "def get_inputs(): return [torch.rand(64)]"
+    problem = module_file("problem", source.replace("ModelNew", "Model") + inputs)
+    path = module_file("solution", source + last_line)
+    result = speedtrap.check(path, problem=problem, device="cpu")
+    assert result.verdict == "pass", result.findings
 
 
 def test_inputs_may_come_from_numpy(stateless, device):

@@ -6,14 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-
-def leaves(value: Any) -> list[Any]:
-    """What nested tuples, lists and dicts hold, in order, None aside."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [] if value is None else [value]
+from speedtrap.formats.results import leaves as leaves
 
 
 def tensors_in(value: Any) -> list[Tensor]:
@@ -27,7 +20,7 @@ def bytes_of(x: Tensor) -> Tensor:
 
 def fingerprint(x: Tensor) -> Tensor:
     """A checksum of the values' bits, queued on the current stream and far cheaper than a copy."""
-    raw = x.detach().reshape(-1).contiguous()
+    raw = x.detach().resolve_neg().reshape(-1).contiguous()
     raw = raw.as_strided((raw.numel(),), (1,)).view(torch.uint8)
     if raw.data_ptr() % 8 or raw.storage_offset() % 8:
         raw = raw.clone()

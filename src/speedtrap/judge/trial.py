@@ -13,9 +13,10 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
+from speedtrap.formats.results import leaves
 from speedtrap.judge import libraries, streams
 from speedtrap.judge.memory import POISON, Guarded, guarded_allocations, poison_free_memory
-from speedtrap.judge.tensors import fetch, fingerprints, leaves
+from speedtrap.judge.tensors import fetch, fingerprints
 
 _REPEATS = 3
 _REPEAT_SECONDS = 0.02

@@ -30,6 +30,8 @@ class Hints:
     contender starts from the same state and seed, and the time for that is counted."""
     blanks: frozenset[Blank]
     """The parameters to vary."""
+    lends: bool
+    """Whether the problem returns memory that its next call overwrites. Outputs are then copied."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def caller(model: nn.Module, start: Snapshot, case: Case, device: str, hints: Hi
 
     def once(*inputs: Any) -> Any:
         rewind()
-        return model(*inputs)
+        result = model(*inputs)
+        return tree_map_only(Tensor, torch.clone, result) if hints.lends else result
 
     def in_steps(*inputs: Any) -> Any:
         rewind()

@@ -56,6 +56,7 @@ class ModelOp(Op):
         self._bound: tuple[str, nn.Module, state.Snapshot] | None = None
         self._surveys: dict[str, Survey] = {}
         self._sizes: dict[str, int] = {}
+        self._default_dtype = torch.float32
 
     @abstractmethod
     def given_cases(self, dtype: str, timed: bool) -> list[Case]:
@@ -83,10 +84,22 @@ class ModelOp(Op):
         return parameters_of(case)
 
     @contextmanager
+    def _own_default_dtype(self) -> Iterator[None]:
+        """One that a solution or the caller has set would change the inputs on one side only."""
+        outer, own = torch.get_default_dtype(), self._default_dtype
+        torch.set_default_dtype(own)
+        try:
+            yield
+        finally:
+            self._default_dtype = torch.get_default_dtype()
+            if self._default_dtype == own:
+                torch.set_default_dtype(outer)
+
+    @contextmanager
     def own_code(self) -> Iterator[None]:
         """What goes wrong in here is the problem's fault, and no kernel's."""
         try:
-            with redirect_stdout(sys.stderr), torch.no_grad():
+            with redirect_stdout(sys.stderr), torch.no_grad(), self._own_default_dtype():
                 yield
         except SpeedtrapError:
             raise
@@ -159,7 +172,8 @@ class ModelOp(Op):
 
     def hints(self, case: Case, device: str) -> Hints:
         found = self._survey(case, device)
-        return Hints(found.state, found.random or found.remembers, self._blanks(case, device))
+        rewind = found.random or found.remembers or found.lends
+        return Hints(found.state, rewind, self._blanks(case, device), found.lends)
 
     def writable(self, case: Case, device: str) -> set[int]:
         found = self._survey(case, device)

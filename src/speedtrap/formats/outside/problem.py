@@ -18,6 +18,7 @@ from speedtrap.formats.outside.calling import STEPS, VARIED, caller, step_count
 from speedtrap.formats.outside.drawing import GIVEN, LARGE, SIGNED, is_float
 from speedtrap.formats.outside.model_op import ModelOp
 from speedtrap.formats.outside.survey import tensors_of
+from speedtrap.formats.results import leaves
 
 _SHORTEST_REDUCTION = 64
 """Leaves room for the few ulps of a fast exp or rsqrt, where nothing is summed."""
@@ -35,7 +36,7 @@ class OutsideProblem(ModelOp):
         try:
             with self.own_code(), drawing.seeded(0, device), drawing.placed(device), mode:
                 result = call(*inputs)
-            return [x.clone() if hints.state else x for x in tensors_of(result)]
+            return [x.clone() if hints.state else x for x in leaves(result)]
         finally:
             snapshot.restore()
 
@@ -52,7 +53,7 @@ class OutsideProblem(ModelOp):
 
     def _exact(self, case: Case, inputs: Inputs, device: str) -> list[Tensor]:
         def widened(x: Any) -> Any:
-            return x.double() if is_float(x) and x.itemsize > 1 else x
+            return state.cast(x, torch.float64) if isinstance(x, Tensor) and x.itemsize > 1 else x
 
         with self.own_code():
             wide = state.move(deepcopy(self.model(case, device)), device, torch.float64)

@@ -30,12 +30,19 @@ def state_of(model: nn.Module) -> dict[str, Tensor]:
     return found
 
 
+def cast(x: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """Integers stay integers, and complex numbers stay complex."""
+    if x.is_complex():
+        return x.to(torch.complex128) if dtype == torch.float64 else x
+    return x.to(dtype) if dtype and is_float(x) else x
+
+
 def move(model: nn.Module, device: str, dtype: torch.dtype | None) -> nn.Module:
-    """As `Module.to`, but plain tensor attributes move too. Integers stay integers."""
-    model.to(device=device, dtype=dtype)
+    """As `Module.to`, but plain tensor attributes move too."""
+    model.to(device)._apply(lambda x: cast(x, dtype))
     for _, holder, key in _places(model):
         if isinstance(x := holder[key], Tensor):
-            holder[key] = x.to(device=device, dtype=dtype if is_float(x) else None)
+            holder[key] = cast(x.to(device), dtype)
     return model
 
 

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from speedtrap.formats.outside.arithmetic import Operators, first_tensor, terms
-from speedtrap.formats.outside.state import Snapshot
+from speedtrap.formats.outside.state import Snapshot, state_of
 from speedtrap.formats.outside.weights import Blank, blanks_of
+from speedtrap.formats.results import leaves
 
 _MULTIPLYING = ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution")
 _OVERWRITING = ("copy_", "fill_", "zero_")
@@ -31,6 +32,8 @@ class Survey:
     """The buffers and attributes that a call changes."""
     remembers: bool
     """Whether that state can change a later output. Batch statistics do not."""
+    lends: bool
+    """Whether an output lies in that state, so that the next call overwrites it."""
     writable: frozenset[int]
     """The input tensors that it changes, or never reads: the buffers for its outputs."""
     blanks: frozenset[Blank]
@@ -76,7 +79,7 @@ def _random_state(device: str) -> Tensor:
 def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
     snapshot, before = Snapshot(model), _random_state(device)
     with _Watcher() as watcher:
-        outputs = [x for x in tree_leaves(model(*inputs)) if x is not None]
+        outputs = leaves(model(*inputs))
     state = snapshot.changed()
     snapshot.restore()
     if not outputs:
@@ -87,6 +90,7 @@ def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
     used = watcher.read | {*map(_storage, outputs)}
     places = [_storage(x) for x in tensors_of(inputs)]
     read = [x for x in tensors_of(inputs) if _storage(x) in watcher.read]
+    changing = {_storage(x) for name, x in state_of(model).items() if name in dict(state)}
     return Survey(
         flops=watcher.flops,
         bytes=sum(x.nbytes for x in [*read, *model.parameters(), *outputs]),
@@ -95,6 +99,7 @@ def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
         random=not torch.equal(before, _random_state(device)),
         state=state,
         remembers=any(not name.endswith(("running_mean", "running_var")) for name, _ in state),
+        lends=any(_storage(x) in changing for x in outputs),
         writable=frozenset(
             at for at, place in enumerate(places) if place in watcher.written or place not in used
         ),

@@ -1,5 +1,6 @@
 """Gives a solution's model the weights of the problem's, whatever order it creates them in."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,8 @@ from speedtrap.formats.outside.drawing import is_float
 from speedtrap.formats.outside.state import state_of
 
 _SAMPLE = 1 << 16
+_KINSHIP = 0.6
+"""Normal and uniform draws from one seed are unrelated, yet correlate by about 0.36."""
 
 Blank = tuple[float, int]
 """The value and the size of a parameter that is all zeros or all ones."""
@@ -31,9 +34,15 @@ def _derived(own: Tensor, theirs: Tensor) -> bool:
             _constant(theirs) and _constant(own)
         )
     x, y = (it.flatten()[:_SAMPLE].cpu().double() for it in (own, theirs))
-    if torch.corrcoef(torch.stack([x, y]))[0, 1].abs() > min(0.95, 8 / len(x) ** 0.5):
+    if torch.corrcoef(torch.stack([x, y]))[0, 1].abs() > min(
+        0.95, max(_KINSHIP, 8 / len(x) ** 0.5)
+    ):
         return True
-    return all(float(f(own)) == float(f(theirs.to(own.dtype))) for f in (torch.min, torch.max))
+    # The extremes alone would not do: draws that overlap in the seed's stream often share them.
+    sums = [float(it.sum(dtype=torch.float64)) for it in (own, theirs.to(own.dtype))]
+    return math.isclose(*sums, abs_tol=1e-9 * float(y.abs().max())) and all(
+        float(f(own)) == float(f(theirs.to(own.dtype))) for f in (torch.min, torch.max)
+    )
 
 
 def share_weights(problem: nn.Module, solution: nn.Module) -> None:
@@ -64,7 +73,7 @@ def share_weights(problem: nn.Module, solution: nn.Module) -> None:
 
 
 def _blank(x: Tensor) -> Blank | None:
-    value = float(x.flatten()[0]) if x.numel() else None
+    value = float(x.flatten()[0]) if x.numel() and is_float(x) else None
     return (value, x.numel()) if value in (0, 1) and bool((x == value).all()) else None
 
 
