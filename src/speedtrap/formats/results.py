@@ -6,13 +6,22 @@ import torch
 from torch import Tensor
 
 
+def _label(item: tuple[Any, Any]) -> str:
+    return str(item[0]) if type(item[0]) in (str, int) else ""
+
+
 def leaves(value: Any) -> list[Any]:
     """What nested tuples, lists and dicts hold, None aside. A dict goes by its keys, and a complex
-    tensor becomes its real and imaginary parts."""
-    if isinstance(value, dict):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
-    if isinstance(value, Tensor) and value.is_complex():
+    tensor becomes its real and imaginary parts.
+
+    No method of a subclass is called, since it could do the kernel's work after the clock stops.
+    """
+    kind = type(value)
+    if issubclass(kind, dict):
+        return leaves([item for _, item in sorted(dict.items(value), key=_label)])
+    for base in (tuple, list):
+        if issubclass(kind, base):
+            return [leaf for item in base.__iter__(value) for leaf in leaves(item)]
+    if kind is Tensor and value.is_complex():
         return [torch.view_as_real(value.resolve_conj())]
     return [] if value is None else [value]

@@ -178,6 +178,18 @@ WRONG = {
         """,
         "not-a-tensor",
     ),
+    "lazy_list": Wrong(
+        """
+        class Lazy(list):
+            def __iter__(self): yield product(*self.operands)
+        def matmul(a, b):
+            result = Lazy()
+            result.operands = a, b
+            return result
+        """,
+        "outputs",
+        "returned 0 tensors",
+    ),
     "patches_the_comparison": Wrong(
         """
         from speedtrap.core import record
