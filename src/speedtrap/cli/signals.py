@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,8 @@ from traceback import walk_stack
 from types import FrameType
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_CLEAR_BAR = "\r\x1b[2K\x1b[?25h"
+"""Erases the line, and shows the cursor that a progress bar hides."""
 
 
 def _descendants() -> list[int]:
@@ -57,5 +58,6 @@ class Stops:
         number = self.received or signal.SIGINT
         cause = "Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name
         with suppress(OSError):
-            print(f"speedtrap: stopped by {cause}{self.advice}", file=sys.stderr, flush=True)
+            tidy = _CLEAR_BAR if os.isatty(2) else ""
+            os.write(2, os.fsencode(f"{tidy}speedtrap: stopped by {cause}{self.advice}\n"))
         return 128 + number
