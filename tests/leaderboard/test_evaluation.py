@@ -19,7 +19,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = ("--device", "cpu", "--baseline", "torch", "--repeat", "6", "--rest", "0")
 FILES = {
     "right.py": "def matmul(a, b):\n    '''Quotes, a \\\\ and an é.'''\n    return a @ b\n",
-    "importing.py": "from right import matmul as product\ndef matmul(a, b): return product(a, b)\n",
+    "importing.py": "from parts import product\ndef matmul(a, b): return product(a, b)\n",
+    "parts/__init__.py": "from right import matmul as product\n",
     "wrong.py": "def matmul(a, b):\n    return a[:, 1:] @ b[1:]\n",
     "identity.py": "import torch\nclass ModelNew(torch.nn.Module):\n"
     "    def forward(self, x):\n        return x.clone()\n",
@@ -31,7 +32,7 @@ def site(tmp_path_factory):
     """The folder that the records were made in is gone by the time that the tests run."""
     work, out = tmp_path_factory.mktemp("work"), tmp_path_factory.mktemp("site")
     for name, text in FILES.items():
-        (work / "my files").mkdir(exist_ok=True)
+        (work / "my files" / name).parent.mkdir(parents=True, exist_ok=True)
         (work / "my files" / name).write_text(text)
     shutil.copytree(EXAMPLES / "gpu_mode/saxpy", work / "tasks/saxpy")
     relu = shutil.copy(EXAMPLES / "kernelbench/problems/1_ReLU.py", work / "tasks")

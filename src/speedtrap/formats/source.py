@@ -79,13 +79,15 @@ def constants(tree: ast.Module) -> list[str]:
 
 
 def with_imports(path: Path, folders: Sequence[Path]) -> list[Path]:
-    """A file, then each module in `folders` that it imports, at any depth."""
+    """A file, then each module or package in `folders` that it imports, at any depth."""
     found = [path]
     for file in found:
         for name in re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", read_text(file)):
             places = (folder / f"{name}.py" for folder in folders)
             if (module := next((it for it in places if it.is_file()), path)) not in found:
                 found.append(module)
+            for package in (it / name for it in folders if (it / name / "__init__.py").is_file()):
+                found += [it for it in sorted(package.rglob("*.py")) if it not in found]
     return found
 
 

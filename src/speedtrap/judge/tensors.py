@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from speedtrap.formats.results import leaves as leaves
+from speedtrap.formats.results import leaves
 
 
 def tensors_in(value: Any) -> list[Tensor]:

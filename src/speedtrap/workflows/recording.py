@@ -21,10 +21,12 @@ from speedtrap.workflows.machine import describe
 
 def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
     """By a name that holds nothing of this machine's folders."""
-    return {
-        str(path.relative_to(PACKAGE)) if path.is_relative_to(PACKAGE) else path.name: digest(text)
-        for path, text in files.items()
-    }
+    homes = [PACKAGE, *(path.parent for path in list(files)[:1])]
+
+    def name(path: Path) -> str:
+        return str(next((path.relative_to(it) for it in homes if it in path.parents), path.name))
+
+    return {name(path): digest(text) for path, text in files.items()}
 
 
 def _times_us(standing: Standing) -> list[list[float]]:

@@ -9,8 +9,8 @@ from typing import Any
 from torch import Tensor
 
 from speedtrap.core.errors import Unavailable, UsageError
+from speedtrap.formats.results import leaves
 from speedtrap.formats.starters import languages, starter
-from speedtrap.judge.tensors import leaves
 from speedtrap.toolchains.catalog import all_toolchains
 from speedtrap.workflows.batch import tasks
 from speedtrap.workflows.evolve.contest import Contest, contest_for
