@@ -1,98 +1,132 @@
-"""Fits the GEMM's cost model to the output of sweep.py, and rewrites cost.json. Needs SciPy.
+"""Fits the GEMM's cost model to the output of sweep.py: rewrites cost.json and correction.json.
 
-    python benchmarks/gemm/fit.py SWEEP.jsonl...
+    python benchmarks/gemm/fit.py SWEEP.jsonl[.xz]...
 
-It first fits on three quarters of the problems, and reports how well the rest are planned.
+It needs SciPy. It first fits on four problems in five, and says how well the rest are planned.
 """
 
 import json
-import re
+import lzma
 import sys
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
+import torch
 from scipy.optimize import least_squares
 
-from speedtrap.ops.matmul.cuda import cost
-from speedtrap.ops.matmul.cuda.menu import plans
+from speedtrap.ops.matmul.cuda import correction, cost
+from speedtrap.ops.matmul.cuda.planner import NEAR
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem, Tiling
 
-START = np.array(cost.Constants())
-CONTENDING = 1.35  # A plan this much slower than the best only has to be ranked behind it.
+NETWORKS, WIDTHS, EPOCHS, BATCH = 3, (48, 24, 1), 300, 32
+DOUBT = 0.012  # In training, plans that are estimated this close share the choice.
 
 
 def read(path):
-    for line in map(json.loads, Path(path).read_text().splitlines()):
-        problem, card = Problem(*line["problem"]), Card(*line["card"])
-        times = {Plan(Tiling(*plan[0]), *plan[1:]): time for plan, time in line["times_us"]}
-        offered = set(plans(problem, card))
-        if times := {plan: time for plan, time in times.items() if plan in offered}:
-            yield problem, card, times
+    with (lzma.open if path.endswith(".xz") else open)(path, "rt") as file:
+        for line in map(json.loads, file):
+            times = {Plan(Tiling(*plan[0]), *plan[1:]): time for plan, time in line["times_us"]}
+            yield Problem(*line["problem"]), Card(*line["card"]), times
 
 
-def fit(sweeps):
-    """The unknowns are logarithms: of each constant over its start, then of each correction."""
-    rows = [(problem, plan, card) for problem, card, times in sweeps for plan in times]
-    tilings, tiling_of = np.unique([str(plan.tiling) for _, plan, _ in rows], return_inverse=True)
-    measured = [np.log(list(times.values())) for *_, times in sweeps]
-    weights = [np.maximum(0.4, 1 - (it - it.min()) / np.log(CONTENDING)) for it in measured]
-    # Long products are timed more exactly, and a percent is all that separates their plans.
-    weights = [
-        w * np.clip(np.exp(it.min()) / 50, 1, 4) for w, it in zip(weights, measured, strict=True)
+def fit_constants(sweeps):
+    """On every tenth plan. The unknowns are logarithms, of each constant over its default."""
+    rows = [(p, plan, card, time) for p, card, times in sweeps for plan, time in times.items()][
+        ::10
     ]
-    # The order of a problem's plans matters more than their common level.
-    weigh = sparse.block_diag(
-        [np.diag(w) - 0.7 * np.outer(w, w) / w.sum() for w in weights]
-    ).tocsr()
-    pull = np.diag([0.03] * len(START) + [0.4] * 3 * len(tilings))
+    defaults = np.array(cost.Constants())
 
-    def unpack(x):
-        constants = cost.Constants(*(START * np.exp(x[: len(START)])).tolist())
-        factors = np.exp(x[len(START) :]).reshape(-1, 3).tolist()
-        return constants, dict(zip(tilings.tolist(), factors, strict=True))
+    def constants(x):
+        return cost.Constants(*(float(f"{it:.4g}") for it in defaults * np.exp(x)))
 
     def errors(x):
-        model = unpack(x)
-        return np.log([cost.estimate(*row, model) for row in rows]) - np.concatenate(measured)
+        trial = cost.Constants(*(defaults * np.exp(x)).tolist())
+        ratios = [cost.estimate(p, plan, card, trial).total / time for p, plan, card, time in rows]
+        return np.concatenate([np.log(ratios), 0.15 * x])
 
-    def jacobian(x):
-        here, slopes = errors(x), np.zeros((len(rows), len(x)))
-        for index in range(len(START) + 3):
-            step = np.zeros(len(x))
-            if index < len(START):
-                step[index], columns = 1e-5, index
-            else:  # A plan depends on its own tiling alone, so all tilings can move at once.
-                step[index::3], columns = 1e-5, index + 3 * tiling_of
-            slopes[np.arange(len(rows)), columns] = (errors(x + step) - here) / 1e-5
-        return np.vstack([weigh @ slopes, pull])
-
-    def residuals(x):
-        return np.concatenate([weigh @ errors(x), pull @ x])
-
-    start = np.zeros(len(pull))
-    return unpack(
-        least_squares(residuals, start, jacobian, loss="soft_l1", f_scale=0.1, max_nfev=10).x
-    )
+    start = np.log(np.array(cost.FITTED) / defaults)
+    return constants(least_squares(errors, start, loss="soft_l1", f_scale=0.1, max_nfev=5).x)
 
 
-def report(label, sweeps, model):
+def tabulate(sweeps, constants):
+    """By problem and plan: features, the logarithms of estimate and time, and a mask."""
+    features, estimates, measured = [], [], []
+    for p, card, times in sweeps:
+        found = {plan: cost.estimate(p, plan, card, constants) for plan in times}
+        rows = [correction.features(cost.Work(p, plan, card), it) for plan, it in found.items()]
+        features.append(torch.tensor(rows))
+        estimates.append(torch.tensor([it.total for it in found.values()]).log())
+        measured.append(torch.tensor([*times.values()]).log())
+    real = [torch.ones(len(it)) for it in measured]
+    pad = torch.nn.utils.rnn.pad_sequence
+    return [pad(it, batch_first=True) for it in (features, estimates, measured, real)]
+
+
+def loss_of(predicted, measured, real):
+    """The order of a problem's plans matters most, and of those the order of the fastest."""
+    best = measured.masked_fill(real == 0, torch.inf).amin(1, keepdim=True)
+    # Long products are timed more exactly, and a percent is all that separates their plans.
+    behind, exact = (measured - best).clamp(min=0), (best.exp() / 50).clamp(1, 4)
+    weights = real * (0.2 + torch.exp(-behind / 0.08))
+    weights /= weights.sum(1, keepdim=True)
+    errors = predicted - measured
+    errors = errors - 0.8 * (errors * weights).sum(1, keepdim=True)
+    apart = (errors.square() + (0.01 / exact).square()).sqrt()
+    choice = (-predicted * exact / DOUBT).masked_fill(real == 0, -torch.inf).softmax(1)
+    regret = choice * (behind + 5 * behind.square())
+    return ((apart * weights + 0.15 * regret) * exact).sum(1).mean()
+
+
+def train(features, estimates, measured, real):
+    linears = list(map(torch.nn.Linear, (features.shape[-1], *WIDTHS), WIDTHS))
+    network = torch.nn.Sequential(*(it for linear in linears for it in (linear, torch.nn.Tanh())))
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    steps = EPOCHS * -(-len(real) // BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=steps)
+    for _ in range(EPOCHS):
+        for at in torch.randperm(len(real)).split(BATCH):
+            predicted = estimates[at] + correction.REACH * network(features[at])[..., 0]
+            optimizer.zero_grad()
+            loss_of(predicted, measured[at], real[at]).backward()
+            optimizer.step()
+            schedule.step()
+    return [[it.detach().double().numpy().round(3) for it in one.parameters()] for one in linears]
+
+
+def fit_correction(sweeps, constants):
+    """Each layer's weights and biases, stacked over the networks."""
+    torch.manual_seed(0)
+    table = tabulate(sweeps, constants)
+    networks = [train(*table) for _ in range(NETWORKS)]
+    return [[*map(np.stack, zip(*same, strict=True))] for same in zip(*networks, strict=True)]
+
+
+def report(label, sweeps, constants, layers):
     kept = []
-    for problem, card, times in sweeps:
-        estimates = {plan: cost.estimate(problem, plan, card, model) for plan in times}
-        kept.append(min(times.values()) / times[min(estimates, key=estimates.get)])
-    mean = np.exp(np.mean(np.log(kept)))
-    print(f"{label}: the choice has {mean:.3f} of the best plan's speed, at worst {min(kept):.3f}")
+    for p, card, times in sweeps:
+        found = {plan: cost.estimate(p, plan, card, constants) for plan in times}
+        least = min(found.values()).total
+        near = {plan: it for plan, it in found.items() if it.total <= NEAR * least}
+        rows = [correction.features(cost.Work(p, plan, card), it) for plan, it in near.items()]
+        corrected = np.array([it.total for it in near.values()]) * correction.factors(rows, layers)
+        choices = (min(near, key=near.get), [*near][corrected.argmin()])
+        kept.append([min(times.values()) / times[plan] for plan in choices])
+    for name, shares in zip(("formulas alone", "corrected"), np.transpose(kept), strict=True):
+        mean = np.exp(np.log(shares).mean())
+        print(f"{label}, {name}: {mean:.3f} of the best plan's speed, at worst {shares.min():.3f}")
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     sweeps = [sweep for path in sys.argv[1:] for sweep in read(path)]
-    report("Held out", sweeps[::4], fit([it for i, it in enumerate(sweeps) if i % 4]))
-    constants, corrections = fit(sweeps)
-    report("All", sweeps, (constants, corrections))
-    parts = {
-        "constants": {name: float(f"{it:.4g}") for name, it in constants._asdict().items()},
-        "corrections": {name: np.round(it, 3).tolist() for name, it in corrections.items()},
-    }
-    text = re.sub(r"\[[^]]*]", lambda row: "".join(row[0].split()), json.dumps(parts, indent=1))
+    for label, training, test in (
+        ("Held out", [it for index, it in enumerate(sweeps) if index % 5], sweeps[::5]),
+        ("All", sweeps, sweeps),
+    ):
+        constants = fit_constants(training)
+        layers = fit_correction(training, constants)
+        report(label, test, constants, layers)
+    text = json.dumps(constants._asdict(), indent=1)
     Path(cost.__file__).with_suffix(".json").write_text(text + "\n")
+    text = json.dumps([[it.tolist() for it in layer] for layer in layers], separators=(",", ":"))
+    correction.WEIGHTS.write_text(text.replace("],", "],\n") + "\n")

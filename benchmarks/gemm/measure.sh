@@ -28,8 +28,9 @@ for part; do
     models)
       race --kernel hopper --baseline torch --shapes benchmarks/gemm/models.csv --repeat 8 \
         --rest 0.015 ;;
-    random)
-      python benchmarks/gemm/shapes.py 100 2026 >"$folder/random.csv"
+    random | random-2)
+      python benchmarks/gemm/shapes.py 100 "$([ "$part" = random ] && echo 2026 || echo 2027)" \
+        >"$folder/random.csv"
       race --kernel hopper --baseline torch --shapes "$folder/random.csv" --repeat 6 --rest 0.003
       rm "$folder/random.csv" ;;
     llama) python benchmarks/gemm/llama.py >"$folder/gemm-llama.json" ;;

@@ -1,4 +1,4 @@
-"""Seeded random GEMM shapes. Run it to print a shape file: shapes.py COUNT SEED"""
+"""Prints a file of seeded random GEMM shapes: shapes.py COUNT SEED [--mixed]"""
 
 import math
 import random
@@ -25,7 +25,29 @@ def random_shapes(count, seed):
     return shapes
 
 
+def layer_shapes(count, seed):
+    """Made-up layers of models: round widths, and a number of tokens that may be round too."""
+    source, shapes = random.Random(seed), []
+    while len(shapes) < count:
+        n, k = (256 * round(3 * 2 ** source.uniform(0, most)) for most in (5.5, 4.7))
+        tokens = source.uniform(0, 14) if source.random() < 0.5 else source.uniform(6, 14)
+        m = round(2 ** source.choice((tokens, round(tokens))))
+        if m * n * k < 3 * MOST_PRODUCTS:
+            shapes.append((m, n, k))
+    return shapes
+
+
+def mixed_shapes(count, seed):
+    """For fitting the cost model, which has more to learn from large products than from small."""
+    large = [it for it in random_shapes(4 * count, seed + 1) if math.prod(it) > 1e9]
+    shapes = random_shapes(count // 4, seed) + layer_shapes(count // 3, seed)
+    shapes += large[: count - len(shapes)]
+    random.Random(seed).shuffle(shapes)
+    return shapes
+
+
 if __name__ == "__main__":
+    draw = mixed_shapes if "--mixed" in sys.argv else random_shapes
     print("suite,m,n,k,dtype,layout")
-    for index, shape in enumerate(random_shapes(int(sys.argv[1]), int(sys.argv[2]))):
+    for index, shape in enumerate(draw(int(sys.argv[1]), int(sys.argv[2]))):
         print("random", *shape, "bf16", "nn" if index % 2 else "nt", sep=",")

@@ -1,21 +1,96 @@
 """Times the likely plans of the GEMM on many shapes, for fit.py. Needs a Hopper GPU.
 
-python benchmarks/gemm/sweep.py SHAPES.csv > SWEEP.jsonl
+    python benchmarks/gemm/sweep.py SHAPES.csv > SWEEP.jsonl
+
+It is quicker and rougher than `speedtrap bench`, and no published speed comes from it.
 """
 
 import json
+import random
 import statistics
 import sys
+import time
 
+import torch
+
+from speedtrap.ops.matmul.cuda import gemm
+from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.cost import estimate
+from speedtrap.ops.matmul.cuda.menu import plans
+from speedtrap.ops.matmul.cuda.planner import NEAR
 from speedtrap.ops.registry import get_op
+from speedtrap.timing.flush import Flush
+from speedtrap.timing.gate import Gate
+from speedtrap.toolchains.driver import Event
 from speedtrap.workflows.cases import CaseOptions
-from speedtrap.workflows.tune import Bench
+
+CONTENDING = 1.12  # A plan that is further behind the best is not timed again.
+TURN_US, ROUNDS = 300, 3
+
+
+class Sweeper:
+    def __init__(self):
+        self.values = torch.randn(2 << 30, device="cuda", dtype=torch.bfloat16)
+        self.gate, self.flush, self.start, self.end = Gate(), Flush(), Event(), Event()
+
+    def operands(self, m, n, k, layout, count):
+        """`count` sets that share no memory."""
+        at = 0
+        for _ in range(count):
+            pair = []
+            for (rows, cols), letter in zip(((m, k), (k, n)), layout, strict=True):
+                strides = (cols, 1) if letter == "n" else (1, rows)
+                pair.append(self.values.as_strided((rows, cols), strides, at))
+                at += -(-rows * cols // 256) * 256
+            yield *pair, self.values.new_empty(m, n)
+
+    def turn(self, launch, sets):
+        stream = torch.cuda.current_stream().cuda_stream
+        self.gate.close(stream)
+        self.flush()
+        self.start.record(stream)
+        for operands in sets:
+            launch(*operands, gemm.PLAIN)
+        self.end.record(stream)
+        self.gate.open()
+        seconds = self.end.seconds_since(self.start)
+        time.sleep(seconds)
+        return seconds * 1e6 / len(sets)
+
+    def candidates(self, problem, card):
+        estimates = {plan: estimate(problem, plan, card).total for plan in plans(problem, card)}
+        least = min(estimates.values())
+        return least, [plan for plan, it in estimates.items() if it <= NEAR * least]
+
+    def sweep(self, m, n, k, layout):
+        a, b, c = next(self.operands(m, n, k, layout, 1))
+        problem, card = gemm.describe(a, b, c), card_of(c.get_device())
+        least, likely = self.candidates(problem, card)
+        sets = list(self.operands(m, n, k, layout, min(12, max(2, int(TURN_US / least)))))
+        launchers = {plan: gemm.launcher(a, b, c, problem, plan) for plan in likely}
+        expected = a @ b
+        for plan, launch in launchers.items():
+            launch(a, b, c.fill_(torch.nan), gemm.PLAIN)
+            if not torch.dist(c, expected, torch.inf).item() <= 0.1 * k**0.5:
+                sys.exit(f"{plan} is wrong on {problem}")
+        launchers[None] = lambda a, b, c, _: torch.mm(a, b, out=c)
+        times, running = {plan: [] for plan in launchers}, list(launchers)
+        for _ in range(ROUNDS):
+            for plan in random.sample(running, len(running)):
+                times[plan].append(self.turn(launchers[plan], sets))
+            best = min(min(times[plan]) for plan in likely)
+            running = [it for it in running if it is None or min(times[it]) < CONTENDING * best]
+        medians = {plan: round(statistics.median(it), 2) for plan, it in times.items()}
+        cublas = medians.pop(None)
+        return {
+            "card": card,
+            "problem": problem,
+            "cublas_us": cublas,
+            "times_us": [*medians.items()],
+        }
+
 
 if __name__ == "__main__":
-    op = get_op("matmul")
-    for case in CaseOptions(shapes=sys.argv[1]).cases(op, "bf16"):
-        bench = Bench(op, case, seed=0)
-        plans = bench.candidates()
-        times = [round(statistics.median(it), 3) for it in bench.race_plans(plans, rounds=3)]
-        timed = list(zip(plans, times, strict=True))
-        print(json.dumps({"card": bench.card, "problem": bench.problem, "times_us": timed}))
+    sweeper = Sweeper()
+    for case in CaseOptions(shapes=sys.argv[1]).cases(get_op("matmul"), "bf16"):
+        print(json.dumps(sweeper.sweep(*case.shape.values(), case.layout)), flush=True)

@@ -3,14 +3,18 @@
 import torch
 
 from speedtrap.ops.matmul.cuda import gemm, menu
-from speedtrap.ops.matmul.cuda.planner import card_of
+from speedtrap.ops.matmul.cuda.card import card_of
+
+
+def family(plan):
+    return plan.tiling.schedule, plan.tiling.swapped, plan.splits > 1
 
 
 def run_each_family(a, b, n, dtype, epilogue=gemm.PLAIN):
     c = a.new_empty(len(a), n, dtype=dtype)
     problem = gemm.describe(a, b, c, epilogue)
     plans = menu.plans(problem, card_of(0))
-    for plan in {(it.tiling.schedule, it.splits > 1): it for it in plans}.values():
+    for plan in {family(it): it for it in plans}.values():
         gemm.launcher(a, b, c, problem, plan)(a, b, c, epilogue)
 
 
@@ -21,6 +25,7 @@ def ones(*shape, dtype=torch.bfloat16):
 if __name__ == "__main__":
     half, single, eighth = torch.bfloat16, torch.float32, torch.float8_e4m3fn
     run_each_family(ones(70, 520), ones(328, 520).T, 328, half)
+    run_each_family(ones(70, 520), ones(520, 328), 328, half)
     run_each_family(ones(70, 517), ones(517, 331), 331, half)
     run_each_family(ones(70, 520), ones(328, 520).T, 328, half, gemm.Epilogue(ones(328), "gelu"))
     run_each_family(ones(70, 520), ones(656, 520).T, 328, half, gemm.Epilogue(gated=True))

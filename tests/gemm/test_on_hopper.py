@@ -53,6 +53,26 @@ def test_every_plan_is_right_and_gives_the_same_bits_again(kind, shape):
         output.fill_(torch.nan)  # The next plan will be handed this memory.
 
 
+def test_what_lies_beside_a_row_major_b_never_reaches_the_result():
+    """Its last panel is loaded past the edge."""
+    op, case, functions = every_plan("matmul", "bf16", "nn", {}, (150, 200, 1024))
+    a, b = (x.sign() for x in op.make_inputs(case, 0, "cuda"))
+    beside = b.new_full((1024, 208), torch.nan)
+    beside[:, :200] = b
+    for plan, function in functions.items():
+        assert torch.equal(function(a, beside[:, :200]), (a.float() @ b.float()).bfloat16()), plan
+
+
+def test_the_first_product_of_a_process_can_be_captured_in_a_graph():
+    program = (
+        "import torch, speedtrap\n"
+        "x, graph = torch.ones(1024, 1024, device='cuda').bfloat16(), torch.cuda.CUDAGraph()\n"
+        "with torch.cuda.graph(graph): y = speedtrap.matmul(x, x, kernel='hopper')\n"
+        "graph.replay(); assert (y == 1024).all()"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_fp32_is_no_less_accurate_than_cublas():
     a, b = torch.randn(2, 4096, 4096, device="cuda")
     exact = a.double() @ b.double()

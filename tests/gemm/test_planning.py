@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from support import run_cli
 
 import speedtrap
-from speedtrap.ops.matmul.cuda import builds, menu, table
+from speedtrap.ops.matmul.cuda import builds, menu, table, tilings
 from speedtrap.ops.matmul.cuda.planner import choose_plan, ranked
 from speedtrap.ops.matmul.cuda.problem import SKINNY, Card, Plan, Problem, Tiling
+from speedtrap.ops.registry import get_kernel
 
-H100 = Card("NVIDIA H100 80GB HBM3", 132, 3.35e6)
+H100 = Card("NVIDIA H100 80GB HBM3", 132, 3.35e6, (132, 132, 117, 120, 110, 102, 105, 120))
 SQUARE = Problem(4096, 4096, 4096, 1, "bf16", "bf16", "row", "col")
 
 sizes = st.one_of(st.integers(1, 300), st.integers(1, 70000))
@@ -22,11 +23,12 @@ sizes = st.one_of(st.integers(1, 300), st.integers(1, 70000))
 
 @st.composite
 def problems(draw):
-    fusion = draw(st.sampled_from(list(menu.ORDERS)))
+    fusion = draw(st.sampled_from(list(tilings.ORDERS)))
     out = draw(st.sampled_from(["bf16", "fp16", "fp32"]))
+    orders = draw(st.sampled_from(tilings.ORDERS[fusion]))
     return Problem(
         *(draw(sizes), draw(sizes), draw(sizes), draw(st.sampled_from([1, 1, 7]))),
-        *("fp8" if fusion == "scaled" else out, out, *draw(st.sampled_from(menu.ORDERS[fusion]))),
+        *("fp8" if fusion == "scaled" else out, out, *orders),
         *(fusion, draw(st.booleans()), draw(st.booleans()), draw(st.booleans())),
     )
 
@@ -43,10 +45,10 @@ def own_table(tmp_path, monkeypatch):
 def test_every_plan_is_among_the_builds_and_within_the_workspace(problem):
     built = set(builds.all_builds(problem.fusion))
     candidates = ranked(problem, H100)
-    assert candidates
-    for estimate, plan in candidates:
-        assert 0 < estimate < 1e9
+    assert candidates and all(0 < estimate < 1e9 for estimate, _ in candidates)
+    for plan in menu.plans(problem, H100):
         assert builds.library_for(problem, plan) in built
+        assert menu.can_run(problem, plan)
         if plan.splits > 1 and plan.tiling.schedule != SKINNY:
             columns = problem.n * (2 if problem.fusion == "gated" else 1)
             assert 4 * problem.m * columns * problem.batch * plan.splits <= 64 << 20
@@ -61,6 +63,32 @@ def test_each_kind_of_shape_gets_its_kind_of_plan(own_table):
     assert plan(256, 256, 65536).splits >= 8
 
 
+def test_a_plan_suits_the_clusters_that_its_card_can_hold():
+    problem = SQUARE._replace(m=1011, n=2216, k=11992, b_order="row")
+    problem = problem._replace(straddling_a=True, straddling_b=True)
+    scattered = H100._replace(filled=(132, 132, 66, 64, 60, 60, 56, 64))
+    clusters = [choose_plan(problem, it)[0].tiling for it in (H100, scattered)]
+    assert [it.cluster_m * it.cluster_n > 2 for it in clusters] == [True, False]
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp16", "fp32"])
+def test_a_large_rnn_cell_needs_only_the_builds_that_it_lists(dtype):
+    listed = set(get_kernel("rnn_cell", "hopper").program.units())
+    for m, out, fusion in [(512, "fp32", "none"), (40, "fp32", "none"), (512, dtype, "linear")]:
+        problem = Problem(m, 8192, 8192, 1, dtype, out, "row", "col", fusion)
+        assert {builds.library_for(problem, it) for it in menu.plans(problem, H100)} <= listed
+
+
+def test_a_tuned_plan_outlives_its_place_on_the_menu(own_table):
+    problem, tuned = SQUARE._replace(b_order="row"), Plan(Tiling("deferred", 128, 160))
+    assert tuned.tiling not in {it.tiling for it in menu.plans(problem, H100)}
+    table.store_plan(own_table, H100, problem, tuned)
+    assert choose_plan(problem, H100)[0] == tuned
+    table.store_plan(own_table, H100, problem, Plan(Tiling("deferred", 128, 136)))
+    with pytest.warns(UserWarning, match="no longer offered"):
+        assert "cost model" in choose_plan(problem, H100)[1]
+
+
 def test_a_tuned_plan_is_used_on_its_own_card_only(own_table):
     untuned, _ = choose_plan(SQUARE, H100)
     tuned = Plan(Tiling("pingpong", 128, 128), band=4)
@@ -72,10 +100,7 @@ def test_a_tuned_plan_is_used_on_its_own_card_only(own_table):
 
 def test_a_table_of_format_1_opens():
     entries = table.read_table(Path(__file__).with_name("tuning-format-1.jsonl"))
-    assert entries and all(
-        plan.tiling in {it.tiling for it in menu.plans(problem, H100)}
-        for (_, problem), plan in entries.items()
-    )
+    assert entries and all(menu.can_run(problem, plan) for (_, problem), plan in entries.items())
 
 
 def test_a_newer_table_is_named_and_ignored(own_table):

@@ -12,7 +12,8 @@ from speedtrap.core.dtypes import dtype_name
 from speedtrap.core.errors import UsageError
 from speedtrap.library.choice import choose, named
 from speedtrap.ops.matmul.cuda import gemm
-from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
+from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.planner import choose_plan
 from speedtrap.ops.registry import get_op
 
 

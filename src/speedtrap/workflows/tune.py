@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from functools import partial
@@ -19,7 +19,8 @@ from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.settings import full_precision
 from speedtrap.ops.matmul.cuda import gemm
 from speedtrap.ops.matmul.cuda.builds import library_for
-from speedtrap.ops.matmul.cuda.planner import card_of, ranked
+from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.planner import ranked
 from speedtrap.ops.matmul.cuda.problem import Plan, Problem
 from speedtrap.ops.matmul.cuda.table import read_table, store_plan, table_path
 from speedtrap.ops.registry import get_kernel, get_op, obstacle
@@ -33,8 +34,7 @@ from speedtrap.workflows.progress import Progress, silent
 
 OPS = ("matmul", "linear", "swiglu", "scaled_matmul")
 
-_SLACK = 1.6
-"""A plan is tried if its estimate is within this factor of the best estimate."""
+_MOST_TRIED = 24
 _BANDS = (2, 4, 8, 16)
 
 
@@ -66,34 +66,30 @@ class Bench:
 
     def candidates(self) -> list[Plan]:
         """Built, and the cost model's choice first."""
-        estimates = ranked(self.problem, self.card)
-        plans = [plan for estimate, plan in estimates if estimate <= _SLACK * estimates[0][0]]
+        plans = [plan for _, plan in ranked(self.problem, self.card)[:_MOST_TRIED]]
         with ThreadPoolExecutor() as pool:
             libraries = {library_for(self.problem, plan) for plan in plans}
             list(pool.map(lambda library: library.call, libraries))
         return plans
 
-    def race(self, functions: Sequence[Callable[..., Any]], rounds: int) -> list[list[float]]:
-        """The microseconds of each function in each round."""
+    def race(self, plans: Sequence[Plan], rounds: int) -> list[list[float]]:
+        """The microseconds of each plan in each round."""
         seconds = ranked(self.problem, self.card)[0][0] / 1e6
         turn = Method.of(BURST, rounds, 0, 1).plan(
             "cuda", self._op.bytes(self._case), [2 * seconds]
         )
         sets = [self._inputs(index) for index in range(turn.sets)]
-        times: list[list[float]] = [[] for _ in functions]
-        for _, index in turn_order(range(len(functions)), rounds, self._seed):
-            self._run = functions[index]
+        times: list[list[float]] = [[] for _ in plans]
+        for _, index in turn_order(range(len(plans)), rounds, self._seed):
+            self._run = partial(self.under, plans[index])
             if not times[index]:
                 self._run(*sets[0])
             times[index].append(self._stopwatch.turn(sets, turn).seconds * 1e6)
             time.sleep(min(0.05, 4 * turn.calls * seconds))
         return times
 
-    def race_plans(self, plans: Sequence[Plan], rounds: int) -> list[list[float]]:
-        return self.race([partial(self.under, plan) for plan in plans], rounds)
-
     def fastest(self, plans: Sequence[Plan]) -> Plan:
-        medians = map(statistics.median, self.race_plans(plans, rounds=5))
+        medians = map(statistics.median, self.race(plans, rounds=5))
         return min(zip(medians, plans, strict=True))[1]
 
     def judge(self, plan: Plan) -> None:
@@ -108,7 +104,7 @@ def _search(bench: Bench) -> tuple[Plan, dict[str, Any]]:
     plans = bench.candidates()
     best = bench.fastest(plans)
     best = bench.fastest([best, *(best._replace(band=band) for band in _BANDS)])
-    untuned, tuned = bench.race_plans([plans[0], best], rounds=15)
+    untuned, tuned = bench.race([plans[0], best], rounds=15)
     if stats.outcome(stats.speedup([untuned], [tuned]), "cuda", len(tuned)) != "faster":
         best, tuned = plans[0], untuned
     bench.judge(best)

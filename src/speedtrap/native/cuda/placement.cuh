@@ -102,15 +102,22 @@ class Neighbours {
 struct Seating {
   uint8_t first_job[kMostMultiprocessors];
 
-  // Jobs that are `band` apart go to neighbours, if `order` is known. It lists `known` clusters,
-  // of which the first `count` are launched.
-  void arrange(int count, int band, const uint8_t* order, int known) {
+  // Jobs run down the `cols` columns of one band after another, each `band` high. Neighbours get a
+  // patch of them that is `height` high, if `order` is known. It lists all the clusters that fit on
+  // the card, of which the first `count` are launched.
+  void arrange(int count, int band, int cols, int height, const uint8_t* order) {
     std::iota(first_job, first_job + count, 0);
-    for (int i = 0, job = 0; order && i < known; ++i) {
-      if (order[i] >= count) continue;
-      first_job[order[i]] = job;
-      job = job + band < count ? job + band : job % band + 1;
-    }
+    if (!order) return;
+    cols = std::min(cols, ceil_div(count, band));
+    for (int first = 0; first < count; first += band * cols)
+      for (int top = 0, leftwards = 0; top < band; top += height, leftwards ^= 1)
+        for (int col = 0; col < cols; ++col)
+          for (int row = top; row < std::min(top + height, band); ++row) {
+            const int job = first + (leftwards ? cols - 1 - col : col) * band + row;
+            if (job >= count) break;
+            while (*order >= count) ++order;
+            first_job[*order++] = job;
+          }
   }
 };
 

@@ -49,6 +49,19 @@ SPEEDTRAP_DEVICE void store_directly(const Output<T>& out, Box corner, const Acc
   }
 }
 
+// The same, but each column of the accumulator becomes a row from `corner` on.
+template <class T, int N>
+SPEEDTRAP_DEVICE void store_transposed(const Output<T>& out, Box corner, const Accumulator<N>& from) {
+  corner.x += from.row(0), corner.line += from.col(0);
+  T* const to = out.at(corner);
+#pragma unroll
+  for (int i = 0; i < N / 2; ++i) {
+    const int row = i / 4 * 8 + i % 2, col = (i & 2) * 4;
+    if (row < out.rows - corner.line && col < out.cols - corner.x)
+      to[row * out.row_stride + col] = T(from.sums[i]);
+  }
+}
+
 // 16 x 64 values of 16 bits in shared memory, on their way from a warp's registers to a row-major
 // matrix. A thread's own values are too scattered to write well.
 template <class T>
@@ -78,7 +91,39 @@ struct alignas(1024) Patch {
     if (lane_index() == 0) tma_store(map, corner, lines, eviction), tma_commit_stores();
   }
 
-  // By the warp itself, for rows that TMA cannot address and for patches of fewer columns.
+  // By the warp itself, for a patch of fewer columns in rows that are aligned to 16 bytes.
+  SPEEDTRAP_DEVICE void copy_aligned(const Output<T>& out, Box corner, int cols) {
+    __syncwarp();
+    const int row = lane_index() / 2, first = lane_index() % 2 * 8;
+    T* const to = out.at({corner.x, corner.line + row, corner.plane});
+    const int room = corner.line + row < out.rows ? out.cols - corner.x : 0;
+#pragma unroll
+    for (int col = 0; col < kCols; col += 16)
+      if (col < cols && col + first < room) move_eight(to + col + first, &at(row, col + first));
+  }
+
+  // As `fill` and `copy_aligned`, but each column of the accumulator becomes a row from `corner` on.
+  SPEEDTRAP_DEVICE void transpose_to(const Output<T>& out, Box corner, const uint32_t* pairs,
+                                     int cols) {
+    const int lane = lane_index();
+    const auto eight = [&](int row, int half) { return lines[0] + row * 16 + (half ^ row / 4 % 2) * 8; };
+#pragma unroll
+    for (int row = 0; row < kCols; row += 16, pairs += 4)
+      if (row < cols)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         shared_address(eight(row + lane / 16 * 8 + lane % 8, lane / 8 % 2))),
+                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                     : "memory");
+    __syncwarp();
+    corner.x += lane % 2 * 8, corner.line += lane / 2;
+    T* to = out.at(corner);
+    const int room = corner.x < out.cols ? out.rows - corner.line : 0;
+#pragma unroll
+    for (int row = 0; row < kCols; row += 16, to += 16 * out.row_stride)
+      if (row < cols && row < room) move_eight(to, eight(row + lane / 2, lane % 2));
+  }
+
+  // By the warp itself, for rows that TMA cannot address.
   SPEEDTRAP_DEVICE void copy(const Output<T>& out, Box corner, int cols) {
     __syncwarp();
     const int rows = min(kRows, out.rows - corner.line), lane = lane_index();
@@ -93,6 +138,11 @@ struct alignas(1024) Patch {
         if (first + i < rows && lane + 32 < cols) to[32] = right;
       }
     }
+  }
+
+ private:
+  static SPEEDTRAP_DEVICE void move_eight(T* to, const T* from) {
+    *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(from);
   }
 };
 

@@ -57,7 +57,6 @@ struct Box {
 enum class Eviction : uint64_t {
   kNormal = 0x1000000000000000,
   kFirst = 0x12F0000000000000,
-  kLast = 0x14F0000000000000,
 };
 
 // `map` is a __grid_constant__ kernel parameter. One thread issues each of these.

@@ -12,7 +12,8 @@ from speedtrap.ops.matmul.launch import Needs, as_matmul, order_of
 from speedtrap.toolchains.native import Library, NativeProgram
 
 _ARGS = struct.Struct("=" + "Q3q" * 3 + "4q2iQ")
-_ADDRESSES = struct.Struct("=Q24sQ24sQ64sQ")
+ADDRESSES = struct.Struct("=Q24sQ24sQ64sQ")
+"""The same struct as the addresses of a, b, c and the stream, and the bytes between them."""
 
 
 def _matrix(x: Tensor) -> tuple[int, ...]:
@@ -29,8 +30,8 @@ def pack(a: Tensor, b: Tensor, c: Tensor, batch: int | None = None) -> bytes:
 
 def packer(a: Tensor, b: Tensor, c: Tensor) -> Callable[[Tensor, Tensor, Tensor], bytes]:
     """A quicker `pack` for GPU tensors that differ from these only in their addresses."""
-    _, after_a, _, after_b, _, after_c, _ = _ADDRESSES.unpack(pack(a, b, c))
-    fill, stream, device = _ADDRESSES.pack, torch._C._cuda_getCurrentRawStream, c.get_device()
+    _, after_a, _, after_b, _, after_c, _ = ADDRESSES.unpack(pack(a, b, c))
+    fill, stream, device = ADDRESSES.pack, torch._C._cuda_getCurrentRawStream, c.get_device()
     return lambda a, b, c: fill(
         a.data_ptr(), after_a, b.data_ptr(), after_b, c.data_ptr(), after_c, stream(device)
     )

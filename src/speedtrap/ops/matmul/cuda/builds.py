@@ -1,12 +1,12 @@
 """Which binary runs a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
 
 from speedtrap.core.dtypes import FLOATS
-from speedtrap.ops.matmul.cuda import menu
+from speedtrap.ops.matmul.cuda import tilings
 from speedtrap.ops.matmul.cuda.problem import GATED, NONE, SCALED, SIMT, SKINNY, Plan, Problem
 from speedtrap.toolchains.cuda import CudaLibrary
 
@@ -56,21 +56,25 @@ def library_for(problem: Problem, plan: Plan) -> CudaLibrary:
         CLUSTER_N=tiling.cluster_n,
         ALIGNED_C=problem.aligned_c and not partial and problem.out != "fp32",
         PIECES=pieces,
+        **({"SWAPPED": True} if tiling.swapped else {}),
     )
 
 
-def _kinds_of_problem(fusion: str) -> Iterator[Problem]:
-    types = [(it, it) for it in FLOATS] if fusion != SCALED else [("fp8", it) for it in FLOATS]
-    for (dtype, out), orders, aligned in product(types, menu.ORDERS[fusion], (True, False)):
-        yield Problem(1, 1, 1, 1, dtype, out, *orders, fusion, aligned)
-
-
-def all_builds(fusion: str) -> list[CudaLibrary]:
-    """Every binary that a product with this kind of epilogue can come to need."""
+def builds_for(
+    fusion: str, types: Iterable[tuple[str, str]], orders: Iterable[tuple[str, str]]
+) -> list[CudaLibrary]:
+    """Every binary that these kinds of product can come to need. A type is that of a and of c."""
     found = []
-    for problem in _kinds_of_problem(fusion):
-        whole = (*menu.whole_k_tilings(problem), *menu.skinny_tilings(problem))
-        plans = [*map(Plan, whole), *(Plan(it, 2) for it in menu.split_k_tilings(problem))]
+    for (dtype, out), order, aligned in product(types, orders, (True, False)):
+        problem = Problem(1, 1, 1, 1, dtype, out, *order, fusion, aligned)
+        whole = tilings.whole_k(problem) + tilings.skinny(problem)
+        plans = [*map(Plan, whole), *(Plan(it, 2) for it in tilings.split_k(problem))]
         found += [library_for(problem, plan) for plan in plans]
     found.sort(key=lambda library: library.source.stem != "persistent")
     return list(dict.fromkeys([*found, REDUCE, REALIGN, SPLIT, SIMT_GEMM]))
+
+
+def all_builds(fusion: str) -> list[CudaLibrary]:
+    """Those of the op that has this kind of epilogue."""
+    types = [("fp8" if fusion == SCALED else it, it) for it in FLOATS]
+    return builds_for(fusion, types, tilings.ORDERS[fusion])

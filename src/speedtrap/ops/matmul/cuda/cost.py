@@ -6,12 +6,10 @@ what cannot overlap with them. benchmarks/gemm/fit.py fits the constants.
 """
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from speedtrap.core.dtypes import ITEM_SIZE
-from speedtrap.ops.matmul.cuda.menu import USABLE
 from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
     COPY_B,
@@ -74,12 +72,7 @@ class Constants(NamedTuple):
     """What it costs when some multiprocessors hold one block more than others."""
 
 
-Corrections = Mapping[str, Sequence[float]]
-"""For each tiling, factors for what the model leaves out: on multiplying, on feeding, and on the
-time before and after."""
-
-_FIT = json.loads(Path(__file__).with_name("cost.json").read_text())
-FITTED: tuple[Constants, Corrections] = Constants(**_FIT["constants"]), _FIT["corrections"]
+FITTED = Constants(**json.loads(Path(__file__).with_name("cost.json").read_text()))
 
 _RING_BYTES = 210 << 10
 
@@ -92,11 +85,13 @@ def _soft_max(softness: float, *limits: float) -> float:
     return float(sum(limit**softness for limit in limits) ** (1 / softness))
 
 
-class _Work:
-    """How a plan divides a problem."""
+class Work:
+    """How a plan divides a problem, as the kernel sees it."""
 
     def __init__(self, p: Problem, plan: Plan, card: Card) -> None:
         t = plan.tiling
+        self.problem = p = p.transposed() if t.swapped else p
+        self.plan = plan
         self.skinny, self.cluster = t.schedule == SKINNY, t.cluster_m * t.cluster_n
         self.n = 2 * p.n if p.fusion == GATED else p.n
         self.rows, self.cols = _ceil(p.m, t.m * t.cluster_m), _ceil(self.n, t.n * t.cluster_n)
@@ -105,13 +100,17 @@ class _Work:
         )
         self.steps = _ceil(self.all_steps, plan.splits)
         self.jobs = self.rows * self.cols * p.batch * plan.splits * self.cluster
-        self.places = int(card.multiprocessors * (USABLE.get(plan.splits, 1) if self.skinny else 1))
+        self.places = card.places(plan.splits if self.skinny else self.cluster)
         self.waves = _ceil(self.jobs, self.places)
         self.run = self.waves * self.steps
         self.loaded_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n
+        copy_a, copy_b = (COPY_B, COPY_A) if t.swapped else (COPY_A, COPY_B)
+        self.copied = bool(plan.hints & copy_a), bool(plan.hints & copy_b)
+        # Panels of a row-major b start between cache lines if the tiles before them end there.
+        shifted = self.loaded_n != t.n and self.n > t.n
         self.straddling = (
-            p.straddling_a and not plan.hints & COPY_A,
-            p.straddling_b and not plan.hints & COPY_B,
+            p.straddling_a and not self.copied[0],
+            shifted or (p.straddling_b and not self.copied[1]),
         )
 
 
@@ -122,7 +121,8 @@ def _simt(p: Problem, plan: Plan, card: Card) -> float:
     return 2.5 + _ceil(p.k, 32 * plan.splits) * each + 2.5 * (plan.splits > 1)
 
 
-def _multiplying(p: Problem, plan: Plan, card: Card, w: _Work, c: Constants) -> float:
+def _multiplying(card: Card, w: Work, c: Constants) -> float:
+    p, plan = w.problem, w.plan
     t = plan.tiling
     height, width = (t.n, t.m) if w.skinny else (t.m, t.n)  # A skinny kernel swaps its operands.
     cycles = height * max(width + c.narrow_columns, (64 + width) / 2) / 32
@@ -133,13 +133,15 @@ def _multiplying(p: Problem, plan: Plan, card: Card, w: _Work, c: Constants) -> 
     return w.run * step / 1e3
 
 
-def _feeding(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
+def _feeding(w: Work, c: Constants) -> float:
     """The limits of one multiprocessor's loads, and of their latency."""
+    p, plan = w.problem, w.plan
     t, tile_n = plan.tiling, w.loaded_n
     cost_a, cost_b = (c.straddling if it else 1 for it in w.straddling)
     lines_a, lines_b = min(t.m, p.m), min(tile_n, w.n)
     issued = lines_a / t.cluster_n * cost_a + lines_b / t.cluster_m * cost_b
-    ring = _RING_BYTES // 2 if w.skinny and not plan.stages and w.waves == 1 else _RING_BYTES
+    shallow = w.skinny and not plan.stages and w.waves == 1
+    ring = _RING_BYTES // 2 if shallow else _RING_BYTES
     stages = min(ring // (128 * (t.m + tile_n)), 16 if w.skinny else 12)
     limits = (
         w.run * (c.line_issued_ns * issued + c.line_received_ns * (lines_a + lines_b)),
@@ -148,7 +150,8 @@ def _feeding(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
     return _soft_max(c.feed_softness, *limits) / 1e3
 
 
-def _through_l2(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
+def _through_l2(w: Work, c: Constants) -> float:
+    p, plan = w.problem, w.plan
     cost_a, cost_b = (c.l2_straddling if it else 1 for it in w.straddling)
     of_a, of_b = p.m * w.cols * cost_a, w.n * w.loaded_n / plan.tiling.n * w.rows * cost_b
     if plan.hints & SEAT_BY_ROW and plan.splits == 1:
@@ -158,14 +161,16 @@ def _through_l2(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
     return lines * w.all_steps * p.batch * c.l2_line_ns / 1e3
 
 
-def _streaming(p: Problem, card: Card, w: _Work, c: Constants) -> float:
+def _streaming(card: Card, w: Work, c: Constants) -> float:
+    p = w.problem
     lines = p.m * (1 + c.shared_stream * (w.cols > 1)) + w.n * (1 + c.shared_stream * (w.rows > 1))
     size = ITEM_SIZE[p.dtype] if p.dtype != "fp32" else 6
     return c.memory * p.batch * (lines * p.k * size + p.m * p.n * ITEM_SIZE[p.out]) / card.bandwidth
 
 
-def _around(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
+def _around(w: Work, c: Constants) -> float:
     """Launching, and the writing of results that no multiplying hides."""
+    p, plan = w.problem, w.plan
     t, splits = plan.tiling, plan.splits
     if w.skinny:
         stores = c.skinny_store_ns * min(p.m, t.m) * t.n * _ceil(w.waves, 2) / 1e3
@@ -187,31 +192,32 @@ def _around(p: Problem, plan: Plan, w: _Work, c: Constants) -> float:
     return time + (c.reduce + c.partial_ns * p.m * w.n * p.batch * splits / 1e3) * (splits > 1)
 
 
-def _preparing(p: Problem, plan: Plan, card: Card, w: _Work, c: Constants) -> float:
+def _preparing(card: Card, w: Work, c: Constants) -> float:
+    p = w.problem
     if p.dtype == "fp32":  # Splitting the operands, and the launches around it.
         return 7 + c.memory * p.batch * (p.m + w.n) * p.k * 10 / card.bandwidth
-    lines = p.m * bool(plan.hints & COPY_A) + w.n * bool(plan.hints & COPY_B)
+    lines = p.m * w.copied[0] + w.n * w.copied[1]
     size = lines * p.k * p.batch * ITEM_SIZE[p.dtype]
     return c.copy_launch + c.copy * size / card.bandwidth if size else 0
 
 
-def estimate(
-    p: Problem, plan: Plan, card: Card, model: tuple[Constants, Corrections] = FITTED
-) -> float:
+class Estimate(NamedTuple):
     """In microseconds, for calls in a row on operands that are not in L2."""
+
+    total: float
+    parts: tuple[float, ...] = ()
+    """The four limits, then the time around the product and the time to prepare its operands."""
+
+
+def estimate(p: Problem, plan: Plan, card: Card, c: Constants = FITTED) -> Estimate:
     if plan.tiling.schedule == SIMT:
-        return _simt(p, plan, card)
-    (c, corrections), w = model, _Work(p, plan, card)
-    multiplying, feeding, around = corrections.get(str(plan.tiling), (1, 1, 1))
-    time = _soft_max(
-        c.softness,
-        multiplying * _multiplying(p, plan, card, w, c),
-        feeding * _feeding(p, plan, w, c),
-        _through_l2(p, plan, w, c),
-        _streaming(p, card, w, c),
-    )
+        return Estimate(_simt(p, plan, card))
+    w = Work(p, plan, card)
+    limits = (_multiplying(card, w, c), _feeding(w, c), _through_l2(w, c), _streaming(card, w, c))
+    time = _soft_max(c.softness, *limits)
     if plan.stages:
         time *= c.deep_ring
     if w.skinny and w.waves > 1:
         time *= 1 + c.skinny_sharing * (1 - w.jobs / (w.waves * w.places))
-    return time + around * _around(p, plan, w, c) + _preparing(p, plan, card, w, c)
+    apart = (_around(w, c), _preparing(card, w, c))
+    return Estimate(time + sum(apart), limits + apart)

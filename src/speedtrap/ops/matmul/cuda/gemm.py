@@ -13,7 +13,8 @@ from speedtrap.core.dtypes import dtype_name
 from speedtrap.ops.linear.launch import ACTIVATION_CODES
 from speedtrap.ops.matmul.cuda import prepare
 from speedtrap.ops.matmul.cuda.builds import REDUCE, SIMT_GEMM, library_for, needs_reduce
-from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
+from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.planner import choose_plan
 from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
     COPY_B,
@@ -62,8 +63,9 @@ PLAIN = Epilogue()
 Launcher = Callable[[Tensor, Tensor, Tensor, Epilogue], None]
 """Runs one plan on tensors of one shape, strides and alignment."""
 
-_launchers: dict[tuple[Any, ...], Launcher] = {}
-_diversion: ContextVar[Callable[..., None] | None] = ContextVar("diversion", default=None)
+remembered: dict[tuple[Any, ...], Callable[..., Any]] = {}
+"""What runs for each form of inputs that has been seen, here or in shortcut.py."""
+diversion: ContextVar[Callable[..., None] | None] = ContextVar("diversion", default=None)
 
 
 def _order(x: Tensor) -> str:
@@ -92,7 +94,7 @@ def describe(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Pro
     )
 
 
-def _settings(plan: Plan, flag: Tensor | None = None) -> bytes:
+def pack_plan(plan: Plan, flag: Tensor | None = None) -> bytes:
     return _PLAN.pack(*plan[1:], 0 if flag is None else flag.data_ptr())
 
 
@@ -101,19 +103,25 @@ def _run_product(
 ) -> None:
     library, batch = library_for(problem, plan), problem.batch
     if plan.tiling.schedule == SIMT:
-        library.call(pack(a, b, c, batch) + epilogue + _settings(plan))
+        library.call(pack(a, b, c, batch) + epilogue + pack_plan(plan))
     elif problem.dtype == "fp32":
         pieces_a, pieces_b, flag = prepare.split(a, b)
-        library.call(pack(pieces_a, pieces_b, c, batch) + epilogue + _settings(plan, flag))
-        SIMT_GEMM.call(pack(a, b, c, batch) + epilogue + _settings(plan, flag))
+        library.call(pack(pieces_a, pieces_b, c, batch) + epilogue + pack_plan(plan, flag))
+        SIMT_GEMM.call(pack(a, b, c, batch) + epilogue + pack_plan(plan, flag))
     else:
         a, b = prepare.realign(a, b, _to_copy(a, b, plan))
-        library.call(pack(a, b, c, batch) + epilogue + _settings(plan))
+        library.call(pack(a, b, c, batch) + epilogue + pack_plan(plan))
+
+
+def is_one_launch(a: Tensor, b: Tensor, problem: Problem, plan: Plan) -> bool:
+    """Whether the plan needs nothing done to its operands before it, or to its sums after."""
+    by_tma = problem.dtype != "fp32" and not any(_to_copy(a, b, plan))
+    return (by_tma or plan.tiling.schedule == SIMT) and not needs_reduce(problem, plan)
 
 
 def launcher(a: Tensor, b: Tensor, c: Tensor, problem: Problem, plan: Plan) -> Launcher:
     """For tensors laid out as these are."""
-    reduced, settings = needs_reduce(problem, plan), _settings(plan)
+    reduced, settings = needs_reduce(problem, plan), pack_plan(plan)
 
     def in_steps(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue) -> None:
         sums = c
@@ -124,7 +132,7 @@ def launcher(a: Tensor, b: Tensor, c: Tensor, problem: Problem, plan: Plan) -> L
         if reduced:
             REDUCE.call(pack(sums, sums, c) + epilogue.pack() + settings)
 
-    if reduced or problem.dtype == "fp32" or any(_to_copy(a, b, plan)):
+    if not is_one_launch(a, b, problem, plan):
         return in_steps
     call, product = library_for(problem, plan).call, packer(a, b, c)
     return lambda a, b, c, epilogue: call(product(a, b, c) + epilogue.pack() + settings)
@@ -135,31 +143,31 @@ def multiply(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Non
 
     c has contiguous rows. fp8 operands have K contiguous, and so has a gated b.
     """
-    if divert := _diversion.get():
+    if divert := diversion.get():
         return divert(a, b, c, epilogue)
     device = c.get_device()
     key = (
         *(a.shape, c.shape, a.stride(), b.stride(), c.stride(), a.dtype, c.dtype, epilogue.fusion),
         *(a.data_ptr() % 16, b.data_ptr() % 16, c.data_ptr() % 16, device),
     )
-    if (launch := _launchers.get(key)) is None:
-        if len(_launchers) >= _MOST_REMEMBERED:
+    if (launch := remembered.get(key)) is None:
+        if len(remembered) >= _MOST_REMEMBERED:
             forget_plans()
         problem = describe(a, b, c, epilogue)
         plan, _ = choose_plan(problem, card_of(device))
-        launch = _launchers[key] = launcher(a, b, c, problem, plan)
-    return launch(a, b, c, epilogue)
+        launch = remembered[key] = launcher(a, b, c, problem, plan)
+    launch(a, b, c, epilogue)
 
 
 def forget_plans() -> None:
-    _launchers.clear()
+    remembered.clear()
 
 
 @contextmanager
-def diverted(to: Callable[[Tensor, Tensor, Tensor, Epilogue], None]) -> Iterator[None]:
+def diverted(to: Callable[[Tensor, Tensor, Tensor, Epilogue], None] | None) -> Iterator[None]:
     """Hands this thread's products to another function, to see them or to run another plan."""
-    token = _diversion.set(to)
+    token = diversion.set(to)
     try:
         yield
     finally:
-        _diversion.reset(token)
+        diversion.reset(token)

@@ -32,6 +32,7 @@ enum Hint : int32_t {
   kEvictB = 2,
   kSeatByRow = 4,  // Neighbours on the chip share tiles of a. See placement.cuh.
   kSeatByColumn = 8,
+  kSeatRows = 16,  // Times 1 to 15, with kSeatByRow: neighbours share out that many rows of tiles.
 };
 
 }  // namespace speedtrap

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(kThreads, 1) gemm_persistent(const __grid_cons
 
   if (warp == 0 && elect_one()) {
     p.a.prefetch_maps(), p.b.prefetch_maps();
-    if (kAlignedC) prefetch_map(p.c);
+    if (kStoresByTma) prefetch_map(p.c);
   }
   if (producing && elect_one()) shared.pipeline.init(4 * kTeam);
   __syncwarp();
@@ -45,6 +45,7 @@ int run(const GemmArgs& args) {
   const MatmulArgs& product = args.product;
   if (!fits_coordinates(product)) return kUnsupported;
   Operand a = operand_a(product), b = operand_b(product, kGated);
+  if (kSwapped) std::swap(a, b);
   Params p{};
   p.a_batched = a.planes > 1, p.b_batched = b.planes > 1 && !kGated;
   if (kFromPieces) a.planes = 3 * product.batch, b.planes = 3 * product.batch;
@@ -54,31 +55,33 @@ int run(const GemmArgs& args) {
   const int splits = std::max(args.splits, 1);
   const Matrix& c = product.c;
   p.out = {static_cast<Out*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
-  if (kAlignedC) {
-    if (!p.out.aligned_to(16)) return kUnsupported;
+  if (kAlignedC && !p.out.aligned_to(16)) return kUnsupported;
+  if (kStoresByTma) {
     const Extent extent{product.n, product.m, c.row_stride, product.batch, c.batch_stride};
     SPEEDTRAP_TRY(make_tensor_map(&p.c, p.out.data, extent, OutPatch::kRows));
   }
   p.epilogue = args.epilogue, p.hints = args.hints, p.flag = args.flag;
   p.piece_steps = ceil_div(product.k, TileA::kDepth);
   p.steps = ceil_div(p.piece_steps * (kFromPieces ? 6 : 1), splits);
-  const unsigned rows = ceil_div(product.m, kTileM * kClusterM);
-  const unsigned cols = ceil_div(product.n, kOutCols * kClusterN);
+  const unsigned rows = ceil_div(a.edge, kTileM * kClusterM);
+  const unsigned cols = ceil_div(b.edge, kOutCols * kClusterN);
   const int64_t jobs = int64_t{rows} * cols * product.batch * splits;
   if (jobs >= int64_t{1} << 31) return kUnsupported;
-  const unsigned band = args.band ? args.band : 2048 / (kTileM * kClusterM);
-  p.order = TileOrder{rows, cols, std::min(rows, band)};
   p.tiles = rows * cols, p.splits = splits, p.jobs = jobs;
 
   Launch how{0, kThreads, product.stream, sizeof(Shared), kCluster, true};
   const int room = std::min(resident_clusters<gemm_persistent>(how), kMostMultiprocessors);
   if (room < 1) return cudaErrorLaunchOutOfResources;
+  const unsigned usual_band = rows * cols <= room ? rows : 2048 / (kTileM * kClusterM);
+  const unsigned band = std::min(rows, args.band ? args.band : usual_band);
+  p.order = TileOrder{rows, cols, band};
   // No more clusters than the number of waves needs: they then stay in step, and share more of L2.
   const int clusters = ceil_div(jobs, ceil_div(jobs, room));
   const uint8_t* neighbours = nullptr;
   if (args.hints & (kSeatByRow | kSeatByColumn) && room == multiprocessors() / kCluster)
     neighbours = Neighbours<kCluster>::in_order(product.stream);
-  p.seating.arrange(clusters, args.hints & kSeatByRow ? p.order.band.value : 1, neighbours, room);
+  const int height = args.hints & kSeatByRow ? std::max(args.hints / kSeatRows % 16, 1) : band;
+  p.seating.arrange(clusters, band, cols, height, neighbours);
   how.grid = kCluster * clusters;
   return launch<gemm_persistent>(how, p);
 }

@@ -32,6 +32,16 @@ constexpr Fusion kFusion = Fusion::FUSION;
 constexpr bool kAlignedC = ALIGNED_C;  // TMA can address the rows of c, and they end on 16 bytes.
 constexpr bool kFromPieces = PIECES;  // Each operand is three bf16 planes that sum to fp32 values.
 
+// The kernel works on the transposed product: its A is b, and its rows are the columns of c. Only
+// a tile's width can be any multiple of 16, and this turns that freedom to the rows of c.
+#ifdef SWAPPED
+constexpr bool kSwapped = true;
+#else
+constexpr bool kSwapped = false;
+#endif
+static_assert(!kSwapped || ((kAlignedC || sizeof(Out) == 4) && kFusion == Fusion::none));
+constexpr bool kStoresByTma = kAlignedC && !kSwapped;
+
 constexpr bool kPingPong = kSchedule == Schedule::pingpong, kGated = kFusion == Fusion::gated;
 constexpr int kCluster = kClusterM * kClusterN;
 constexpr int kThreads = (kConsumers + 1) * kWarpgroup;
@@ -40,8 +50,9 @@ constexpr int kAccumulators = kTileM / kTeam / 64;  // For each consumer.
 constexpr int kOutCols = kGated ? kTileN / 2 : kTileN;
 
 // Blocks in a row of the cluster share a tile of A, and those in a column share one of B.
-using TileA = Tile<In, kTileM, major_of_a(Order::A_ORDER), kClusterN>;
-using TileB = Tile<In, kTileN, major_of_b(Order::B_ORDER), kGated ? 2 : kClusterM>;
+constexpr Major kMajors[] = {major_of_a(Order::A_ORDER), major_of_b(Order::B_ORDER)};
+using TileA = Tile<In, kTileM, kMajors[kSwapped], kClusterN>;
+using TileB = Tile<In, kTileN, kMajors[!kSwapped], kGated ? 2 : kClusterM>;
 static_assert(!kGated || (TileB::kKMajor && kClusterM <= 2));
 
 struct Stage {

@@ -116,8 +116,13 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     epilogue.apply(p.epilogue, sums);
     if constexpr (sizeof(Out) == 4) {
 #pragma unroll
-      for (int i = 0; i < kAccumulators; ++i)
-        store_directly<kOutCols>(p.out, {corner.x, corner.line + 64 * i, corner.plane}, sums[i]);
+      for (int i = 0; i < kAccumulators; ++i) {
+        const int line = corner.line + 64 * i;
+        if constexpr (kSwapped)
+          store_transposed(p.out, {line, corner.x, corner.plane}, sums[i]);
+        else
+          store_directly<kOutCols>(p.out, {corner.x, line, corner.plane}, sums[i]);
+      }
     } else if (kSchedule == Schedule::deferred && !last) {
       writer.hold(sums, corner);
     } else {

@@ -60,20 +60,21 @@ class Writer {
   }
 
   SPEEDTRAP_DEVICE OutPatch& free_patch() {
-    if (kAlignedC && lane_index() == 0) tma_wait_stores<kPatches - 1>();
+    if (kStoresByTma && lane_index() == 0) tma_wait_stores<kPatches - 1>();
     __syncwarp();
     return shared_.patches[warp_][turn_++ % kPatches];
   }
 
   SPEEDTRAP_DEVICE void write(const Pairs& pairs, int index, Box corner, OutPatch& patch) {
     corner.x += first_col(index), corner.line += index / kAcross * 64;
+    const auto& out = reinterpret_cast<const Output<Narrow>&>(p_.out);
+    if (kSwapped)
+      return patch.transpose_to(out, {corner.line, corner.x, corner.plane}, pairs, cols(index));
     patch.fill(pairs, cols(index));
-    if (kAlignedC && cols(index) == OutPatch::kCols) {
-      patch.send(p_.c, corner, Eviction::kNormal);
-    } else {
-      patch.copy(reinterpret_cast<const Output<Narrow>&>(p_.out), corner, cols(index));
-      if (kAlignedC && lane_index() == 0) tma_commit_stores();  // Keeps the count in step.
-    }
+    if (!kAlignedC) return patch.copy(out, corner, cols(index));
+    if (cols(index) == OutPatch::kCols) return patch.send(p_.c, corner, Eviction::kNormal);
+    patch.copy_aligned(out, corner, cols(index));
+    if (lane_index() == 0) tma_commit_stores();  // Keeps the count in step.
   }
 
   const Params& p_;

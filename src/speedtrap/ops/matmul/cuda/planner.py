@@ -1,34 +1,36 @@
 """Chooses a plan: the one in the user's tuning table, or else the cheapest by estimate."""
 
 import warnings
-from functools import cache
 
-import torch
-
-from speedtrap.ops.matmul.cuda.cost import estimate
-from speedtrap.ops.matmul.cuda.menu import plans
+from speedtrap.ops.matmul.cuda import correction
+from speedtrap.ops.matmul.cuda.cost import Work, estimate
+from speedtrap.ops.matmul.cuda.menu import can_run, plans
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem
 from speedtrap.ops.matmul.cuda.table import table_path, tuned_plans
 
-
-@cache
-def card_of(device: int) -> Card:
-    card = torch.cuda.get_device_properties(device)
-    bandwidth = card.memory_clock_rate * card.memory_bus_width / 4e3  # kHz, bits, both edges.
-    return Card(card.name, card.multi_processor_count, bandwidth)
+NEAR = 1.4
+"""A plan has a chance if its first estimate is within this factor of the least."""
 
 
 def ranked(problem: Problem, card: Card) -> list[tuple[float, Plan]]:
-    """Each plan on the menu with its estimate in microseconds, the cheapest first."""
-    return sorted((estimate(problem, plan, card), plan) for plan in plans(problem, card))
+    """The plans worth a thought, each with its estimate in microseconds, the cheapest first."""
+    estimates = sorted((estimate(problem, plan, card), plan) for plan in plans(problem, card))
+    if problem.dtype not in ("bf16", "fp16"):  # The correction has seen no other.
+        return [(it.total, plan) for it, plan in estimates]
+    near = [(it, plan) for it, plan in estimates if it.total <= NEAR * estimates[0][0].total]
+    rows = [correction.features(Work(problem, plan, card), it) for it, plan in near]
+    factors = correction.factors(rows)
+    return sorted(
+        (it.total * factor, plan) for (it, plan), factor in zip(near, factors, strict=True)
+    )
 
 
 def choose_plan(problem: Problem, card: Card) -> tuple[Plan, str]:
     """The plan, and the reason for it."""
-    (best_us, best), *others = candidates = ranked(problem, card)
     if tuned := tuned_plans().get((card.name, problem)):
-        if any(tuned[:2] == plan[:2] for _, plan in candidates):
+        if can_run(problem, tuned):
             return tuned, f"`speedtrap tune` found it the fastest on this card ({table_path()})"
         warnings.warn(f"the tuned plan {tuned} is no longer offered; tune again", stacklevel=2)
+    (best_us, best), *others = candidates = ranked(problem, card)
     reason = f"the cost model expects {best_us:.1f} µs, the least of {len(candidates)} plans"
     return best, reason + (f"; next is {others[0][1]} at {others[0][0]:.1f} µs" if others else "")

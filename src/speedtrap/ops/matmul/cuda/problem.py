@@ -6,7 +6,7 @@ NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 """What an epilogue does: see `Fusion` in epilogue.cuh."""
 
 SKINNY, SIMT = "skinny", "simt"
-EVICT_A, EVICT_B, SEAT_BY_ROW, SEAT_BY_COLUMN = 1, 2, 4, 8
+EVICT_A, EVICT_B, SEAT_BY_ROW, SEAT_BY_COLUMN, SEAT_ROWS = 1, 2, 4, 8, 16
 """See `Hint` in gemm_args.h."""
 COPY_A, COPY_B = 256, 512
 """Hints for the host: realign a straddling operand first."""
@@ -30,12 +30,29 @@ class Problem(NamedTuple):
     """Whether the operand's lines start between cache lines, which doubles its loads' cost."""
     straddling_b: bool = False
 
+    def transposed(self) -> "Problem":
+        """b.T @ a.T, which is what a swapped tiling works on."""
+        a_order, b_order = ("row" if it == "col" else "col" for it in (self.b_order, self.a_order))
+        return self._replace(
+            m=self.n,
+            n=self.m,
+            a_order=a_order,
+            b_order=b_order,
+            straddling_a=self.straddling_b,
+            straddling_b=self.straddling_a,
+        )
+
 
 class Card(NamedTuple):
     name: str
     multiprocessors: int
     bandwidth: float
     """Of its memory, in bytes a microsecond."""
+    filled: tuple[int, ...]
+    """How many multiprocessors clusters of 1, 2, … 8 blocks can fill."""
+
+    def places(self, cluster: int) -> int:
+        return self.filled[cluster - 1]
 
 
 class Tiling(NamedTuple):
@@ -48,11 +65,13 @@ class Tiling(NamedTuple):
     cluster_m: int = 1
     cluster_n: int = 1
     consumers: int = 2
+    swapped: bool = False
+    """Then `m`, `n`, the cluster and the kernel's hints are those of the transposed product."""
 
     def __str__(self) -> str:
         blocks = (self.cluster_m, self.cluster_n)
         cluster = "" if blocks == (1, 1) else " in clusters of {}x{}".format(*blocks)
-        return f"{self.schedule} {self.m}x{self.n}{cluster}"
+        return f"{self.schedule} {self.m}x{self.n}{cluster}{', swapped' * self.swapped}"
 
 
 class Plan(NamedTuple):

@@ -64,9 +64,9 @@ int run(const GemmArgs& args) {
 SPEEDTRAP_KERNEL(const speedtrap::GemmArgs* args) {
   using namespace speedtrap::cuda;
   const auto& p = args->product;
-  // Few elements need every thread that they can get.
+  // Elements get a thread each as long as those all run at once.
   const bool wide =
-      p.m * p.n >= 1 << 18 &&
+      p.m * p.n > 3 * kThreads * multiprocessors() &&
       (reinterpret_cast<uintptr_t>(p.a.data) | reinterpret_cast<uintptr_t>(p.c.data)) % 16 == 0 &&
       (p.n | p.a.row_stride | p.a.batch_stride | p.c.row_stride | p.c.batch_stride) % 4 == 0;
   return with_element(p.dtype, [&](auto out) {

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from speedtrap.ops.matmul.cuda import gemm
-from speedtrap.ops.matmul.cuda.builds import library_for, needs_reduce
-from speedtrap.ops.matmul.cuda.planner import card_of, choose_plan
+from speedtrap.ops.matmul.cuda.builds import library_for
+from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.planner import choose_plan
 from speedtrap.ops.matmul.cuda.prepare import TMA_ALIGN
-from speedtrap.ops.matmul.cuda.problem import SIMT
-from speedtrap.ops.matmul.native import pack
+from speedtrap.ops.matmul.native import ADDRESSES, pack
 
 Function = Callable[..., Tensor]
 Product = tuple[Tensor, Tensor, Tensor, gemm.Epilogue]
 
-_HEAD = struct.Struct("=Q24sQ24sQ64sQQ")  # GemmArgs as far as the bias; each Q is an address.
+_HEAD = struct.Struct(ADDRESSES.format + "Q")  # GemmArgs as far as the address of the bias.
 
 
 def _address(x: Tensor | None) -> int:
@@ -30,10 +30,9 @@ def _replay(product: Product, shape: torch.Size) -> Function | None:
     a, b, c, epilogue = product
     problem, device = gemm.describe(*product), c.get_device()
     plan, _ = choose_plan(problem, card_of(device))
-    by_tma = problem.dtype != "fp32" and not any(gemm._to_copy(a, b, plan))
-    if needs_reduce(problem, plan) or not (by_tma or plan.tiling.schedule == SIMT):
+    if not gemm.is_one_launch(a, b, problem, plan):
         return None
-    packed = pack(a, b, c) + epilogue.pack() + gemm._settings(plan)
+    packed = pack(a, b, c) + epilogue.pack() + gemm.pack_plan(plan)
     _, of_a, _, of_b, _, of_c, _, _ = _HEAD.unpack_from(packed)
     call, head, tail = library_for(problem, plan).call, _HEAD.pack, packed[_HEAD.size :]
     stream = torch._C._cuda_getCurrentRawStream
@@ -53,7 +52,7 @@ def _learn(general: Function, form: tuple[Any, ...], *inputs: Any) -> Tensor:
 
     def watch(a: Tensor, b: Tensor, c: Tensor, epilogue: gemm.Epilogue) -> None:
         products.append((a, b, c, epilogue))
-        with gemm.diverted(None):  # type: ignore[arg-type]
+        with gemm.diverted(None):
             gemm.multiply(a, b, c, epilogue)
 
     with gemm.diverted(watch):
@@ -65,14 +64,13 @@ def _learn(general: Function, form: tuple[Any, ...], *inputs: Any) -> Tensor:
             *map(_address, (x, weight, result, bias))
         ]:
             replay = _replay(products[0], result.shape)
-    gemm._launchers[form] = replay or general  # type: ignore[assignment]
+    gemm.remembered[form] = replay or general
     return result
 
 
 def with_shortcut(general: Function) -> Function:
     """For `matmul(a, b)`, `swiglu(x, weight)` and `linear(x, weight, bias, activation)`."""
-    remembered: dict[tuple[Any, ...], Any] = gemm._launchers  # So `forget_plans` forgets these too.
-    diversion = gemm._diversion.get
+    remembered, diversion = gemm.remembered, gemm.diversion.get
 
     def product(x: Tensor, weight: Tensor, *rest: Any, **options: Any) -> Tensor:
         try:

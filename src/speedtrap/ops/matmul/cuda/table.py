@@ -8,7 +8,7 @@ from typing import Any
 
 from speedtrap.core.errors import UsageError
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem, Tiling
-from speedtrap.records.store import append_line, read_lines
+from speedtrap.records.lines import append_line, read_lines
 
 FORMAT = 1
 

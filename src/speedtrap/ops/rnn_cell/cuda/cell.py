@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from speedtrap.core.dtypes import FLOATS
 from speedtrap.ops.rnn_cell.launch import Cell, Function, as_rnn_cell
 from speedtrap.ops.rnn_cell.native import pack
 from speedtrap.ops.rnn_cell.shortcut import with_shortcut
@@ -72,6 +73,16 @@ def _run(cell: Cell) -> None:
         LARGE_FP32.call(pack(cell))
     else:
         _on_gemm(cell)
+
+
+def libraries() -> list[CudaLibrary]:
+    from speedtrap.ops.matmul.cuda.builds import builds_for
+    from speedtrap.ops.matmul.cuda.problem import LINEAR, NONE
+
+    sums = builds_for(NONE, [(it, "fp32") for it in FLOATS], [("row", "col")])
+    outputs = builds_for(LINEAR, [(it, it) for it in FLOATS], [("row", "col")])
+    plain = builds_for(NONE, [(it, it) for it in FLOATS], [("row", "col")])  # With no bias.
+    return list(dict.fromkeys([CELL, LARGE_FP32, COMBINE, *sums, *outputs, *plain]))
 
 
 def bind() -> Function:

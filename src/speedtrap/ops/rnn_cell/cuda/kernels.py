@@ -1,5 +1,5 @@
 from speedtrap.core.kernel import HOPPER, Kernel
-from speedtrap.ops.rnn_cell.cuda.cell import CELL, COMBINE, LARGE_FP32, bind
+from speedtrap.ops.rnn_cell.cuda.cell import bind, libraries
 from speedtrap.toolchains.native import NativeProgram
 
 KERNELS = [
@@ -8,7 +8,7 @@ KERNELS = [
         name="hopper",
         language="cuda",
         description="Fused, and spread over the whole card; the GEMM for a large batch",
-        program=NativeProgram([CELL, LARGE_FP32, COMBINE], bind),
+        program=NativeProgram(libraries, bind),
         capability=HOPPER,
         rank=100,
         parent="fused",
