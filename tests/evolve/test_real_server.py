@@ -11,7 +11,8 @@ import pytest
 from support import run_cli
 
 from speedtrap.records.blobs import Blobs
-from speedtrap.records.store import read_lines, read_records
+from speedtrap.records.lines import read_lines
+from speedtrap.records.store import read_records
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -11,20 +11,10 @@ from speedtrap.board.model import Result
 from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Interval, Record
 from speedtrap.records.blobs import Blobs
-from speedtrap.records.store import parse_record, read_lines
+from speedtrap.records.damage import LABELS
+from speedtrap.records.lines import read_lines
+from speedtrap.records.store import parse_record
 
-_TEXTS = ("op", "kernel", "language", "precision", "id", "run", "created", "command", "description")
-_LABELS = ("level", "task", "parent", "author", "model")
-_FIGURES = (
-    "max_difference",
-    "allowance_used",
-    "host_us",
-    "loop_us",
-    "tflops",
-    "gbps",
-    "temperature",
-)
-_TABLES = ("method", "telemetry", "machine", "source", "problem", "extra")
 _LARGEST = 1e30
 _COPY = re.compile(r"(?<=.)#\d+$")
 
@@ -47,30 +37,11 @@ def _is_experiment(it: Any) -> bool:
 
 
 def _faults(record: Record) -> Iterator[str]:
-    """The names of the fields that hold something they should not."""
-    fields, case = vars(record), record.case
-    yield from (name for name in _TEXTS if not isinstance(fields[name], str))
-    yield from (name for name in _LABELS if not isinstance(fields[name], str | int | None))
-    yield from (name for name in _FIGURES if not isinstance(fields[name], int | float | None))
-    yield from (name for name in _TABLES if not isinstance(fields[name], dict))
-    roof, profile = record.roofline, record.profile
+    """The names of the fields that have their type, and still could not be shown."""
     sound = {
-        "verdict": record.verdict in ("pass", "fail", "unjudged"),
-        "baseline": isinstance(record.baseline, bool),
-        "case": isinstance(case.shape, dict)
-        and all(isinstance(size, int) for size in case.shape.values())
-        and isinstance(case.options, dict)
-        and all(isinstance(it, str) for it in (case.dtype, case.layout, case.distribution)),
         "time_us": record.time_us is None or _is_interval(record.time_us),
         "speedup": all(map(_is_interval, record.speedup.values())),
-        "samples_us": isinstance(record.samples_us, list),
-        "findings": all(isinstance(it.kind, str) for it in record.findings)
-        and all(isinstance(it.message, str) for it in record.findings),
-        "source": all(isinstance(key, str) for key in record.source.values()),
-        "problem": all(isinstance(key, str) for key in record.problem.values()),
-        "roofline": roof is None or isinstance(roof, dict),
-        "profile": profile is None
-        or (isinstance(profile, dict) and isinstance(profile.get("files", {}), dict)),
+        "profile": isinstance((record.profile or {}).get("files", {}), dict),
         "extra": "experiment" not in record.extra or _is_experiment(record.extra["experiment"]),
     }
     yield from (name for name, good in sound.items() if not good)
@@ -78,7 +49,7 @@ def _faults(record: Record) -> Iterator[str]:
 
 def _tidy(record: Record) -> None:
     """Leaves nothing that a plot or a ranking could trip over."""
-    for name in _LABELS:
+    for name in LABELS:
         if isinstance(label := getattr(record, name), int):
             setattr(record, name, str(label))
     if record.verdict != "pass":

@@ -7,11 +7,13 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from speedtrap.core.record import Interval
 
+LABELS = ("level", "task", "parent", "author", "model")
+"""These may be numbers, as other programs write them."""
+
 
 @cache
 def _types_of(kind: Any) -> dict[str, Any]:
-    """`level` and `task` may be numbers, as other programs write them."""
-    return get_type_hints(kind) | dict.fromkeys(("level", "task"), str | int | None)
+    return get_type_hints(kind) | dict.fromkeys(LABELS, str | int | None)
 
 
 def _fits(value: Any, kind: Any) -> bool:

@@ -9,8 +9,7 @@ from speedtrap.core.errors import StorageError, UsageError
 from speedtrap.core.record import SCHEMA, Record
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.damage import damaged_field
-from speedtrap.records.lines import append_line as append_line
-from speedtrap.records.lines import read_lines as read_lines
+from speedtrap.records.lines import append_line, read_lines
 
 
 def parse_record(data: dict[str, Any], where: str) -> Record:
@@ -24,17 +23,17 @@ def parse_record(data: dict[str, Any], where: str) -> Record:
     if schema != SCHEMA:
         raise UsageError(f"{where}: not a speedtrap record (no `schema`)")
     try:
-        return Record.from_json(data)
+        record = Record.from_json(data)
     except (KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{where}: damaged record ({error})") from error
+    if field := damaged_field(record):
+        raise UsageError(f"{where}: damaged record (its `{field}` is not valid)")
+    return record
 
 
 def read_records(path: Path) -> Iterator[Record]:
     for number, data in read_lines(path):
-        record = parse_record(data, where := f"{path}, line {number}")
-        if field := damaged_field(record):
-            raise UsageError(f"{where}: damaged record (its `{field}` is not valid)")
-        yield record
+        yield parse_record(data, f"{path}, line {number}")
 
 
 class Store:
