@@ -48,7 +48,6 @@ def measure(names: list[str], size: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         log, card = Path(folder, "log"), Path(folder, "card")
         child = [sys.executable, __file__, "--launch", f"--size={size}", card]
-        child += [f"--kernel={name}" for name in names]
         if subprocess.run(["ncu", *options, f"--log-file={log}", *child]).returncode:
             sys.exit(f"ncu failed:\n{log.read_text()}")
         lines = [line for line in log.read_text().splitlines() if line.startswith('"')]
@@ -71,16 +70,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--size", type=int, default=8192)
-    parser.add_argument("--kernel", action="append", help="Replace only these kernels in OUT.")
     parser.add_argument("--launch", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.launch:
-        launch(given.kernel, given.size, given.out)
+        launch(KERNELS, given.size, given.out)
     else:
-        profile = measure(given.kernel or KERNELS, given.size)
-        if given.kernel and given.out.exists():
-            earlier = json.loads(given.out.read_text())
-            if earlier | {"kernels": None} != profile | {"kernels": None}:
-                sys.exit(f"{given.out} is from another card or size; name a new file")
-            profile["kernels"] = earlier["kernels"] | profile["kernels"]
-        given.out.write_text(json.dumps(profile, indent=1) + "\n")
+        given.out.write_text(json.dumps(measure(KERNELS, given.size), indent=1) + "\n")

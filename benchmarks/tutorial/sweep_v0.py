@@ -37,6 +37,7 @@ def sweep(out: Path, size: int) -> None:
         dtype="fp16",
         repeat=10,
         rest=0.03,
+        processes=3,
         out=out,
     ):
         print(f"{record.kernel:24} {record.verdict} {record.tflops or 0:.0f} TFLOPS")

@@ -37,7 +37,7 @@ def _speed(record: Record) -> tuple[str, str]:
 
 
 def _gain(race: Race, record: Record) -> str:
-    """From the ratios to cuBLAS, which compare even if the two were not in one run."""
+    """From the ratios to cuBLAS, which are taken within each round."""
     if (parent := race.get(record.parent)) is None:
         return ""
     change = record.speedup[CUBLAS].median / parent.speedup[CUBLAS].median - 1
@@ -48,13 +48,10 @@ def _setting(race: Race) -> str:
     record = race[CUBLAS]
     method, versions = record.method, record.machine["versions"]
     processes = f"each of {method['processes']} fresh processes"
-    later = [it for it in race.values() if it.run != record.run]
-    cards = " and an ".join(dict.fromkeys(it.machine["card"] for it in later))
-    apart = f" Raced against cuBLAS in a later run, on an {cards}: {', '.join(map(_name, later))}."
     return (
         f"{race.card}, {record.case}, PyTorch {versions['torch']}. The median of "
         f"{method['repeat']} turns in {processes if method['processes'] > 1 else 'one process'}, "
-        f"with {method['rest'] * 1e3:.0f} ms of rest before each turn.{apart if later else ''}"
+        f"with {method['rest'] * 1e3:.0f} ms of rest before each turn."
     )
 
 

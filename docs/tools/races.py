@@ -28,22 +28,12 @@ class Race(dict[str, Record]):
 
 
 def races_in(file: Path) -> list[Race]:
-    """For each card and case, the latest run. Only kernels that passed have a time to show.
-
-    A later run of only some of a race's kernels replaces their records, and no others.
-    """
+    """For each card and case, the latest run. Only kernels that passed have a time to show."""
     runs: dict[tuple[str, str], Race] = {}
     for record in read_records(file) if file.exists() else ():
         if record.time_us:
             runs.setdefault((record.run, str(record.case)), Race())[record.kernel] = record
-    races: dict[tuple[str, str], Race] = {}
-    for (_, case), run in runs.items():
-        wider = [it for (_, of), it in races.items() if of == case and run.keys() < it.keys()]
-        if wider:
-            race = next((it for it in wider if it.card == run.card), wider[0])
-            race.update((name, it) for name, it in run.items() if name != CUBLAS)
-        else:
-            races[run.card, case] = run
+    races = {(run.card, case): run for (_, case), run in runs.items()}
     if not races:
         raise NotMeasured(file.name)
     return [*races.values()]

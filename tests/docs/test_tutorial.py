@@ -59,18 +59,6 @@ def test_a_new_card_is_added_beside_the_first(copy):
     assert "| Other |" in (copy / "docs/tutorial/measuring.md").read_text()
 
 
-def test_a_later_race_of_one_rung_replaces_only_its_figure_and_is_marked(copy):
-    file = copy / "results/published/ladder.jsonl"
-    records = {it["kernel"]: it for it in map(json.loads, file.read_text().splitlines())}
-    with file.open("a") as out:
-        for name in ("torch", "hopper_v1"):
-            print(json.dumps(records[name] | {"run": "later", "tflops": 123.0}), file=out)
-    generate(copy)
-    page = (copy / "docs/tutorial/index.md").read_text()
-    assert re.findall(r"`(\w+)` \| 123 ", page) == ["hopper_v1"]
-    assert re.search("in a later run.*`hopper_v1`", page)
-
-
 def test_with_no_records_no_figure_is_shown(copy):
     shutil.rmtree(copy / "results")
     assert generate(copy).returncode == 0
