@@ -25,6 +25,9 @@ WORKSPACE_BYTES = 64 << 20
 _GROUP = 16
 """About how many multiprocessors are neighbours: see placement.cuh."""
 
+_SHORT_K = 1024
+"""With longer parts of K, fewer partial sums never make up for idle multiprocessors."""
+
 DEEP_RING = 16
 """Stages for a skinny kernel that takes a whole multiprocessor; the kernel trims it to fit."""
 
@@ -62,11 +65,13 @@ def _most_splits(p: Problem) -> int:
 
 
 def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
-    """Those that nearly fill the card once, twice or more, or half of it."""
+    """Those that nearly fill the card once, twice or more, or half of it if the parts are short."""
     cluster_m, cluster_n = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
     blocks = -(-p.m // cluster_m) * -(-p.n // cluster_n) * tiling.cluster_m * tiling.cluster_n
-    fills = (2, 4) if tiling.schedule == SIMT else (0.5, 0.97, 1, 2)
+    fills: tuple[float, ...] = (2, 4) if tiling.schedule == SIMT else (0.5, 0.97, 1, 2)
     places = card.places(tiling.cluster_m * tiling.cluster_n)
+    if fills[0] < 1 and p.k * blocks * p.batch > _SHORT_K * fills[0] * places:
+        fills = fills[1:]
     counts = {min(_most_splits(p), int(fill * places / (blocks * p.batch))) for fill in fills}
     return sorted(count for count in counts if count > 1)
 
