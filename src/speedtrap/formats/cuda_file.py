@@ -1,13 +1,15 @@
 """A user's .cu file as a library. Imports no PyTorch, so that its build can start first."""
 
 import ctypes
+import zlib
 from functools import cached_property
 from pathlib import Path
 
 from speedtrap.core.errors import LaunchError, UsageError
 from speedtrap.toolchains.cuda import CudaLibrary
-from speedtrap.toolchains.native import Call
+from speedtrap.toolchains.native import PACKAGE, Call
 
+_HEADER = "formats/pending_error.h"
 _SHELL_CHARACTERS = '$`"'
 """nvcc hands its paths to a shell, in double quotes."""
 
@@ -22,7 +24,9 @@ class CudaFile(CudaLibrary):
         super().__init__(source, architectures=(f"{major}{minor}" + "a" * (major >= 9),))
 
     def flags(self) -> list[str]:
-        return [*super().flags(), "-lineinfo", "--pre-include=formats/pending_error.h"]
+        version = zlib.crc32((PACKAGE / _HEADER).read_bytes())  # Puts it into the cache's key.
+        added = ["-lineinfo", f"--pre-include={_HEADER}", f"-DSPEEDTRAP_PRE_INCLUDED={version}"]
+        return [*super().flags(), *added]
 
     @cached_property
     def call(self) -> Call:
