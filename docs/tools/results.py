@@ -55,6 +55,9 @@ class Results:
         ours = (record for record in self._all(part) if not record.baseline)
         return [record for record in ours if not suites or record.case.suite in suites]
 
+    def _random(self) -> list[Record]:
+        return self._ours("random") + self._ours("random-2")
+
     def headline(self) -> str:
         both = "the faster of cuBLAS and torch.compile"
         squares = self._ours("suites", "square")
@@ -69,7 +72,7 @@ class Results:
             _group("Ragged sizes", self._ours("suites", "ragged"), "the same"),
             _group("Qwen, Gemma, BERT, Whisper prefill", self._ours("models", "prefill"), "cuBLAS"),
             _group("Qwen, Gemma, Whisper decode", self._ours("models", "decode"), "cuBLAS"),
-            _group("100 random shapes", self._ours("random"), "cuBLAS"),
+            _group("200 random shapes", self._random(), "cuBLAS"),
             _group("fp32 4096³", [fp32], "cuBLAS"),
             _group("fp8 4096³ and 8192³", fp8, "`torch._scaled_mm`"),
             _group("Bias + GELU 8192×3072×768", [gelu], "cuBLASLt's epilogue"),
@@ -106,11 +109,13 @@ class Results:
         return _table(["Case", "Name", "Kernel", "µs", "TFLOPS", "Against", "Speedup"], rows)
 
     def losses(self) -> str:
-        records = sorted(self._ours("random"), key=_lead)
-        rows = [[_shape(it), *_time(it), _ratio(it, "torch")] for it in records if _lead(it) < 0.95]
+        records = sorted(self._random(), key=_lead)
+        rows = [[_shape(it), *_time(it), _ratio(it, "torch")] for it in records if _lead(it) < 0.99]
         ahead = sum(_lead(it) > 1 for it in records)
-        count = f"Ahead of cuBLAS on {ahead} of {len(records)}. These are all that fall below 0.95:"
-        return f"{count}\n\n{_table(['M×N×K', 'µs', 'TFLOPS', '× cuBLAS'], rows)}"
+        count = f"Ahead of cuBLAS on {ahead} of {len(records)}. These are all that fall below 0.99:"
+        parts = [_group(f"`{it}`", self._ours(it), "cuBLAS") for it in ("random", "random-2")]
+        means = _table(["Part", "Against", "Geometric mean", "Range"], parts)
+        return f"{means}\n\n{count}\n\n{_table(['M×N×K', 'µs', 'TFLOPS', '× cuBLAS'], rows)}"
 
     def sustained(self) -> str:
         bursts = {record.case: record for record in self._ours("suites")}
@@ -147,8 +152,8 @@ class Results:
         )
 
     def cpu(self) -> str:
-        (it,) = self._ours("cpu")
-        return (
-            f"`{it.kernel}` at {_shape(it)} on an {it.machine['card']}, with "
-            f"{it.machine['threads']} threads each: {_ratio(it, 'torch')} times `torch.matmul`."
-        )
+        rows = [
+            [it.machine["card"], str(it.machine["threads"]), _shape(it), _ratio(it, "torch")]
+            for it in self._ours("cpu")
+        ]
+        return _table(["Processor", "Threads", "M×N×K", "× `torch.matmul`"], rows)
