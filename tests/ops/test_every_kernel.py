@@ -26,7 +26,7 @@ def test_passes_check(kernel, device):
 @pytest.mark.parametrize(
     "kernel", [kernel_param(it) for it in KERNELS if "cuda" in it.devices and not it.baseline]
 )
-@pytest.mark.timeout(3000)  # The GEMM has some two hundred builds.
+@pytest.mark.timeout(3000)  # The GEMM has hundreds of builds.
 def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
     if reason := kernel.program.missing():
         pytest.skip(reason)
