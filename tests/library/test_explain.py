@@ -15,6 +15,10 @@ def test_it_takes_each_ops_arguments(sample):
     assert found.op == sample.op and found.kernel != "torch"
 
 
+def test_one_tensor_is_enough_to_name_the_kernel():
+    assert speedtrap.explain("matmul", A) == speedtrap.explain("matmul", A, A)
+
+
 def test_it_follows_a_name_and_autocast():
     assert speedtrap.explain(speedtrap.matmul, b=A, a=A, kernel="torch").kernel == "torch"
     with torch.autocast("cpu", torch.bfloat16):

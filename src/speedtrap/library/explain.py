@@ -42,14 +42,23 @@ def _plans(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[str, ..
     return tuple(dict.fromkeys(lines))
 
 
-def _arguments(function: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[str, Any]:
+def _call(name: str, *args: Any, **kwargs: Any) -> tuple[Sequence[Any], torch.Tensor, str | None]:
+    """A kernel's inputs, the one that decides the choice, and the kernel that was asked for.
+
+    There are no inputs if these arguments make no whole call; one tensor still tells the kernel.
+    """
     try:
-        given = inspect.signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        needs = f"explain needs the arguments that {function.__name__} would be called with"
-        raise UsageError(f"{needs}: {error}") from None
+        module = import_module(f"{__package__}.functions.{name}")
+        given = inspect.signature(getattr(module, name)).bind(*args, **kwargs)
+    except (ModuleNotFoundError, TypeError):
+        for x in (*args, *kwargs.values()):
+            if isinstance(x, torch.Tensor) and x.is_floating_point():
+                return (), x, kwargs.get("kernel")
+        raise UsageError(f"explain needs the arguments that {name} would be called with") from None
     given.apply_defaults()
-    return given.arguments
+    wanted, out = given.arguments.pop("kernel"), given.arguments.pop("out", None)
+    inputs, lead = module._OP.as_received([*given.arguments.values()], cast=out is None)
+    return inputs, lead, wanted
 
 
 def explain(op: str | Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
@@ -59,10 +68,7 @@ def explain(op: str | Callable[..., Any], *args: Any, **kwargs: Any) -> Explanat
     refuse are refused here too.
     """
     name = get_op(op if isinstance(op, str) else getattr(op, "__name__", repr(op))).name
-    module = import_module(f"{__package__}.functions.{name}")
-    arguments = _arguments(getattr(module, name), *args, **kwargs)
-    wanted, out = arguments.pop("kernel"), arguments.pop("out", None)
-    inputs, lead = module._OP.as_received([*arguments.values()], cast=out is None)
+    inputs, lead, wanted = _call(name, *args, **kwargs)
     dtype = dtype_name(lead.dtype)
     if wanted is None:
         kernel, passed_over = choose(name, lead.device, dtype)
@@ -70,5 +76,5 @@ def explain(op: str | Callable[..., Any], *args: Any, **kwargs: Any) -> Explanat
     else:
         kernel, reason = named(name, wanted, lead.device, dtype), "it was asked for by name"
     on_hopper = lead.is_cuda and kernel.language == "cuda"
-    plans = _plans(kernel.program.load(), inputs) if on_hopper else ()
+    plans = _plans(kernel.program.load(), inputs) if on_hopper and inputs else ()
     return Explanation(name, kernel.name, reason, plans)

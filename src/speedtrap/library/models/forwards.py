@@ -79,10 +79,8 @@ class ForeignRmsNorm(Accelerated):
     weight: Tensor
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:
-        (x,), weight = (
-            (*args, *kwargs.values()),
-            self.weight,
-        )  # Each package has its own name for x.
+        (x,) = *args, *kwargs.values()  # Each package has its own name for it.
+        weight = self.weight
         if not (_takes(x) and weight.dtype == x.dtype):
             return super().forward(*args, **kwargs)
         y = rms_norm(x, weight, float(epsilon_of(self)))
