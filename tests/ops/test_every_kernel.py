@@ -1,5 +1,9 @@
 """Tests that each registered kernel gets with no further edit."""
 
+import functools
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support import kernel_param
 
@@ -23,6 +27,13 @@ def test_passes_check(kernel, device):
     assert result.passed > result.declined
 
 
+@functools.cache
+def inspected(binary):
+    """The words of its machine code, and its resources. Several kernels share the GEMM's builds."""
+    words = set(re.findall(r"[\w.]+", machine_code.disassemble(binary)))
+    return " ".join(words), machine_code.resources(binary)
+
+
 @pytest.mark.parametrize(
     "kernel", [kernel_param(it) for it in KERNELS if "cuda" in it.devices and not it.baseline]
 )
@@ -34,11 +45,11 @@ def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
     assert built.error is None
     assert built.binaries
     seen = set()
-    for binary in built.binaries:
-        code = machine_code.disassemble(binary)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(inspected, built.binaries))
+    for binary, (code, used) in zip(built.binaries, found, strict=True):
         assert "sm_90" in code
         seen |= {instruction for instruction in kernel.instructions if instruction in code}
-        used = machine_code.resources(binary)
         assert used
         assert [function for function in used if function.stack_bytes] == [], binary
         assert "Potential Performance Loss" not in cache.note_of(binary)["log"], binary
