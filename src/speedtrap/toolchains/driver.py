@@ -9,6 +9,7 @@ from typing import Any
 from speedtrap.core.errors import LaunchError, Unavailable
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # A CUfunction_attribute.
+_CLUSTER_DIMENSION = 4  # A CUlaunchAttributeID.
 _MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 _UINT16, _SWIZZLE_128B, _L2_PROMOTION_256B = 1, 3, 3  # Values of the CUtensorMap enums.
 
@@ -26,6 +27,15 @@ def call(name: str, *arguments: Any) -> None:
         text = c_char_p()
         _driver().cuGetErrorString(status, byref(text))
         raise LaunchError(f"{name} failed: {(text.value or b'unknown error').decode()}")
+
+
+class _LaunchConfig(ctypes.Structure):
+    _fields_ = (
+        ("grid_block_and_shared_bytes", c_uint32 * 7),
+        ("stream", c_void_p),
+        ("attributes", c_void_p),
+        ("attribute_count", c_uint32),
+    )
 
 
 class Function:
@@ -49,6 +59,14 @@ class Function:
         pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         shape = (*grid, *block, self._shared_bytes)
         call("cuLaunchKernel", self._handle, *shape, c_void_p(stream), pointers, None)
+
+    def resident_clusters(self, blocks: int, threads: int) -> int:
+        """How many clusters of that many blocks fit on the card at once."""
+        attribute, clusters = (c_uint32 * 18)(_CLUSTER_DIMENSION, 0, blocks, 1, 1), ctypes.c_int()
+        sizes = (c_uint32 * 7)(blocks, 1, 1, threads, 1, 1, self._shared_bytes)
+        config = _LaunchConfig(sizes, None, ctypes.addressof(attribute), 1)
+        call("cuOccupancyMaxActiveClusters", byref(clusters), self._handle, byref(config))
+        return clusters.value
 
 
 def tensor_map(address: int, lines: int, width: int, line_stride: int, box_lines: int) -> Any:
