@@ -1,6 +1,8 @@
 """Chooses a plan: the one in the user's tuning table, or else the cheapest by estimate."""
 
 import warnings
+from collections.abc import Sequence
+from functools import lru_cache
 
 from speedtrap.ops.matmul.cuda import correction
 from speedtrap.ops.matmul.cuda.cost import Work, estimate
@@ -12,7 +14,8 @@ NEAR = 1.4
 """A plan has a chance if its first estimate is within this factor of the least."""
 
 
-def ranked(problem: Problem, card: Card) -> list[tuple[float, Plan]]:
+@lru_cache(16)  # A first call asks twice, and `tune` asks for each race.
+def ranked(problem: Problem, card: Card) -> Sequence[tuple[float, Plan]]:
     """The plans worth a thought, each with its estimate in microseconds, the cheapest first."""
     estimates = sorted((estimate(problem, plan, card), plan) for plan in plans(problem, card))
     if problem.dtype not in ("bf16", "fp16"):  # The correction has seen no other.
