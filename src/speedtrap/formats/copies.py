@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from speedtrap.core.errors import Unavailable
 from speedtrap.toolchains import cache
 
 Files = Mapping[str, bytes]
@@ -34,8 +33,5 @@ def cached_copy(name: str, files: Callable[[], Files]) -> Path:
             shutil.rmtree(stage, ignore_errors=True)
     except OSError as error:
         if not folder.exists():  # Else another run was first.
-            raise Unavailable(
-                f"cannot write to the cache at {cache.root()}: {error.strerror}; "
-                "set SPEEDTRAP_CACHE"
-            ) from error
+            raise cache.unwritable(error) from error
     return folder

@@ -89,7 +89,7 @@ class Entry:
             _clear_abandoned()
             stage = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=root()))
         except OSError as error:
-            raise _unwritable(error) from error
+            raise unwritable(error) from error
         try:
             target, started = stage / self.binary.name, time.monotonic()
             log = build(target)
@@ -104,7 +104,7 @@ class Entry:
                 stage.chmod(0o755)
                 self._publish(stage, compiler)
             except OSError as error:
-                raise _unwritable(error) from error
+                raise unwritable(error) from error
         finally:
             shutil.rmtree(stage, ignore_errors=True)
         return self.binary
@@ -128,7 +128,7 @@ class Entry:
                 shutil.rmtree(stale, ignore_errors=True)
 
 
-def _unwritable(error: OSError) -> Unavailable:
+def unwritable(error: OSError) -> Unavailable:
     return Unavailable(
         f"cannot write to the cache at {root()}: {error.strerror}; set SPEEDTRAP_CACHE"
     )
