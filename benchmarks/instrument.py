@@ -10,6 +10,7 @@ python benchmarks/instrument.py verdict cuda triton     # seconds from an edit t
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -53,10 +54,15 @@ def signal(options: argparse.Namespace) -> None:
 
 
 def seconds_to_verdict(language: str, device: str) -> float:
-    """`speedtrap check` on a matmul starter, edited so that no cache holds it."""
+    """`speedtrap check` on a matmul starter, edited so that no cache holds it.
+
+    `triton-specialised` is that starter, compiled anew for each pattern of sizes.
+    """
     from speedtrap.formats.starters import starter
 
-    suffix, text = starter("matmul", language)
+    suffix, text = starter("matmul", language.removesuffix("-specialised"))
+    if language.endswith("-specialised"):
+        text = re.sub(r"\(do_not_specialize=.*", "", text)
     mark = uuid.uuid4().hex
     text = text.replace("    total = tl.zeros", f"    # {mark}\n    total = tl.zeros")
     text += f"{'//' if language in ('cuda', 'cpp') else '#'} {mark}\n"

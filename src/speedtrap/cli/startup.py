@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from speedtrap.core.errors import SpeedtrapError
 from speedtrap.formats.cuda_file import CudaFile
-from speedtrap.formats.source import read_text
+from speedtrap.formats.source import read_text, with_imports
 from speedtrap.runner import zygote
 from speedtrap.toolchains import driver
 
@@ -29,9 +30,19 @@ def _prepare_gpu(path: Path) -> None:
         driver.call("cuDevicePrimaryCtxRetain", ctypes.byref(ctypes.c_void_p()), 0)
 
 
+def _takes_triton_as_it_is(name: str) -> bool:
+    """Whether it is a Triton file that changes neither the environment nor the import path."""
+    with suppress(SpeedtrapError, OSError):
+        if name.endswith(".py") and (path := Path(name)).is_file():
+            text = "".join(map(read_text, with_imports(path, [path.parent])))
+            return "triton" in text and not re.search(r"environ|putenv|sys\.path", text)
+    return False
+
+
 def head_start(kernels: Sequence[str] | None, device: str | None) -> None:
-    zygote.start()
+    on_gpu = bool(kernels) and device != "cpu"
+    zygote.start(triton=on_gpu and all(map(_takes_triton_as_it_is, kernels or ())))
     gc.set_threshold(zygote.GC_THRESHOLD)
     atexit.register(gc.freeze)  # Or the interpreter spends its last moments collecting PyTorch.
-    if kernels and len(kernels) == 1 and device != "cpu" and kernels[0].endswith((".cu", ".py")):
+    if on_gpu and kernels and len(kernels) == 1 and kernels[0].endswith((".cu", ".py")):
         threading.Thread(target=_prepare_gpu, args=[Path(kernels[0])]).start()

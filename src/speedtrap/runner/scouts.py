@@ -1,7 +1,7 @@
-"""Extra workers that run ahead of a check, to fill Triton's cache.
+"""An extra worker that runs ahead of a check, to fill Triton's cache.
 
 Triton compiles a kernel anew for each dtype and each pattern of sizes and strides, and a check
-has dozens of those. Nothing that a scout does or suffers counts toward the verdict.
+has dozens of those. Nothing that the scout does or suffers counts toward the verdict.
 """
 
 import os
@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from speedtrap.core.case import Case
 from speedtrap.runner.entrant import Entrant, stopping
 
-_MOST_SCOUTS = 6
+_FEWEST_CASES = 8
 _LARGEST_CASE = 1 << 28
+_MOST_COMPILERS = 24
 
 
 @contextmanager
@@ -20,16 +21,17 @@ def scouting(entrant: Entrant, cases: Sequence[Case]) -> Iterator[None]:
     op, compiles = entrant.op, entrant.kernel.language in ("triton", "gluon")
     wanted = compiles and entrant.spec.path and entrant.device == "cuda" and op.dims
     forms = dict.fromkeys(it.but(distribution="normal") for it in cases if wanted)
-    ahead = [case for case in forms if op.bytes(case) < _LARGEST_CASE][1:]
-    count = min(_MOST_SCOUTS, len(os.sched_getaffinity(0)) // 2, len(ahead) // 8) if ahead else 0
-    scouts = [Entrant(entrant.spec, op, entrant.device, timeout=1) for _ in range(count)]
-    with stopping(scouts):
-        entrant.begin(cases[0])
-        launched = bool(scouts) and entrant.launch()  # First, as contexts are made one at a time.
-        for index, scout in enumerate(scouts if launched else ()):
-            scout.begin(cases[0])
-            scout.launch()
-            scout.send("rehearse", cases=ahead[index::count])
-        if launched:
-            entrant.await_launch()
+    ahead = [case for case in forms if op.bytes(case) < _LARGEST_CASE]
+    idle = min(_MOST_COMPILERS, len(os.sched_getaffinity(0)) - 2)  # The judge and worker take two.
+    entrant.begin(cases[0])
+    # The worker goes first, as contexts are made one at a time.
+    if idle < 1 or len(ahead) < _FEWEST_CASES or not entrant.launch():
+        yield
+        return
+    scout = Entrant(entrant.spec, op, entrant.device, timeout=1)
+    with stopping([scout]):
+        scout.begin(cases[0])
+        scout.launch()
+        scout.send("rehearse", cases=ahead[1:], compilers=idle)
+        entrant.await_launch()
         yield

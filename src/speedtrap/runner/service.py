@@ -9,12 +9,11 @@ import os
 import re
 import sys
 import traceback
-from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -28,6 +27,7 @@ from speedtrap.judge.settings import full_precision
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trace import record_trace
 from speedtrap.judge.trial import Scrutiny, Trial, Trials, plain_outputs
+from speedtrap.runner.compilers import compile_ahead
 from speedtrap.runner.mailbox import Mailbox
 from speedtrap.runner.seal import seal
 from speedtrap.timing.method import TurnPlan
@@ -114,11 +114,14 @@ class Service:
             self.release()
         return reply
 
-    def rehearse(self, cases: list[Case]) -> Reply:
-        for case in cases:
-            with suppress(NotImplementedError):
-                self._loaded(*self._op.make_inputs(case, 0, self._device))
-        return {}
+    def rehearse(self, cases: list[Case], compilers: int) -> NoReturn:
+        """Ends the process, so that nobody has to wait for its context to close."""
+
+        def call(case: Case) -> None:
+            self._loaded(*self._op.make_inputs(case, 0, self._device))
+
+        compile_ahead((partial(call, case) for case in cases), compilers)
+        os._exit(0)
 
     def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan, frugal: bool) -> Reply:
         """Every call of every turn gets values that the kernel has not seen."""

@@ -16,6 +16,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -39,8 +40,11 @@ def _stop() -> None:
         process.wait()
 
 
-def start() -> socket.socket:
-    """Starts the server unless it runs. Call it early: it then imports while the judge does."""
+def start(triton: bool = False) -> socket.socket:
+    """Starts the server unless it runs. Call it early: it then imports while the judge does.
+
+    With `triton` it imports that too, after which a kernel can no longer set Triton's variables.
+    """
     global _server
     with _lock:
         if _server is None or _server[0].poll() is not None:
@@ -49,7 +53,7 @@ def start() -> socket.socket:
             root = str(Path(__file__).parents[2])
             code = (
                 f"import sys; sys.path[:] = {[*filter(None, sys.path), root]!r}; "
-                f"from {__name__} import _serve; _serve({theirs.fileno()})"
+                f"from {__name__} import _serve; _serve({theirs.fileno()}, {triton})"
             )
             with theirs:
                 process = subprocess.Popen(
@@ -68,10 +72,24 @@ def fork_worker(descriptors: Sequence[int]) -> None:
     socket.send_fds(start(), [b"w"], descriptors)
 
 
-def _serve(descriptor: int) -> None:
+def _import_all(triton: bool) -> None:
+    """Before it first compiles, Triton hashes its own 400 MB and builds a module in C. Both can go
+    on beside the imports. If either fails, it will fail again where the user is told."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(interval / 20)  # The hashing needs the GIL twice for each megabyte.
+    with ThreadPoolExecutor(2) as pool:
+        with suppress(ImportError, AttributeError):
+            if triton:
+                pool.submit(import_module("triton.runtime.cache").triton_key)
+                pool.submit(import_module("triton.backends.nvidia.driver").CudaUtils)
+        import_module("speedtrap.runner.service")
+    sys.setswitchinterval(interval)
+
+
+def _serve(descriptor: int, triton: bool) -> None:
     requests = socket.socket(fileno=descriptor)
     gc.set_threshold(GC_THRESHOLD)
-    import_module("speedtrap.runner.service")
+    _import_all(triton)
     gc.freeze()  # A collection in a worker would copy every page that it walks.
     gc.set_threshold(700)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
