@@ -15,7 +15,7 @@ import torch
 from scipy.optimize import least_squares
 
 from speedtrap.ops.matmul.cuda import correction, cost
-from speedtrap.ops.matmul.cuda.planner import NEAR
+from speedtrap.ops.matmul.cuda.planner import rank
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem, Tiling
 
 NETWORKS, WIDTHS, EPOCHS, BATCH = 3, (48, 24, 1), 300, 32
@@ -104,12 +104,8 @@ def fit_correction(sweeps, constants):
 def report(label, sweeps, constants, layers):
     kept = []
     for p, card, times in sweeps:
-        found = {plan: cost.estimate(p, plan, card, constants) for plan in times}
-        least = min(found.values()).total
-        near = {plan: it for plan, it in found.items() if it.total <= NEAR * least}
-        rows = [correction.features(cost.Work(p, plan, card), it) for plan, it in near.items()]
-        corrected = np.array([it.total for it in near.values()]) * correction.factors(rows, layers)
-        choices = (min(near, key=near.get), [*near][corrected.argmin()])
+        alone = min(times, key=lambda plan: cost.estimate(p, plan, card, constants))
+        choices = (alone, rank(p, card, times, constants, layers)[0][1])
         kept.append([min(times.values()) / times[plan] for plan in choices])
     for name, shares in zip(("formulas alone", "corrected"), np.transpose(kept), strict=True):
         mean = np.exp(np.log(shares).mean())

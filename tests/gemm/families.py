@@ -7,7 +7,7 @@ from speedtrap.ops.matmul.cuda.card import card_of
 
 
 def family(plan):
-    return plan.tiling.schedule, plan.tiling.swapped, plan.splits > 1
+    return plan.tiling.schedule, plan.tiling.swapped, plan.tiling.relayed, plan.splits > 1
 
 
 def run_each_family(a, b, n, dtype, epilogue=gemm.PLAIN):

@@ -90,7 +90,7 @@ def test_fp32_keeps_extreme_values(value):
 
 def test_ten_thousand_launches_of_mixed_shapes_on_two_streams():
     shapes = [(1, 4096, 1024), (48, 1280, 2048), (256, 256, 16384), (1024, 1024, 1024)]
-    shapes += [(2048, 3072, 768), (515, 517, 513), (3000, 3000, 600)]
+    shapes += [(2048, 3072, 768), (515, 517, 513), (3000, 3000, 600), (640, 896, 12288)]
     calls = []
     for m, n, k in shapes:
         x, weight = (torch.randn(rows, k, device="cuda").bfloat16() for rows in (m, n))

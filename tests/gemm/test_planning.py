@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import run_cli
 
 import speedtrap
-from speedtrap.ops.matmul.cuda import builds, menu, table, tilings
+from speedtrap.ops.matmul.cuda import builds, menu, relay, table, tilings
 from speedtrap.ops.matmul.cuda.planner import choose_plan, ranked
 from speedtrap.ops.matmul.cuda.problem import SKINNY, Card, Plan, Problem, Tiling
 from speedtrap.ops.registry import get_kernel
@@ -42,6 +42,7 @@ def own_table(tmp_path, monkeypatch):
 
 
 @given(problems())
+@example(Problem(256, 4224, 4096, 1, "bf16", "bf16", "row", "col", "gated"))  # One whole wave.
 def test_every_plan_is_among_the_builds_and_within_the_workspace(problem):
     built = set(builds.all_builds(problem.fusion))
     candidates = ranked(problem, H100)
@@ -49,9 +50,10 @@ def test_every_plan_is_among_the_builds_and_within_the_workspace(problem):
     for plan in menu.plans(problem, H100):
         assert builds.library_for(problem, plan) in built
         assert menu.can_run(problem, plan)
-        if plan.splits > 1 and plan.tiling.schedule != SKINNY:
-            columns = problem.n * (2 if problem.fusion == "gated" else 1)
-            assert 4 * problem.m * columns * problem.batch * plan.splits <= 64 << 20
+        if plan.tiling.relayed:
+            assert relay.workspace_bytes(plan.tiling, H100) <= 64 << 20
+        elif plan.splits > 1 and plan.tiling.schedule != SKINNY:
+            assert 4 * problem.m * problem.columns * problem.batch * plan.splits <= 64 << 20
 
 
 def test_each_kind_of_shape_gets_its_kind_of_plan(own_table):
@@ -61,6 +63,7 @@ def test_each_kind_of_shape_gets_its_kind_of_plan(own_table):
     assert plan(4096, 4096, 4096).tiling[1:3] == (128, 256)
     assert plan(1, 1024, 8192).tiling.schedule == SKINNY  # Too few columns to fill the card.
     assert plan(256, 256, 65536).splits >= 8
+    assert plan(640, 896, 12288).tiling.relayed  # Too few tiles, each with a long K.
 
 
 def test_a_plan_suits_the_clusters_that_its_card_can_hold():

@@ -86,6 +86,15 @@ SPEEDTRAP_DEVICE void tma_multicast(void* to, const CUtensorMap& map, Box box, B
       : "memory");
 }
 
+// Contiguous bytes that will not be read again. All three numbers are multiples of 16.
+SPEEDTRAP_DEVICE void bulk_load(void* to, const void* from, int bytes, Barrier& arrived) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(arrived.address()), "l"(uint64_t(Eviction::kFirst))
+      : "memory");
+}
+
 // By each thread that wrote shared memory which the copy engine or the tensor cores read next.
 SPEEDTRAP_DEVICE void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

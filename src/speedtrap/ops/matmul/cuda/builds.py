@@ -24,7 +24,7 @@ def _library(name: str, **defines: object) -> CudaLibrary:
 
 def needs_reduce(problem: Problem, plan: Plan) -> bool:
     """Whether the product goes through fp32 sums in memory, which reduce.cu then finishes."""
-    if plan.tiling.schedule == SKINNY:
+    if plan.tiling.schedule == SKINNY or plan.tiling.relayed:
         return False
     return plan.splits > 1 or (problem.dtype == "fp32" and problem.fusion != NONE)
 
@@ -57,6 +57,7 @@ def library_for(problem: Problem, plan: Plan) -> CudaLibrary:
         ALIGNED_C=problem.aligned_c and not partial and problem.out != "fp32",
         PIECES=pieces,
         **({"SWAPPED": True} if tiling.swapped else {}),
+        **({"RELAYED": True} if tiling.relayed else {}),
     )
 
 
@@ -67,7 +68,7 @@ def builds_for(
     found = []
     for (dtype, out), order, aligned in product(types, orders, (True, False)):
         problem = Problem(1, 1, 1, 1, dtype, out, *order, fusion, aligned)
-        whole = tilings.whole_k(problem) + tilings.skinny(problem)
+        whole = tilings.whole_k(problem) + tilings.relayed(problem) + tilings.skinny(problem)
         plans = [*map(Plan, whole), *(Plan(it, 2) for it in tilings.split_k(problem))]
         found += [library_for(problem, plan) for plan in plans]
     found.sort(key=lambda library: library.source.stem != "persistent")

@@ -57,6 +57,7 @@ def features(w: Work, estimate: Estimate) -> list[float]:
         *(_scaled(t.m, 16, 256), _scaled(t.n, 64, 256), t.m == 64, t.m == 192, t.n % 64 > 0),
         *(log2(t.cluster_m), log2(t.cluster_n), w.cluster > 1, w.cluster > 2, t.swapped),
         *(plan.splits > 1, _scaled(plan.splits, 1, 32), plan.stages > 0),
+        *((1, 2 / w.turns - 1, 2 / w.shares - 1, w.waves > 1) if t.relayed else (0, 0, 0, 0)),
         *(plan.hints & hint > 0 for hint in (EVICT_A, EVICT_B)),
         *(seated > 0, seated == 1, _scaled(seated, 1, 16)),
     ]

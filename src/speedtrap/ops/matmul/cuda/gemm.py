@@ -11,7 +11,7 @@ from torch import Tensor
 
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.ops.linear.launch import ACTIVATION_CODES
-from speedtrap.ops.matmul.cuda import prepare
+from speedtrap.ops.matmul.cuda import prepare, relay
 from speedtrap.ops.matmul.cuda.builds import REDUCE, SIMT_GEMM, library_for, needs_reduce
 from speedtrap.ops.matmul.cuda.card import card_of
 from speedtrap.ops.matmul.cuda.planner import choose_plan
@@ -30,7 +30,7 @@ from speedtrap.ops.matmul.launch import COL, ROW, order_of
 from speedtrap.ops.matmul.native import pack, packer
 
 _EPILOGUE = struct.Struct("=3Q4i")
-_PLAN = struct.Struct("=4iQ")
+_PLAN = struct.Struct("=4i2Q")
 _MOST_REMEMBERED = 8192
 
 
@@ -50,7 +50,7 @@ class Epilogue(NamedTuple):
         return NONE if self.bias is None and self.activation is None else LINEAR
 
     def pack(self) -> bytes:
-        bias = 0 if self.bias is None else self.bias.data_ptr()
+        bias = address(self.bias)
         if not self.scales:
             return _EPILOGUE.pack(bias, 0, 0, 0, 0, ACTIVATION_CODES[self.activation], self.gated)
         rows, cols = self.scales
@@ -94,8 +94,19 @@ def describe(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Pro
     )
 
 
-def pack_plan(plan: Plan, flag: Tensor | None = None) -> bytes:
-    return _PLAN.pack(*plan[1:], 0 if flag is None else flag.data_ptr())
+def address(x: Tensor | None) -> int:
+    return 0 if x is None else x.data_ptr()
+
+
+def pack_plan(plan: Plan, flag: Tensor | None = None, workspace: Tensor | None = None) -> bytes:
+    return _PLAN.pack(*plan[1:], address(flag), address(workspace))
+
+
+def workspace_size(plan: Plan, like: Tensor) -> int:
+    """In elements of a tensor of the same dtype."""
+    if not plan.tiling.relayed:
+        return 0
+    return relay.workspace_bytes(plan.tiling, card_of(like.get_device())) // like.element_size()
 
 
 def _run_product(
@@ -110,7 +121,8 @@ def _run_product(
         SIMT_GEMM.call(pack(a, b, c, batch) + epilogue + pack_plan(plan, flag))
     else:
         a, b = prepare.realign(a, b, _to_copy(a, b, plan))
-        library.call(pack(a, b, c, batch) + epilogue + pack_plan(plan))
+        workspace = c.new_empty(workspace_size(plan, c)) if plan.tiling.relayed else None
+        library.call(pack(a, b, c, batch) + epilogue + pack_plan(plan, workspace=workspace))
 
 
 def is_one_launch(a: Tensor, b: Tensor, problem: Problem, plan: Plan) -> bool:
@@ -135,6 +147,14 @@ def launcher(a: Tensor, b: Tensor, c: Tensor, problem: Problem, plan: Plan) -> L
     if not is_one_launch(a, b, problem, plan):
         return in_steps
     call, product = library_for(problem, plan).call, packer(a, b, c)
+    size = workspace_size(plan, c)
+
+    def relayed(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue) -> None:
+        workspace = c.new_empty(size)
+        call(product(a, b, c) + epilogue.pack() + pack_plan(plan, workspace=workspace))
+
+    if size:
+        return relayed
     return lambda a, b, c, epilogue: call(product(a, b, c) + epilogue.pack() + settings)
 
 

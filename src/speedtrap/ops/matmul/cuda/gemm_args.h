@@ -24,7 +24,8 @@ struct GemmArgs {
   int32_t band;    // See TileOrder.
   int32_t stages;  // For kernels that do not fix it when they are built.
   int32_t hints;
-  int32_t* flag;  // Device memory for the fp32 kernels: see split.cu.
+  int32_t* flag;    // Device memory for the fp32 kernels: see split.cu.
+  void* workspace;  // For a relay: its flags, and a tile of fp32 for each multiprocessor.
 };
 
 enum Hint : int32_t {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from speedtrap.ops.matmul.cuda import tilings
+from speedtrap.ops.matmul.cuda import relay, tilings
 from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
     COPY_B,
@@ -27,6 +27,9 @@ _GROUP = 16
 
 _SHORT_K = 1024
 """With longer parts of K, fewer partial sums never make up for idle multiprocessors."""
+
+_LEG_K = 128
+"""A further leg saves K / legs², and costs about as much as this much of K."""
 
 DEEP_RING = 16
 """Stages for a skinny kernel that takes a whole multiprocessor; the kernel trims it to fit."""
@@ -60,20 +63,32 @@ def _hints(p: Problem, tiling: Tiling, splits: int, card: Card) -> int:
     return SEAT_BY_ROW if mostly_a and rows >= enough else SEAT_BY_COLUMN
 
 
+def _blocks(p: Problem, tiling: Tiling) -> int:
+    height, width = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
+    return -(-p.m // height) * -(-p.columns // width) * tiling.cluster_m * tiling.cluster_n
+
+
 def _most_splits(p: Problem) -> int:
     return min(p.k // 128, WORKSPACE_BYTES // (8 * p.m * p.n * p.batch))
 
 
 def _split_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
     """Those that nearly fill the card once, twice or more, or half of it if the parts are short."""
-    cluster_m, cluster_n = tiling.m * tiling.cluster_m, tiling.n * tiling.cluster_n
-    blocks = -(-p.m // cluster_m) * -(-p.n // cluster_n) * tiling.cluster_m * tiling.cluster_n
+    blocks = _blocks(p, tiling)
     fills: tuple[float, ...] = (2, 4) if tiling.schedule == SIMT else (0.5, 0.97, 1, 2)
     places = card.places(tiling.cluster_m * tiling.cluster_n)
     if fills[0] < 1 and p.k * blocks * p.batch > _SHORT_K * fills[0] * places:
         fills = fills[1:]
     counts = {min(_most_splits(p), int(fill * places / (blocks * p.batch))) for fill in fills}
     return sorted(count for count in counts if count > 1)
+
+
+def _leg_counts(p: Problem, tiling: Tiling, card: Card) -> list[int]:
+    """The most that fit in the last wave and leave each a few steps, and one fewer."""
+    places = card.places(tiling.cluster_m * tiling.cluster_n)
+    most = relay.most_legs(_blocks(p, tiling) * p.batch % places, places)
+    most = min(most, round((p.k / _LEG_K) ** 0.5))
+    return [legs for legs in (most - 1, most) if legs > 1]
 
 
 def _plans_in_place(p: Problem, card: Card) -> Iterator[Plan]:
@@ -88,6 +103,10 @@ def _plans_in_place(p: Problem, card: Card) -> Iterator[Plan]:
         seen = p.transposed() if tiling.swapped else p
         for splits in _split_counts(seen, tiling, card):
             yield Plan(tiling, splits, hints=_hints(seen, tiling, splits, card))
+    for tiling in tilings.relayed(p):
+        seen = p.transposed() if tiling.swapped else p
+        for legs in _leg_counts(seen, tiling, card):
+            yield Plan(tiling, legs, hints=_hints(seen, tiling, 1, card))
     for tiling in tilings.skinny(p):
         blocks = -(-p.m // tiling.m) * -(-p.n // tiling.n) * p.batch
         too_tall = tiling.m > 16 and 2 * p.m <= tiling.m
@@ -116,6 +135,8 @@ def can_run(p: Problem, plan: Plan) -> bool:
     """Whether a stored plan suits the problem, even if it would not be offered for it."""
     if plan.tiling.schedule == SKINNY:
         return plan.tiling in tilings.skinny(p) and 1 <= plan.splits <= 8
+    if plan.tiling.relayed:
+        return plan.tiling in tilings.relayed(p) and 1 <= plan.splits <= relay.MOST_LEGS
     if plan.splits == 1:
         return any(plan.tiling in tilings.whole_k(p._replace(m=1, b_order=it)) for it in (ROW, COL))
     return plan.tiling in tilings.split_k(p) and 1 < plan.splits <= _most_splits(p)

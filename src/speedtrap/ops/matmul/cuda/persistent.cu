@@ -3,7 +3,8 @@
 // with wgmma. Each configuration is its own build; persistent_config.cuh has the macros.
 //
 // a and b need 16-byte aligned lines. With splits > 1, c receives `splits` planes of fp32 partial
-// sums for each item of the batch, and reduce.cu adds them up.
+// sums for each item of the batch, and reduce.cu adds them up. A relayed build instead cuts the
+// jobs of its last wave into at most that many legs, and adds them up itself.
 #include "ops/matmul/cuda/persistent_consumer.cuh"
 #include "ops/matmul/cuda/persistent_producer.cuh"
 
@@ -12,6 +13,8 @@ namespace {
 
 constexpr int kProducerRegisters = kConsumers == 3 ? 32 : 40;
 constexpr int kConsumerRegisters = kConsumers == 3 ? 160 : 232;
+// A step's time grows with the tile, as writing and reading it do. A flag travels for about 1.3 us.
+constexpr Handover kHandover{3.5f, 72000.0f / (kTileM * kTileN), 2};
 
 __global__ void __launch_bounds__(kThreads, 1) gemm_persistent(const __grid_constant__ Params p) {
   extern __shared__ Shared memory[];
@@ -52,7 +55,7 @@ int run(const GemmArgs& args) {
   SPEEDTRAP_TRY(p.a.describe(a));
   SPEEDTRAP_TRY(p.b.describe(b));
 
-  const int splits = std::max(args.splits, 1);
+  const int splits = kRelayed ? 1 : std::max(args.splits, 1);
   const Matrix& c = product.c;
   p.out = {static_cast<Out*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
   if (kAlignedC && !p.out.aligned_to(16)) return kUnsupported;
@@ -76,11 +79,18 @@ int run(const GemmArgs& args) {
   const unsigned band = std::min(rows, args.band ? args.band : usual_band);
   p.order = TileOrder{rows, cols, band};
   // No more clusters than the number of waves needs: they then stay in step, and share more of L2.
-  const int clusters = ceil_div(jobs, ceil_div(jobs, room));
+  int clusters = ceil_div(jobs, ceil_div(jobs, room));
   const uint8_t* neighbours = nullptr;
   if (args.hints & (kSeatByRow | kSeatByColumn) && room == multiprocessors() / kCluster)
     neighbours = Neighbours<kCluster>::in_order(product.stream);
   const int height = args.hints & kSeatByRow ? std::max(args.hints / kSeatRows % 16, 1) : band;
+  for (Relay& relay : p.relay) {
+    if (!args.workspace) return kUnsupported;
+    const int runners = relay.divide(jobs % room, p.steps, std::max(args.splits, 1), room, kHandover);
+    relay.seat(room, band, cols, height, neighbours);
+    relay.use(args.workspace);
+    p.jobs -= relay.jobs, clusters = p.jobs ? room : runners;
+  }
   p.seating.arrange(clusters, band, cols, height, neighbours);
   how.grid = kCluster * clusters;
   return launch<gemm_persistent>(how, p);

@@ -10,6 +10,7 @@
 #include "native/cuda/tile_order.cuh"
 #include "ops/matmul/cuda/epilogue.cuh"
 #include "ops/matmul/cuda/operands.cuh"
+#include "ops/matmul/cuda/relay.cuh"
 
 namespace speedtrap::cuda {
 namespace {
@@ -42,6 +43,14 @@ constexpr bool kSwapped = false;
 static_assert(!kSwapped || ((kAlignedC || sizeof(Out) == 4) && kFusion == Fusion::none));
 constexpr bool kStoresByTma = kAlignedC && !kSwapped;
 
+#ifdef RELAYED
+constexpr bool kRelayed = true;  // See relay.cuh.
+#else
+constexpr bool kRelayed = false;
+#endif
+static_assert(!kRelayed || (kSchedule != Schedule::pingpong && !kFromPieces));
+
+constexpr int kTeamBarrier = 1, kTurnBarriers = 2;
 constexpr bool kPingPong = kSchedule == Schedule::pingpong, kGated = kFusion == Fusion::gated;
 constexpr int kCluster = kClusterM * kClusterN;
 constexpr int kThreads = (kConsumers + 1) * kWarpgroup;
@@ -87,12 +96,13 @@ struct Params {
   Epilogue epilogue;
   PreparedTileOrder order;
   Divisor tiles, splits;
-  unsigned jobs;
+  unsigned jobs;    // Those of a relay follow them.
   int steps;        // Stages in one job.
   int piece_steps;  // Stages in all of K.
   int a_batched, b_batched, hints;
   Seating seating;
   const int32_t* flag;
+  Relay relay[kRelayed];  // One or none.
 
   SPEEDTRAP_DEVICE Job job(unsigned index, int rank) const {
     const auto [plane, tile] = tiles.divide(index);
@@ -104,10 +114,6 @@ struct Params {
 };
 
 SPEEDTRAP_DEVICE int my_rank() { return kCluster > 1 ? blockIdx.x % kCluster : 0; }
-SPEEDTRAP_DEVICE unsigned first_job(const Params& p) {
-  return p.seating.first_job[blockIdx.x / kCluster];
-}
-SPEEDTRAP_DEVICE unsigned job_stride() { return gridDim.x / kCluster; }
 
 }  // namespace
 }  // namespace speedtrap::cuda

@@ -1,23 +1,22 @@
 // The persistent GEMM's consumers: warpgroups that multiply what the producer has loaded.
 #pragma once
 
-#include "ops/matmul/cuda/persistent_writer.cuh"
+#include "ops/matmul/cuda/persistent_handover.cuh"
 
 namespace speedtrap::cuda {
 namespace {
 
-constexpr int kTeamBarrier = 1, kTurnBarriers = 2;
 // Checking on the step before pauses the issuing, which only a short ring repays.
 constexpr int kReleaseAfter = kStages < 4 ? 0 : TileA::kSlices - 1;
 
 // One group of wgmma is always queued behind the one that runs. `meanwhile` runs under them.
 template <class Meanwhile>
-SPEEDTRAP_DEVICE int multiply_job(const Params& p, Shared& shared, Cursor& at, int first_row,
-                                  Sums& sums, Meanwhile&& meanwhile) {
+SPEEDTRAP_DEVICE int multiply_job(int steps, Shared& shared, Cursor& at, int first_row, Sums& sums,
+                                  Meanwhile&& meanwhile) {
   int previous = 0;
-  __builtin_assume(p.steps > 0);
+  __builtin_assume(steps > 0);
 #pragma unroll 1
-  for (int step = 0; step < p.steps; ++step, at.advance()) {
+  for (int step = 0; step < steps; ++step, at.advance()) {
     const Stage& stage = shared.stages[at.stage];
     shared.pipeline.wait(at);
     wgmma_begin();
@@ -39,15 +38,20 @@ SPEEDTRAP_DEVICE int multiply_job(const Params& p, Shared& shared, Cursor& at, i
   return previous;
 }
 
+SPEEDTRAP_DEVICE void await_sums(Shared& shared, int final_stage, Sums& sums) {
+  wgmma_wait<0>();
+#pragma unroll
+  for (auto& accumulator : sums) accumulator.settle();
+  shared.pipeline.release(final_stage);
+}
+
 // Tensor cores truncate as they add, and for fp8 keep only 14 bits. So here they sum one stage at
 // a time, and the ordinary units add up the stages, while the other consumer multiplies.
-SPEEDTRAP_DEVICE void multiply_job_promoted(const Params& p, Shared& shared, Cursor& at,
-                                            int first_row, Sums& sums) {
-#pragma unroll
-  for (auto& accumulator : sums) accumulator = {};
+SPEEDTRAP_DEVICE void multiply_job_promoted(int steps, Shared& shared, Cursor& at, int first_row,
+                                            Sums& sums) {
   Accumulator<kTileN> partial;
 #pragma unroll 1
-  for (int step = 0; step < p.steps; ++step, at.advance()) {
+  for (int step = 0; step < steps; ++step, at.advance()) {
     const Stage& stage = shared.stages[at.stage];
     shared.pipeline.wait(at);
 #pragma unroll
@@ -67,21 +71,28 @@ SPEEDTRAP_DEVICE void multiply_job_promoted(const Params& p, Shared& shared, Cur
   }
 }
 
+// How many steps at the start of a job need no promotion; one never does. The first five products
+// of pieces are 2^8 times smaller than the last. So is what their sum loses, but that grows with K.
+SPEEDTRAP_DEVICE int minor_steps(const Params& p, int split) {
+  constexpr int kLongestK = 16384;
+  if (p.piece_steps > kLongestK / TileA::kDepth) return 1;
+  return max(1, min(5 * p.piece_steps - split * p.steps, p.steps));
+}
+
 // `warp` counts the consumers' warps from 0.
 SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
   const int consumer = warp / 4, first_row = kPingPong ? 0 : consumer * kAccumulators * 64;
-  const unsigned stride = job_stride(), lead = kPingPong ? consumer : 0;
+  const unsigned lead = kPingPong ? consumer : 0;
   Cursor at{kStages};
   if (lead) at.skip(p.steps);
   Writer writer(p, shared, warp);
   TileEpilogue<kFusion, Out, kTileN, kAccumulators> epilogue;
   Sums sums;
 
-  for (unsigned index = first_job(p) + lead * stride; index < p.jobs;
-       index += kPingPong ? 2 * stride : stride) {
-    const bool last = index + stride >= p.jobs;
+  for (Route route(p, lead); route.more(); route.advance(kPingPong ? 2 : 1)) {
+    const bool last = route.last();
     const auto locate = [&] {
-      const Job job = p.job(index, my_rank());
+      const Job job = route.job();
       return Box{job.col, job.row + first_row + warp % 4 * 16, int(job.item * p.splits.value + job.split)};
     };
     // Dividing takes a while, so a build that can wait does it under the last wgmma.
@@ -94,10 +105,17 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     }
 
     if constexpr (kSchedule == Schedule::promoted) {
-      multiply_job_promoted(p, shared, at, first_row, sums);
+      const int minor = kFromPieces ? minor_steps(p, route.job().split) : 0;
+      if constexpr (kFromPieces) {
+        await_sums(shared, multiply_job(minor, shared, at, first_row, sums, [] {}), sums);
+      } else {
+#pragma unroll
+        for (auto& accumulator : sums) accumulator = {};
+      }
+      multiply_job_promoted(route.steps() - minor, shared, at, first_row, sums);
     } else {
-      if (kPingPong && index != first_job(p)) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
-      const int final_stage = multiply_job(p, shared, at, first_row, sums, [&] {
+      if (kPingPong && !route.first()) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
+      const int final_stage = multiply_job(route.steps(), shared, at, first_row, sums, [&] {
         if constexpr (kSchedule == Schedule::deferred)
           if (writer.holding()) writer.write_one_held();
       });
@@ -107,12 +125,14 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
         while (writer.holding()) writer.write_one_held();
       if constexpr (!early) corner = locate();
       asm volatile("" : "+r"(corner.x), "+r"(corner.line), "+r"(corner.plane));
-      wgmma_wait<0>();
-#pragma unroll
-      for (auto& accumulator : sums) accumulator.settle();
-      shared.pipeline.release(final_stage);
+      await_sums(shared, final_stage, sums);
     }
 
+    if (route.helps()) {
+      hand_over(route, sums);
+      continue;
+    }
+    if (route.anchors()) take_over(route, shared, at, sums);
     epilogue.apply(p.epilogue, sums);
     if constexpr (sizeof(Out) == 4) {
 #pragma unroll

@@ -1,7 +1,7 @@
 // The persistent GEMM's producer: one thread that keeps the ring of stages full.
 #pragma once
 
-#include "ops/matmul/cuda/persistent_config.cuh"
+#include "ops/matmul/cuda/persistent_handover.cuh"
 
 namespace speedtrap::cuda {
 namespace {
@@ -39,12 +39,12 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
 
   Cursor at{kStages};
   bool backwards = false;  // A job starts at the end of K where the last stopped, still in L2.
-  for (unsigned index = first_job(p); index < p.jobs; index += job_stride()) {
-    const Job job = p.job(index, rank);
-    const int bytes = stage_bytes(p, job);
-    if (index == first_job(p)) wait_for_earlier_kernels();
+  for (Route route(p); route.more(); route.advance()) {
+    const Job job = route.job();
+    const int bytes = stage_bytes(p, job), first = route.first_step(), end = first + route.steps();
+    if (kRelayed || route.first()) wait_for_earlier_kernels();
 #pragma unroll 1
-    for (int step = 0; step < p.steps; ++step, at.advance()) {
+    for (int step = first; step < end; ++step, at.advance()) {
       const Source from = source_of(p, job, backwards ? p.steps - 1 - step : step);
       Stage& stage = shared.stages[at.stage];
       Barrier& full = shared.pipeline.acquire(at, bytes);
@@ -56,7 +56,8 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
         p.b.load(stage.b, job.col, from.k, full, from.plane_b, rank_m, my_column, evict_b);
       }
     }
-    backwards ^= !kFromPieces;
+    backwards ^= !kFromPieces && route.whole();
+    if (route.anchors()) fetch_sums(route, shared, at);
   }
   shared.pipeline.finish(at);
 }

@@ -1,11 +1,11 @@
 """Chooses a plan: the one in the user's tuning table, or else the cheapest by estimate."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from speedtrap.ops.matmul.cuda import correction
-from speedtrap.ops.matmul.cuda.cost import Work, estimate
+from speedtrap.ops.matmul.cuda.cost import FITTED, Constants, Work, estimate
 from speedtrap.ops.matmul.cuda.menu import can_run, plans
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem
 from speedtrap.ops.matmul.cuda.table import table_path, tuned_plans
@@ -14,18 +14,28 @@ NEAR = 1.4
 """A plan has a chance if its first estimate is within this factor of the least."""
 
 
-@lru_cache(16)  # A first call asks twice, and `tune` asks for each race.
-def ranked(problem: Problem, card: Card) -> Sequence[tuple[float, Plan]]:
+def rank(
+    problem: Problem,
+    card: Card,
+    offered: Iterable[Plan],
+    constants: Constants = FITTED,
+    layers: correction.Layers | None = None,
+) -> Sequence[tuple[float, Plan]]:
     """The plans worth a thought, each with its estimate in microseconds, the cheapest first."""
-    estimates = sorted((estimate(problem, plan, card), plan) for plan in plans(problem, card))
+    estimates = sorted((estimate(problem, plan, card, constants), plan) for plan in offered)
     if problem.dtype not in ("bf16", "fp16"):  # The correction has seen no other.
         return [(it.total, plan) for it, plan in estimates]
     near = [(it, plan) for it, plan in estimates if it.total <= NEAR * estimates[0][0].total]
     rows = [correction.features(Work(problem, plan, card), it) for it, plan in near]
-    factors = correction.factors(rows)
+    factors = correction.factors(rows, layers)
     return sorted(
         (it.total * factor, plan) for (it, plan), factor in zip(near, factors, strict=True)
     )
+
+
+@lru_cache(16)  # A first call asks twice, and `tune` asks for each race.
+def ranked(problem: Problem, card: Card) -> Sequence[tuple[float, Plan]]:
+    return rank(problem, card, plans(problem, card))
 
 
 def choose_plan(problem: Problem, card: Card) -> tuple[Plan, str]:

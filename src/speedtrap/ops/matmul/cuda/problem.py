@@ -30,6 +30,11 @@ class Problem(NamedTuple):
     """Whether the operand's lines start between cache lines, which doubles its loads' cost."""
     straddling_b: bool = False
 
+    @property
+    def columns(self) -> int:
+        """Those of b, which are twice the result's if the product is gated."""
+        return 2 * self.n if self.fusion == GATED else self.n
+
     def transposed(self) -> "Problem":
         """b.T @ a.T, which is what a swapped tiling works on."""
         a_order, b_order = ("row" if it == "col" else "col" for it in (self.b_order, self.a_order))
@@ -67,6 +72,8 @@ class Tiling(NamedTuple):
     consumers: int = 2
     swapped: bool = False
     """Then `m`, `n`, the cluster and the kernel's hints are those of the transposed product."""
+    relayed: bool = False
+    """Then a plan's `splits` apply to the last wave alone: see relay.cuh."""
 
     def __str__(self) -> str:
         blocks = (self.cluster_m, self.cluster_n)
@@ -84,4 +91,6 @@ class Plan(NamedTuple):
     hints: int = 0
 
     def __str__(self) -> str:
+        if self.tiling.relayed:
+            return f"{self.tiling}, the last wave relayed in {self.splits} legs"
         return f"{self.tiling}" + (f", K split {self.splits} ways" if self.splits > 1 else "")

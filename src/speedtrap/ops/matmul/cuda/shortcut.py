@@ -19,10 +19,7 @@ Function = Callable[..., Tensor]
 Product = tuple[Tensor, Tensor, Tensor, gemm.Epilogue]
 
 _HEAD = struct.Struct(ADDRESSES.format + "Q")  # GemmArgs as far as the address of the bias.
-
-
-def _address(x: Tensor | None) -> int:
-    return 0 if x is None else x.data_ptr()
+_WORKSPACE = struct.Struct("=Q")  # Its last field.
 
 
 def _replay(product: Product, shape: torch.Size) -> Function | None:
@@ -32,15 +29,17 @@ def _replay(product: Product, shape: torch.Size) -> Function | None:
     plan, _ = choose_plan(problem, card_of(device))
     if not gemm.is_one_launch(a, b, problem, plan):
         return None
-    packed = pack(a, b, c) + epilogue.pack() + gemm.pack_plan(plan)
+    packed = (pack(a, b, c) + epilogue.pack() + gemm.pack_plan(plan))[: -_WORKSPACE.size]
     _, of_a, _, of_b, _, of_c, _, _ = _HEAD.unpack_from(packed)
     call, head, tail = library_for(problem, plan).call, _HEAD.pack, packed[_HEAD.size :]
-    stream = torch._C._cuda_getCurrentRawStream
+    stream, size = torch._C._cuda_getCurrentRawStream, gemm.workspace_size(plan, a)
+    unused = _WORKSPACE.pack(0)
 
     def replay(x: Tensor, weight: Tensor, bias: Tensor | None = None, _: Any = None) -> Tensor:
         y = x.new_empty(shape)
         operands = (x.data_ptr(), of_a, weight.data_ptr(), of_b, y.data_ptr(), of_c)
-        call(head(*operands, stream(device), 0 if bias is None else bias.data_ptr()) + tail)
+        end = _WORKSPACE.pack((_workspace := x.new_empty(size)).data_ptr()) if size else unused
+        call(head(*operands, stream(device), 0 if bias is None else bias.data_ptr()) + tail + end)
         return y
 
     return replay
@@ -60,9 +59,8 @@ def _learn(general: Function, form: tuple[Any, ...], *inputs: Any) -> Tensor:
     replay = None
     if len(products) == 1 and result.get_device() == torch._C._cuda_getDevice():
         (a, b, c, epilogue), (x, weight, bias, *_) = products[0], (*inputs, None)
-        if [*map(_address, (a, b, c, epilogue.bias))] == [
-            *map(_address, (x, weight, result, bias))
-        ]:
+        used, given = (a, b, c, epilogue.bias), (x, weight, result, bias)
+        if [*map(gemm.address, used)] == [*map(gemm.address, given)]:
             replay = _replay(products[0], result.shape)
     gemm.remembered[form] = replay or general
     return result

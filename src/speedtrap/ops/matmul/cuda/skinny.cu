@@ -20,7 +20,6 @@ using Out = OUT;
 constexpr int kTileM = TILE_M, kTileN = TILE_N;
 constexpr int kConsumerWarps = kTileN / 16, kThreads = 32 * (kConsumerWarps + 1);
 constexpr int kMostStages = 24, kMostSplits = 8;
-constexpr int kBlocks = kTileM > 128 ? 1 : 2;  // That have registers on one multiprocessor.
 
 using TileA = Tile<In, kTileM, major_of_a(Order::A_ORDER)>;
 constexpr bool kGated = Fusion::FUSION == Fusion::gated;
@@ -138,7 +137,7 @@ SPEEDTRAP_DEVICE void write(const Params& p, const Place& me, const BlockSums& s
   }
 }
 
-__global__ void __launch_bounds__(kThreads, kBlocks) gemm_skinny(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kThreads, 2) gemm_skinny(const __grid_constant__ Params p) {
   extern __shared__ Stage stages[];
   Ring& ring = *reinterpret_cast<Ring*>(stages + p.stages);
   const int warp = warp_index(), split = cluster_rank();
@@ -177,7 +176,7 @@ int run(const GemmArgs& args) {
   for (int i = 0; i <= p.splits; ++i) p.first_steps[i] = int64_t{i} * p.steps / p.splits;
   // By default two blocks fit on a multiprocessor, so that the next kernel can start beside this.
   const int most = std::min<int>(kMostStages, (kMostSharedBytes - sizeof(Ring)) / sizeof(Stage));
-  const int usual = 222 * 1024 / kBlocks / sizeof(Stage);
+  const int usual = 111 * 1024 / sizeof(Stage);
   p.stages = std::clamp(args.stages ? args.stages : usual, kFewestStages, most);
 
   const dim3 grid(cols * p.splits, rows, product.batch);

@@ -75,6 +75,13 @@ _SPLIT = (
     + _of("plain", "128x128/4x2", "64x128/2x2")
     + _of("plain", "128x144/2x2", "64x96/4x2", "64x96/1x2", swapped=True)
 )
+_FEW_RELAYED = _of("deferred", "128x256/2x1", "128x128", "64x128", "64x128/4x1")
+_RELAYED = (
+    _FEW_RELAYED
+    + _of("deferred", "128x192/2x2", "128x192/2x1")
+    + _of("deferred", "128x144/2x2", "128x112/2x2", "128x96/2x2", swapped=True)
+    + _of("deferred", "128x208/1x2", "128x112", "64x80", swapped=True)
+)
 _PROMOTED = _of("promoted", "256x128/1x2", "128x192/2x1", "128x128")
 _FEW_SKINNY = _of(SKINNY, "16x64", "16x128", "32x64", "64x64", "64x128", "128x128")
 _SKINNY = _FEW_SKINNY + _of(SKINNY, "96x64", "128x64")
@@ -102,6 +109,19 @@ def split_k(p: Problem) -> Tilings:
     if p.dtype in ("fp32", "fp8"):
         return _PROMOTED[2:] + _SIMT * (p.dtype == "fp32")
     return () if p.fusion == GATED else _FEW_SPLIT if p.a_order == COL else _SPLIT
+
+
+def relayed(p: Problem) -> Tilings:
+    """Those that share out the K of their last wave."""
+    if "fp32" in (p.dtype, p.out) or not p.aligned_c:
+        plain: Tilings = ()
+    elif p.dtype == "fp8":
+        plain = _PROMOTED[1:]
+    elif p.fusion == GATED:
+        plain = _FEW_RELAYED[:2]
+    else:
+        plain = _RELAYED if p.fusion == NONE and p.a_order == ROW else _FEW_RELAYED
+    return tuple(it._replace(relayed=True) for it in plain)
 
 
 def skinny(p: Problem) -> Tilings:
