@@ -118,15 +118,13 @@ class Results:
         return f"{means}\n\n{count}\n\n{_table(['M×N×K', 'µs', 'TFLOPS', '× cuBLAS'], rows)}"
 
     def sustained(self) -> str:
-        bursts = {record.case: record for record in self._ours("suites")}
         theirs = {record.case: record for record in self._all("sustained") if record.baseline}
         rows = [
-            [_shape(it), _time(bursts[it.case])[1], _time(it)[1], _ratio(it, "torch")]
+            [_shape(it), _time(it)[1], _ratio(it, "torch")]
             + [f"{1e3 * one.telemetry['energy_j']:.1f}" for one in (it, theirs[it.case])]
             for it in self._ours("sustained")
         ]
-        headers = ["M×N×K", "Burst TFLOPS", "Sustained TFLOPS", "× cuBLAS", "mJ", "cuBLAS mJ"]
-        return _table(headers, rows)
+        return _table(["M×N×K", "TFLOPS", "× cuBLAS", "mJ", "cuBLAS mJ"], rows)
 
     def llama(self) -> str:
         rows = [
