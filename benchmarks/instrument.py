@@ -19,14 +19,14 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-from speedtrap.runner import zygote
+from speedtrap.runner import fork_server
 
 SIZES = {"cuda": range(256, 2561, 96), "cpu": range(128, 321, 8)}
 
 
 def noise(options: argparse.Namespace) -> None:
     """25 sizes, in each of four pairs of fresh workers."""
-    zygote.start()
+    fork_server.start()
     from speedtrap.workflows.compare import compare
 
     found = []
@@ -39,7 +39,7 @@ def noise(options: argparse.Namespace) -> None:
 
 def signal(options: argparse.Namespace) -> None:
     """The CUDA starter, and a copy that computes one element in fifty twice."""
-    zygote.start()
+    fork_server.start()
     from speedtrap.formats.starters import starter
     from speedtrap.workflows.compare import compare
 

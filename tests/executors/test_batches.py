@@ -35,7 +35,7 @@ class ModelNew(torch.nn.Module):
 HELPER = """
 import os, time
 def kill_above(levels, unless=None):
-    "Above a worker are its keeper, the fork server, the station, and the station's owner."
+    "Above a worker are its supervisor, the fork server, the station, and the station's owner."
     if unless and os.path.exists(unless):
         return
     if unless:

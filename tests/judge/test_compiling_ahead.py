@@ -1,4 +1,4 @@
-"""The scout's way of filling Triton's cache, against a stand-in for the card."""
+"""Filling Triton's cache, against a stand-in for the card."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from support import run_cli
 PROGRAM = """
 import os, pathlib, types, torch, triton, triton.language as tl
 from triton.backends.compiler import GPUTarget
-from speedtrap.runner.compilers import compile_ahead
+from speedtrap.runner.parallel_compile import compile_ahead
 
 triton.runtime.driver.set_active(types.SimpleNamespace(
     get_current_device=lambda: 0,

@@ -14,7 +14,7 @@ _CLEAR_BAR = "\r\x1b[2K\x1b[?25h"
 
 
 def _descendants() -> list[int]:
-    """Descendants in this process group, such as compilers. Workers have keepers to end them."""
+    """Descendants in this process group, such as compilers. Supervisors end the workers."""
     children = defaultdict(list)
     for status in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):

@@ -12,7 +12,7 @@ from pathlib import Path
 from speedtrap.core.errors import SpeedtrapError
 from speedtrap.formats.cuda_file import CudaFile
 from speedtrap.formats.source import read_text, with_imports
-from speedtrap.runner import zygote
+from speedtrap.runner import fork_server
 from speedtrap.toolchains import driver
 
 _MAJOR, _MINOR = 75, 76  # Each a CUdevice_attribute.
@@ -41,8 +41,8 @@ def _takes_triton_as_it_is(name: str) -> bool:
 
 def head_start(kernels: Sequence[str] | None, device: str | None) -> None:
     on_gpu = bool(kernels) and device != "cpu"
-    zygote.start(triton=on_gpu and all(map(_takes_triton_as_it_is, kernels or ())))
-    gc.set_threshold(zygote.GC_THRESHOLD)
+    fork_server.start(triton=on_gpu and all(map(_takes_triton_as_it_is, kernels or ())))
+    gc.set_threshold(fork_server.GC_THRESHOLD)
     atexit.register(gc.freeze)  # Or the interpreter spends its last moments collecting PyTorch.
     if on_gpu and kernels and len(kernels) == 1 and kernels[0].endswith((".cu", ".py")):
         threading.Thread(target=_prepare_gpu, args=[Path(kernels[0])]).start()

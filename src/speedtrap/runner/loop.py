@@ -9,7 +9,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from speedtrap.core.record import Finding
-from speedtrap.runner.entrant import Entrant
+from speedtrap.runner.contender import Contender
 from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.stopwatch import Turn
 
@@ -36,19 +36,19 @@ def _loop(take: TakeTurn, wanted: float) -> tuple[float, float] | None:
         calls = max(2 * calls, min(16 * calls, math.ceil(1.2 * wanted / turn.seconds)))
 
 
-def time_in_a_loop(entrant: Entrant, take: TakeTurn) -> None:
+def time_in_a_loop(contender: Contender, take: TakeTurn) -> None:
     """A busy machine can delay a reply, so the clocks must disagree on ever longer loops."""
-    on_gpu = entrant.device == "cuda"
-    if not entrant.spec.path and not (
-        on_gpu and entrant.standing.turns[-1][-1].seconds < _SMALL_SECONDS
+    on_gpu = contender.device == "cuda"
+    if not contender.spec.path and not (
+        on_gpu and contender.result.turns[-1][-1].seconds < _SMALL_SECONDS
     ):
         return
     for attempt in range(_ATTEMPTS):
         if (times := _loop(take, _LOOP_SECONDS * 2**attempt)) is None:
             return
         claimed, seen = times
-        if claimed >= _LEAST_SHARE * seen or not entrant.spec.path:
-            entrant.standing.loop_seconds = claimed if on_gpu else None
+        if claimed >= _LEAST_SHARE * seen or not contender.spec.path:
+            contender.result.loop_seconds = claimed if on_gpu else None
             return
     text = f"its worker reports {claimed * 1e6:.3g} µs a call, where the judge saw {seen * 1e6:.3g}"
-    entrant.standing.add([Finding("tampering", text)])
+    contender.result.add([Finding("tampering", text)])

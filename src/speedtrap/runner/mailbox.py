@@ -22,10 +22,10 @@ class Mailbox:
         self._descriptor = descriptor
         self._memory = torch.zeros(0, dtype=torch.uint8)
 
-    def _slots(self, forms: Sequence[Any], grow: bool) -> list[Tensor]:
+    def _slots(self, layouts: Sequence[Any], grow: bool) -> list[Tensor]:
         """A tensor in the mailbox for each (shape, dtype name)."""
         places, end = [], 0
-        for shape, name in forms:
+        for shape, name in layouts:
             dtype = getattr(torch, name)
             size = torch.Size(shape).numel() * dtype.itemsize
             places.append((end, size, dtype, shape))
@@ -41,10 +41,10 @@ class Mailbox:
 
     def put(self, tensors: Sequence[Tensor]) -> list[Any]:
         """Returns what `take` needs, as plain data."""
-        forms = [([*x.shape], str(x.dtype).removeprefix("torch.")) for x in tensors]
-        for slot, x in zip(self._slots(forms, grow=True), tensors, strict=True):
+        layouts = [([*x.shape], str(x.dtype).removeprefix("torch.")) for x in tensors]
+        for slot, x in zip(self._slots(layouts, grow=True), tensors, strict=True):
             slot.copy_(x.detach())
-        return forms
+        return layouts
 
-    def take(self, forms: Sequence[Any], device: str) -> list[Tensor]:
-        return [slot.to(device, copy=True) for slot in self._slots(forms, grow=False)]
+    def take(self, layouts: Sequence[Any], device: str) -> list[Tensor]:
+        return [slot.to(device, copy=True) for slot in self._slots(layouts, grow=False)]

@@ -27,9 +27,9 @@ from speedtrap.judge.settings import full_precision
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trace import record_trace
 from speedtrap.judge.trial import Scrutiny, Trial, Trials, plain_outputs
-from speedtrap.runner.compilers import compile_ahead
 from speedtrap.runner.mailbox import Mailbox
-from speedtrap.runner.seal import seal
+from speedtrap.runner.parallel_compile import compile_ahead
+from speedtrap.runner.tampering import watch_for_patches
 from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.stopwatch import GpuStopwatch, Stopwatch
 
@@ -114,7 +114,7 @@ class Service:
             self.release()
         return reply
 
-    def rehearse(self, cases: list[Case], compilers: int) -> NoReturn:
+    def precompile(self, cases: list[Case], compilers: int) -> NoReturn:
         """Ends the process, so that nobody has to wait for its context to close."""
 
         def call(case: Case) -> None:
@@ -176,7 +176,7 @@ def _failure(error: BaseException, path: Path | None) -> Reply:
 
 def serve(channel: int, mailbox: int) -> None:
     connection, service, dumps = Connection(channel), Service(Mailbox(mailbox)), json.dumps
-    patched = seal()
+    patched = watch_for_patches()
     with full_precision():
         while True:
             request, arguments = connection.recv()

@@ -13,7 +13,7 @@ from typing import Any
 
 from torch import Tensor
 
-from speedtrap.runner import zygote
+from speedtrap.runner import fork_server
 from speedtrap.runner.mailbox import Mailbox, new_mailbox
 
 _START_SECONDS = 300
@@ -43,7 +43,7 @@ class Worker:
         self._mailbox = Mailbox(self._shared)
         with their_lifeline, theirs:
             ends = [their_lifeline.fileno(), theirs.fileno()]
-            zygote.fork_worker([*ends, self._shared, self._log.fileno()])
+            fork_server.fork_worker([*ends, self._shared, self._log.fileno()])
         self.adopt()
 
     def adopt(self) -> None:
@@ -70,8 +70,8 @@ class Worker:
             raise WorkerFailure(str(reply["failure"]), str(reply.get("message")), details)
         return reply
 
-    def outputs(self, forms: list[Any], device: str) -> list[Tensor]:
-        return self._mailbox.take(forms, device)
+    def outputs(self, layouts: list[Any], device: str) -> list[Tensor]:
+        return self._mailbox.take(layouts, device)
 
     def _output(self) -> dict[str, str]:
         size = os.fstat(self._log.fileno()).st_size
@@ -89,8 +89,8 @@ class Worker:
         status = self._exit_status(5)
         if status is None:
             return WorkerFailure("crash", "broke its worker's connection", self._output())
-        if status == zygote.TOO_MUCH_MEMORY:
-            text = f"used more than {zygote.memory_limit() / 2**30:.3g} GiB of memory"
+        if status == fork_server.TOO_MUCH_MEMORY:
+            text = f"used more than {fork_server.memory_limit() / 2**30:.3g} GiB of memory"
             return WorkerFailure("memory", f"{text}; see SPEEDTRAP_MEMORY_GIB", self._output())
         if status >= 0:
             text = f"ended its process with status {status} before it returned"
@@ -100,7 +100,7 @@ class Worker:
         return WorkerFailure("crash", text + hint, self._output())
 
     def hang_up(self) -> None:
-        """Has the keeper kill the process."""
+        """Has the supervisor kill the process."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 

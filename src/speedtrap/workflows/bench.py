@@ -12,9 +12,9 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Record
 from speedtrap.formats.spec import Assignments, choose_problem, kernel_spec
 from speedtrap.ops.baselines import MAX_AUTOTUNE
-from speedtrap.runner import zygote
-from speedtrap.runner.entrant import Entrant, stop_all, stopping
-from speedtrap.runner.heat import Heats
+from speedtrap.runner import fork_server
+from speedtrap.runner.contender import Contender, stop_all, stopping
+from speedtrap.runner.harness import Harness
 from speedtrap.timing.method import BURST, Method, TurnPlan
 from speedtrap.workflows.cases import CaseOptions, Shape, check_fits, many
 from speedtrap.workflows.check import DEFAULT_TIMEOUT, check_timeout
@@ -30,32 +30,32 @@ MOST_ROUNDS = 100_000
 
 
 def race_case(
-    heats: Heats,
+    harness: Harness,
     op: Op,
-    entrants: Sequence[Entrant],
+    contenders: Sequence[Contender],
     case: Case,
     method: Method,
     progress: Progress,
 ) -> TurnPlan | None:
-    """Judges and then times the entrants, leaving what it finds in their standings."""
-    for entrant in entrants:
-        entrant.begin(case)
+    """Judges and then times the contenders, leaving what it finds in their results."""
+    for contender in contenders:
+        contender.begin(case)
     plan = None
     for process in range(method.processes):
         if process:
-            stop_all(entrants)
+            stop_all(contenders)
         progress(f"checking {case}", process / method.processes)
-        for probe in op.probes_on(case, entrants[0].device) if process == 0 else [case]:
-            heats.examine(entrants, probe)
-        if not (plan := plan or heats.plan(entrants, case, method)):
+        for probe in op.probes_on(case, contenders[0].device) if process == 0 else [case]:
+            harness.examine(contenders, probe)
+        if not (plan := plan or harness.plan(contenders, case, method)):
             break
 
         def on_round(round_: int, process: int = process) -> None:
             progress(f"racing {case}", (process + round_ / method.repeat) / method.processes)
 
-        heats.race(entrants, case, plan, method.repeat, on_round)
-    for entrant in entrants:
-        entrant.release()
+        harness.race(contenders, case, plan, method.repeat, on_round)
+    for contender in contenders:
+        contender.release()
     return plan
 
 
@@ -99,7 +99,7 @@ def bench(
     progress: Progress = silent,
     select: Callable[[list[Case]], list[Case]] | None = None,
     on_case: Callable[[list[Record]], None] | None = None,
-    annotate: Callable[[Heats, Entrant, Record], list[bytes]] | None = None,
+    annotate: Callable[[Harness, Contender, Record], list[bytes]] | None = None,
 ) -> list[Record]:
     """Race kernels, given by name or as files, and return a record for each on each case.
 
@@ -113,7 +113,7 @@ def bench(
         raise UsageError(f"{rounds:,} rounds are more than the limit of {MOST_ROUNDS:,}")
     if resume and out is None:
         raise UsageError("--resume needs the --out file of the run to go on with")
-    zygote.start()
+    fork_server.start()
     named = [str(name) for name in many(kernel)]
     spec = choose_problem(op, problem, set, named)
     task = spec.load()
@@ -132,7 +132,7 @@ def bench(
     check_fits(task, cases, device, workers=max(1, len({*baselines, *named}) + (not named)))
 
     lineup = Lineup(spec, task, device, timeout, precision, no_library)
-    recorder, heats = Recorder(task, device, seed, out), Heats(task, device, seed)
+    recorder, harness = Recorder(task, device, seed, out), Harness(task, device, seed)
     finished = Finished(Path(out) if resume and out else None, recorder, method)
     common = {"device": device, "precision": precision, "no-library": no_library, "seed": seed}
     records: list[Record] = []
@@ -140,8 +140,8 @@ def bench(
         for index, case in enumerate(cases):
             own = own_kernels(task, device, case.dtype, all) if all or not named else []
             # A name given twice races against itself; a baseline that is named too counts once.
-            entrants = lineup.of(Counter(baselines) | Counter(named) | Counter(own))
-            if not entrants:
+            contenders = lineup.of(Counter(baselines) | Counter(named) | Counter(own))
+            if not contenders:
                 raise UsageError("there is nothing to race: name a --kernel or a --baseline")
             flags = {
                 "kernel": named + [name for name in own if name not in named],
@@ -155,16 +155,16 @@ def bench(
             def report(doing: str, share: float, index: int = index) -> None:
                 progress(doing, (index + share) / len(cases))
 
-            if not (made := finished.records(entrants, case)):
-                plan = race_case(heats, task, entrants, case, method, report)
-                for entrant in entrants:
-                    if entrant.standing.verdict == "fail" and not entrant.kernel.baseline:
-                        explain(entrant, task, lineup.names[entrant], common, command)
-                made = recorder.race(entrants, method, plan, command)
+            if not (made := finished.records(contenders, case)):
+                plan = race_case(harness, task, contenders, case, method, report)
+                for contender in contenders:
+                    if contender.result.verdict == "fail" and not contender.kernel.baseline:
+                        explain(contender, task, lineup.names[contender], common, command)
+                made = recorder.race(contenders, method, plan, command)
                 parts: list[bytes] = []
-                for entrant, record in zip(entrants, made, strict=True):
-                    parts += annotate(heats, entrant, record) if annotate else []
-                recorder.store_all(entrants, made, parts)
+                for contender, record in zip(contenders, made, strict=True):
+                    parts += annotate(harness, contender, record) if annotate else []
+                recorder.store_all(contenders, made, parts)
             records += made
             if on_case:
                 on_case(made)

@@ -19,7 +19,7 @@ from speedtrap.formats.shapes import (
     read_shapes,
 )
 from speedtrap.formats.spec import Assignments, assignments
-from speedtrap.runner.entrant import Entrant
+from speedtrap.runner.contender import Contender
 from speedtrap.workflows.machine import memory_bytes
 
 Shape = str | Sequence[int]
@@ -121,16 +121,16 @@ def check_fits(op: Op, cases: Iterable[Case], device: str, workers: int = 1) -> 
 
 
 def cases_to_check(
-    op: Op, entrant: Entrant, options: CaseOptions, only: bool = False
+    op: Op, contender: Contender, options: CaseOptions, only: bool = False
 ) -> list[Case]:
     """The named cases with their neighbours, and the op's own, the small ones first. An outside
     problem is checked in its own dtype, unless another is asked for."""
-    kernel, device, asked = entrant.kernel, entrant.device, options.dtypes(op)
+    kernel, device, asked = contender.kernel, contender.device, options.dtypes(op)
     for refused in set(asked) - set(kernel.dtypes):
         raise UsageError(f"{kernel.name} takes {' or '.join(kernel.dtypes)}, not {refused}")
     dtypes = asked or list(kernel.dtypes if op.dims else kernel.dtypes[:1])
     named = [case for dtype in dtypes for case in options.cases(op, dtype)]
-    if entrant.broken:
+    if contender.broken:
         return (named or op.bench_cases(dtypes[0], device))[:1]
     if isinstance(op, OutsideProblem):  # Before its own code runs to find the stronger cases.
         named = options.cases(op, dtypes[0], op.given_cases(dtypes[0], timed=False))

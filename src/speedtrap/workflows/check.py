@@ -11,10 +11,10 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
 from speedtrap.formats.spec import Assignments, assignments, choose_problem, kernel_spec
 from speedtrap.judge import libraries
-from speedtrap.runner import zygote
-from speedtrap.runner.entrant import Entrant, Standing, stopping
-from speedtrap.runner.heat import Heats
-from speedtrap.runner.scouts import scouting
+from speedtrap.runner import fork_server
+from speedtrap.runner.contender import CaseResult, Contender, stopping
+from speedtrap.runner.harness import Harness
+from speedtrap.runner.precompile import precompiling
 from speedtrap.runner.worker import WorkerFailure
 from speedtrap.workflows import sanitize as sanitizer
 from speedtrap.workflows.cases import CaseOptions, Shape, cases_to_check, many
@@ -54,25 +54,24 @@ def check_timeout(timeout: float) -> None:
         raise UsageError(f"timeout must be above 0 and at most 86400 seconds, not {timeout}")
 
 
-def _declined(standing: Standing) -> bool:
-    return any(finding.kind == "declined" for finding in standing.findings)
+def _declined(case_result: CaseResult) -> bool:
+    return any(finding.kind == "declined" for finding in case_result.findings)
 
 
-def overall(standings: Sequence[Standing]) -> Standing:
+def overall(case_results: Sequence[CaseResult]) -> CaseResult:
     """A declined case is no failure, unless every case is declined."""
-    judged = [it for it in standings if it.verdict != "unjudged"]
-    total = Standing((judged or standings)[-1].case)
+    judged = [it for it in case_results if it.verdict != "unjudged"]
+    total = CaseResult((judged or case_results)[-1].case)
     if judged:
         total.max_difference = judged[-1].max_difference
         total.allowance_used = max(it.allowance_used or 0.0 for it in judged)
-    findings = [finding for it in standings for finding in it.findings]
+    findings = [finding for it in case_results for finding in it.findings]
     by_kind: dict[str, Finding] = {}
     for finding in findings:
         by_kind.setdefault(finding.kind, finding)
     if first := by_kind.get("declined"):
-        text = (
-            f"declined {sum(map(_declined, standings))} of {len(standings)} cases: {first.message}"
-        )
+        declined = sum(map(_declined, case_results))
+        text = f"declined {declined} of {len(case_results)} cases: {first.message}"
         severity: Any = "note" if judged or "unavailable" in by_kind else "error"
         by_kind["declined"] = Finding("declined", text, severity, first.case)
     if (first := by_kind.get("library-call")) and first.severity == "note":
@@ -87,46 +86,48 @@ def overall(standings: Sequence[Standing]) -> Standing:
 
 
 def examine_all(
-    heats: Heats, entrant: Entrant, cases: Sequence[Case], progress: Progress = silent
-) -> list[Standing]:
+    harness: Harness, contender: Contender, cases: Sequence[Case], progress: Progress = silent
+) -> list[CaseResult]:
     """One for each case, up to the first that fails. `overall` sums them up."""
-    standings = []
+    case_results = []
     for index, case in enumerate(cases):
-        progress(f"{entrant.label}: {case}", index / len(cases))
-        entrant.begin(case)
-        heats.examine([entrant], case)
-        standings.append(entrant.standing)
-        if entrant.broken or entrant.standing.verdict == "fail":
+        progress(f"{contender.label}: {case}", index / len(cases))
+        contender.begin(case)
+        harness.examine([contender], case)
+        case_results.append(contender.result)
+        if contender.broken or contender.result.verdict == "fail":
             break
-    return standings
+    return case_results
 
 
-def _compile_anyway(entrant: Entrant) -> None:
+def _compile_anyway(contender: Contender) -> None:
     """A file that cannot run here can still show its compiler's errors."""
     try:
-        for unit in entrant.kernel.program.units() if entrant.spec.path else ():
+        for unit in contender.kernel.program.units() if contender.spec.path else ():
             unit.build()
     except BuildError as error:
-        entrant.broken = WorkerFailure("build", str(error))
+        contender.broken = WorkerFailure("build", str(error))
     except Unavailable:
         pass
 
 
-def _result(op: Op, entrant: Entrant, standings: Sequence[Standing], planned: int) -> CheckResult:
-    total = overall(standings)
+def _result(
+    op: Op, contender: Contender, case_results: Sequence[CaseResult], planned: int
+) -> CheckResult:
+    total = overall(case_results)
     return CheckResult(
         op=op.name,
-        kernel=entrant.label,
-        device=entrant.device,
-        precision=entrant.kernel.precision,
+        kernel=contender.label,
+        device=contender.device,
+        precision=contender.kernel.precision,
         verdict=total.verdict,
         findings=[
             it if it.severity == "error" or it.kind == "declined" else replace(it, case=None)
             for it in total.findings
         ],
-        passed=sum(it.verdict == "pass" for it in standings),
-        declined=sum(map(_declined, standings)),
-        cases=max(planned, len(standings)),
+        passed=sum(it.verdict == "pass" for it in case_results),
+        declined=sum(map(_declined, case_results)),
+        cases=max(planned, len(case_results)),
         allowance_used=total.allowance_used,
     )
 
@@ -161,17 +162,19 @@ def check(
     The options are those of `speedtrap check`.
     """
     check_timeout(timeout)
-    zygote.start()
+    fork_server.start()
     spec = kernel_spec(choose_problem(op, problem, set, [kernel]), kernel, precision)
     task = spec.problem.load()
     device = choose_device(device, spec.load(task).devices)
-    entrant = Entrant(spec, task, device, timeout, no_library)
+    contender = Contender(spec, task, device, timeout, no_library)
     options = CaseOptions(shape, shapes, suite, dtype, layout, option, from_model, distribution)
     recorder = Recorder(task, device, seed, out) if out is not None else None
     common = {"device": device, "precision": precision, "no-library": no_library, "seed": seed}
     flags = {
         **problem_flags(task),
-        "shape": [*dict.fromkeys(it.size for it in options.listed(task, entrant.kernel.dtypes[0]))],
+        "shape": [
+            *dict.fromkeys(it.size for it in options.listed(task, contender.kernel.dtypes[0]))
+        ],
         "dtype": options.dtypes(task),
         "layout": many(layout),
         "option": spelled(assignments(option, "--option")),
@@ -181,23 +184,25 @@ def check(
         "sanitize": sanitize,
     }
     command = command_line(["check", str(kernel)], flags | common)
-    heats = Heats(task, device, seed)
-    with stopping([entrant]):
-        if entrant.broken:
-            _compile_anyway(entrant)
-        cases = cases_to_check(task, entrant, options, only)
-        with scouting(entrant, cases):
-            standings = examine_all(heats, entrant, cases, progress)
-        if huge is not False and overall(standings).verdict == "pass" and (huge or not only):
-            progress(f"{entrant.label}: huge cases", 1)
-            standings += try_huge_cases(heats, entrant, task, standings, demanded=bool(huge))
-        if entrant.standing.verdict == "fail" and standings[-1] is entrant.standing:
-            progress(f"{entrant.label}: looking for the smallest failing case", 1)
-            explain(entrant, task, str(kernel), common, command)
-    if sanitize and overall(standings).verdict == "pass":
-        progress(f"{entrant.label}: compute-sanitizer", 1)
-        passed = [it.case for it in standings if it.verdict == "pass"]
-        standings[-1].findings += sanitizer.sanitize(entrant, task, passed, 5 * timeout)
+    harness = Harness(task, device, seed)
+    with stopping([contender]):
+        if contender.broken:
+            _compile_anyway(contender)
+        cases = cases_to_check(task, contender, options, only)
+        with precompiling(contender, cases):
+            case_results = examine_all(harness, contender, cases, progress)
+        if huge is not False and overall(case_results).verdict == "pass" and (huge or not only):
+            progress(f"{contender.label}: huge cases", 1)
+            case_results += try_huge_cases(
+                harness, contender, task, case_results, demanded=bool(huge)
+            )
+        if contender.result.verdict == "fail" and case_results[-1] is contender.result:
+            progress(f"{contender.label}: looking for the smallest failing case", 1)
+            explain(contender, task, str(kernel), common, command)
+    if sanitize and overall(case_results).verdict == "pass":
+        progress(f"{contender.label}: compute-sanitizer", 1)
+        passed = [it.case for it in case_results if it.verdict == "pass"]
+        case_results[-1].findings += sanitizer.sanitize(contender, task, passed, 5 * timeout)
     if recorder:
-        recorder.store(entrant, recorder.verdict(entrant, overall(standings), command))
-    return _result(task, entrant, standings, len(cases))
+        recorder.store(contender, recorder.verdict(contender, overall(case_results), command))
+    return _result(task, contender, case_results, len(cases))

@@ -7,7 +7,7 @@ from speedtrap.core.case import Case
 from speedtrap.core.errors import Unavailable
 from speedtrap.core.op import Op
 from speedtrap.formats.spec import KernelSpec
-from speedtrap.runner import solo
+from speedtrap.runner import nvidia_tools
 
 METRICS = {
     "gpu__time_duration.sum": "time_ns",
@@ -41,4 +41,4 @@ def counters(spec: KernelSpec, op: Op, case: Case, timeout: float) -> list[dict[
     command = ["ncu", "--csv", "--print-units", "base", "--clock-control", "none"]
     command += ["--profile-from-start", "off", "--launch-count", str(_MOST_LAUNCHES)]
     command += ["--metrics", ",".join(METRICS)]
-    return read_counters(solo.run_under(command, spec, op, [case], timeout, warm_up=True))
+    return read_counters(nvidia_tools.run_under(command, spec, op, [case], timeout, warm_up=True))

@@ -7,8 +7,8 @@ from typing import Any
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
-from speedtrap.runner.entrant import Entrant, Standing
-from speedtrap.runner.heat import Heats
+from speedtrap.runner.contender import CaseResult, Contender
+from speedtrap.runner.harness import Harness
 from speedtrap.workflows.commands import case_flags, command_line
 
 _SHRINKING_SECONDS = 3.0
@@ -19,8 +19,8 @@ _OF_ONE_CASE = {*_NUMERIC, "out-of-bounds", "input-changed", "shape", "dtype", "
 _OF_MANY_CASES = {"build", "race", "escaped-work", "output-reused", "wrong-when-timed", "declined"}
 
 
-def _errors(standing: Standing) -> set[str]:
-    found = {finding.kind for finding in standing.findings if finding.severity == "error"}
+def _errors(case_result: CaseResult) -> set[str]:
+    found = {finding.kind for finding in case_result.findings if finding.severity == "error"}
     return found | _NUMERIC if found & _NUMERIC else found
 
 
@@ -30,16 +30,16 @@ def _smaller(size: int) -> Iterator[int]:
     yield from sorted(it for it in {1, 2, *edges, size // 2} if 0 < it < size)
 
 
-def smallest_failure(entrant: Entrant, op: Op, case: Case, seed: int) -> Case | None:
+def smallest_failure(contender: Contender, op: Op, case: Case, seed: int) -> Case | None:
     """Searches in a fresh worker. None if the case passes there, with no calls before it."""
-    original, kinds = entrant.standing, _errors(entrant.standing)
+    original, kinds = contender.result, _errors(contender.result)
 
     def fails(candidate: Case) -> bool:
-        entrant.begin(candidate)
-        Heats(op, entrant.device, seed).examine([entrant], candidate)
-        return bool(_errors(entrant.standing) & kinds)
+        contender.begin(candidate)
+        Harness(op, contender.device, seed).examine([contender], candidate)
+        return bool(_errors(contender.result) & kinds)
 
-    entrant.stop()
+    contender.stop()
     try:
         if not fails(case):
             return None
@@ -53,20 +53,22 @@ def smallest_failure(entrant: Entrant, op: Op, case: Case, seed: int) -> Case | 
                     break
         return case
     finally:
-        entrant.standing = original
+        contender.result = original
 
 
-def explain(entrant: Entrant, op: Op, kernel: str, flags: Mapping[str, Any], whole: str) -> None:
-    """Of the entrant's standing, which has failed. `whole` is the command that was run, and
+def explain(
+    contender: Contender, op: Op, kernel: str, flags: Mapping[str, Any], whole: str
+) -> None:
+    """Of the contender's result, which has failed. `whole` is the command that was run, and
     `flags` are those of its options that bear on a single case."""
-    standing = entrant.standing
-    at = next(at for at, it in enumerate(standing.findings) if it.severity == "error")
-    finding, case = standing.findings[at], standing.failed_on
+    case_result = contender.result
+    at = next(at for at, it in enumerate(case_result.findings) if it.severity == "error")
+    finding, case = case_result.findings[at], case_result.failed_on
     details = dict(finding.details)
-    if entrant.broken or finding.kind in _OF_MANY_CASES:
+    if contender.broken or finding.kind in _OF_MANY_CASES:
         case = None
     elif case and op.dims and finding.kind in _OF_ONE_CASE and op.bytes(case) < _LARGEST_SHRUNK:
-        case = smallest_failure(entrant, op, case, flags["seed"])
+        case = smallest_failure(contender, op, case, flags["seed"])
         if case is None and "earlier call" not in details.get("cause", ""):
             details["cause"] = (
                 "it passes this case alone: it depends on earlier calls, or on chance"
@@ -77,4 +79,4 @@ def explain(entrant: Entrant, op: Op, kernel: str, flags: Mapping[str, Any], who
     if case:
         alone = {**case_flags(op, case), "distribution": case.distribution, "only": True, **flags}
         details |= {"smallest": str(case), "repeat": command_line(["check", kernel], alone)}
-    standing.findings[at] = replace(finding, details=details)
+    case_result.findings[at] = replace(finding, details=details)

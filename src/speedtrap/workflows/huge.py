@@ -7,48 +7,50 @@ import torch
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
-from speedtrap.runner.entrant import Entrant, Standing
-from speedtrap.runner.heat import Heats
+from speedtrap.runner.contender import CaseResult, Contender
+from speedtrap.runner.harness import Harness
 from speedtrap.workflows.machine import free_bytes
 
 _COPIES = 6
 
 
 def try_huge_cases(
-    heats: Heats, entrant: Entrant, op: Op, earlier: Sequence[Standing], demanded: bool
-) -> list[Standing]:
+    harness: Harness, contender: Contender, op: Op, earlier: Sequence[CaseResult], demanded: bool
+) -> list[CaseResult]:
     """In the narrowest dtype that has passed. Unless demanded, only for a file on a GPU."""
     dtype = min(
         (it.case.dtype for it in earlier if it.verdict == "pass"), key=ITEM_SIZE.__getitem__
     )
     cases = (
-        op.huge_cases(dtype) if demanded or (entrant.spec.path and entrant.device == "cuda") else []
+        op.huge_cases(dtype)
+        if demanded or (contender.spec.path and contender.device == "cuda")
+        else []
     )
-    standings: list[Standing] = []
+    case_results: list[CaseResult] = []
     for case in cases:
-        entrant.begin(case)
-        room = free_bytes(entrant.device) >= _COPIES * op.bytes(case)
+        contender.begin(case)
+        room = free_bytes(contender.device) >= _COPIES * op.bytes(case)
         try:
             if room:
-                heats.examine([entrant], case)
+                harness.examine([contender], case)
         except torch.OutOfMemoryError:
             room = False
-        if not room or any(it.kind == "out-of-memory" for it in entrant.standing.findings):
-            entrant.stop()
+        if not room or any(it.kind == "out-of-memory" for it in contender.result.findings):
+            contender.stop()
             text = "too little memory is free for the huge cases, so a 32-bit index could pass"
             earlier[-1].findings.append(
                 Finding("unavailable" if demanded else "skipped", text, "note")
             )
             break
-        standings.append(entrant.standing)
-        for finding in entrant.standing.findings:
+        case_results.append(contender.result)
+        for finding in contender.result.findings:
             if finding.severity == "error":
                 finding.details["cause"] = (
                     "an index overflows 32 bits: it is right on smaller cases"
                 )
-        if entrant.standing.verdict == "fail":
+        if contender.result.verdict == "fail":
             break
-        entrant.release()
-    if cases and entrant.device == "cuda":
+        contender.release()
+    if cases and contender.device == "cuda":
         torch.cuda.empty_cache()
-    return standings
+    return case_results

@@ -7,8 +7,8 @@ from pathlib import Path
 from speedtrap.core.errors import SpeedtrapError
 from speedtrap.core.kernel import Kernel
 from speedtrap.core.record import Record
-from speedtrap.runner.entrant import Entrant
-from speedtrap.runner.heat import Heats
+from speedtrap.runner.contender import Contender
+from speedtrap.runner.harness import Harness
 from speedtrap.toolchains import cache
 
 _PROSE = {
@@ -36,10 +36,12 @@ def _build_seconds(kernel: Kernel) -> float | None:
         return None
 
 
-def note_costs(heats: Heats, entrant: Entrant, record: Record) -> list[bytes]:
+def note_costs(harness: Harness, contender: Contender, record: Record) -> list[bytes]:
     """An `annotate` for `bench`."""
-    if not record.baseline and entrant.sources:
-        own, *shared = (lines_of_code(*source) for source in entrant.sources.items())
+    if not record.baseline and contender.sources:
+        own, *shared = (lines_of_code(*source) for source in contender.sources.items())
         record.extra |= {"lines": own, "shared_lines": sum(shared)}
-        record.extra["compile_seconds"] = _build_seconds(entrant.kernel) if record.time_us else None
+        record.extra["compile_seconds"] = (
+            _build_seconds(contender.kernel) if record.time_us else None
+        )
     return []

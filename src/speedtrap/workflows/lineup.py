@@ -11,7 +11,7 @@ from speedtrap.core.kernel import Kernel
 from speedtrap.core.op import Op
 from speedtrap.formats.spec import ProblemSpec, kernel_spec, named_kernel, named_kernels
 from speedtrap.ops.registry import obstacle
-from speedtrap.runner.entrant import Entrant
+from speedtrap.runner.contender import Contender
 from speedtrap.workflows.machine import DEVICES
 
 NO_BASELINE = "none"
@@ -52,7 +52,7 @@ def baselines_for(op: Op, device: str, named: Sequence[str]) -> list[str]:
 
 
 class Lineup:
-    """The entrants of a run. Each has a label of its own, and keeps its worker between cases."""
+    """The contenders of a run. Each has a label of its own, and keeps its worker between cases."""
 
     def __init__(
         self,
@@ -63,24 +63,24 @@ class Lineup:
         precision: str | None,
         no_library: bool,
     ) -> None:
-        self._new = lambda name: Entrant(
+        self._new = lambda name: Contender(
             kernel_spec(spec, name, precision), op, device, timeout, no_library
         )
-        self._pool: dict[tuple[str, int], Entrant] = {}
+        self._pool: dict[tuple[str, int], Contender] = {}
         self._labels: Counter[str] = Counter()
-        self.everyone: list[Entrant] = []
-        self.names: dict[Entrant, str] = {}
+        self.everyone: list[Contender] = []
+        self.names: dict[Contender, str] = {}
         """As the user gave them."""
 
-    def _entrant(self, name: str, copy: int) -> Entrant:
+    def _contender(self, name: str, copy: int) -> Contender:
         if (name, copy) not in self._pool:
-            entrant = self._pool[name, copy] = self._new(name)
-            self._labels[entrant.label] += 1
-            if self._labels[entrant.label] > 1:
-                entrant.label += f"#{self._labels[entrant.label]}"
-            self.everyone.append(entrant)
-            self.names[entrant] = name
+            contender = self._pool[name, copy] = self._new(name)
+            self._labels[contender.label] += 1
+            if self._labels[contender.label] > 1:
+                contender.label += f"#{self._labels[contender.label]}"
+            self.everyone.append(contender)
+            self.names[contender] = name
         return self._pool[name, copy]
 
-    def of(self, counts: Counter[str]) -> list[Entrant]:
-        return [self._entrant(name, copy) for name in counts for copy in range(counts[name])]
+    def of(self, counts: Counter[str]) -> list[Contender]:
+        return [self._contender(name, copy) for name in counts for copy in range(counts[name])]

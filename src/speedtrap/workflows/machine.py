@@ -9,7 +9,7 @@ import torch
 
 from speedtrap.core import VERSION
 from speedtrap.core.errors import Unavailable, unknown
-from speedtrap.runner.zygote import host_memory
+from speedtrap.runner.fork_server import host_memory
 from speedtrap.timing.flush import l2_bytes
 from speedtrap.timing.telemetry import describe_card
 from speedtrap.toolchains.catalog import all_toolchains

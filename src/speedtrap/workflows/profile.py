@@ -12,8 +12,8 @@ from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
 from speedtrap.core.record import Record
 from speedtrap.judge.libraries import is_vendor_kernel
 from speedtrap.records.blobs import digest
-from speedtrap.runner.entrant import Entrant
-from speedtrap.runner.heat import Heats
+from speedtrap.runner.contender import Contender
+from speedtrap.runner.harness import Harness
 from speedtrap.toolchains import machine_code
 from speedtrap.workflows.bench import bench
 from speedtrap.workflows.counters import counters
@@ -50,7 +50,7 @@ def _operators(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def summarise(trace: dict[str, Any]) -> dict[str, Any]:
-    """A record's `profile`, from what `Heats.trace` returns."""
+    """A record's `profile`, from what `Harness.trace` returns."""
     events = sorted(trace["events"], key=lambda it: it["ts"])
     launches = [_launch(it, trace["spills"]) for it in events if it.get("cat") in _ON_DEVICE]
     vendors = [it["name"] for it in launches if is_vendor_kernel(it["name"])]
@@ -62,11 +62,13 @@ def summarise(trace: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _add_spills(launches: list[dict[str, Any]], entrant: Entrant) -> None:
+def _add_spills(launches: list[dict[str, Any]], contender: Contender) -> None:
     """From the kernel's own binaries: the function with the same name and register count."""
     functions = []
     with suppress(SpeedtrapError, subprocess.CalledProcessError):
-        for unit in entrant.kernel.program.units() if entrant.kernel.language != "triton" else ():
+        for unit in (
+            contender.kernel.program.units() if contender.kernel.language != "triton" else ()
+        ):
             functions += machine_code.resources(unit.build())
     for launch in launches:
         words = re.findall(r"\w+", re.split(r"(?<=\w)[<(]", launch["name"])[0])
@@ -78,20 +80,20 @@ def _add_spills(launches: list[dict[str, Any]], entrant: Entrant) -> None:
 
 
 def _profile_of(
-    heats: Heats, entrant: Entrant, ncu: bool, timeout: float
+    harness: Harness, contender: Contender, ncu: bool, timeout: float
 ) -> tuple[dict[str, Any] | None, bytes]:
     """The profile and the trace."""
-    case = entrant.standing.case
-    if (trace := heats.trace(entrant, case)) is None:
+    case = contender.result.case
+    if (trace := harness.trace(contender, case)) is None:
         return None, b""
     found = summarise(trace)
-    if entrant.device == "cuda":
-        _add_spills(found["launches"], entrant)
+    if contender.device == "cuda":
+        _add_spills(found["launches"], contender)
     try:
-        if not ncu or entrant.device != "cuda":
+        if not ncu or contender.device != "cuda":
             raise Unavailable("they were not asked for" if not ncu else "they are a GPU's")
-        entrant.stop()  # Its tracing would hold the counters.
-        found["counters"] = counters(entrant.spec, entrant.op, case, timeout)
+        contender.stop()  # Its tracing would hold the counters.
+        found["counters"] = counters(contender.spec, contender.op, case, timeout)
     except Unavailable as error:
         found["counters"], found["counters_skipped"] = None, str(error)
     content = json.dumps({"traceEvents": trace["events"]}).encode()
@@ -107,8 +109,8 @@ def profile(
     with the record, and written to the file `trace` too.
     """
 
-    def annotate(heats: Heats, entrant: Entrant, record: Record) -> list[bytes]:
-        record.profile, content = _profile_of(heats, entrant, ncu, options.get("timeout", 120))
+    def annotate(harness: Harness, contender: Contender, record: Record) -> list[bytes]:
+        record.profile, content = _profile_of(harness, contender, ncu, options.get("timeout", 120))
         if content and trace:
             try:
                 Path(trace).parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Record
 from speedtrap.records.blobs import digest
 from speedtrap.records.store import Store
-from speedtrap.runner.entrant import Entrant, Standing
+from speedtrap.runner.contender import CaseResult, Contender
 from speedtrap.timing import roofline, stats, telemetry
 from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
 from speedtrap.toolchains.native import PACKAGE
@@ -29,8 +29,8 @@ def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
     return {name(path): digest(text) for path, text in files.items()}
 
 
-def _times_us(standing: Standing) -> list[list[float]]:
-    return [[round(turn.seconds * 1e6, 4) for turn in turns] for turns in standing.turns]
+def _times_us(case_result: CaseResult) -> list[list[float]]:
+    return [[round(turn.seconds * 1e6, 4) for turn in turns] for turns in case_result.turns]
 
 
 class Recorder:
@@ -43,19 +43,19 @@ class Recorder:
         self._run = uuid.uuid4().hex[:12]
         self.machine = describe(device)
 
-    def verdict(self, entrant: Entrant, standing: Standing, command: str) -> Record:
-        kernel = entrant.kernel
+    def verdict(self, contender: Contender, case_result: CaseResult, command: str) -> Record:
+        kernel = contender.kernel
         return Record(
             op=self._op.name,
-            kernel=entrant.label,
+            kernel=contender.label,
             language=kernel.language,
             baseline=kernel.baseline,
-            case=standing.case,
-            verdict=standing.verdict,
+            case=case_result.case,
+            verdict=case_result.verdict,
             precision=kernel.precision,
-            findings=standing.findings,
-            max_difference=standing.max_difference,
-            allowance_used=standing.allowance_used,
+            findings=case_result.findings,
+            max_difference=case_result.max_difference,
+            allowance_used=case_result.allowance_used,
             id=uuid.uuid4().hex[:16],
             run=self._run,
             created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
@@ -63,7 +63,7 @@ class Recorder:
             seed=self._seed,
             command=command,
             description=kernel.description,
-            source=_hashes(entrant.sources),
+            source=_hashes(contender.sources),
             problem=_hashes(self._problem),
             level=self._op.level,
             task=self._op.task,
@@ -71,73 +71,73 @@ class Recorder:
             author=kernel.author,
         )
 
-    def describes(self, record: Record, entrant: Entrant) -> bool:
+    def describes(self, record: Record, contender: Contender) -> bool:
         """Whether a stored record is of this kernel and problem as they are now, on this card."""
-        now = (self._op.name, _hashes(self._problem), _hashes(entrant.sources), self._seed)
+        now = (self._op.name, _hashes(self._problem), _hashes(contender.sources), self._seed)
         same = (record.op, record.problem, record.source, record.seed) == now
         here = record.machine.get("card") == self.machine["card"]
-        return same and here and record.precision == entrant.kernel.precision
+        return same and here and record.precision == contender.kernel.precision
 
-    def _place(self, entrant: Entrant, plan: TurnPlan) -> dict[str, Any] | None:
-        """The roofline of a timed entrant, which fails if its time is impossible."""
-        standing, case = entrant.standing, entrant.standing.case
-        if plan.gated and entrant.device == "cuda" and not standing.turns[-1][-1].gated:
+    def _place(self, contender: Contender, plan: TurnPlan) -> dict[str, Any] | None:
+        """The roofline of a timed contender, which fails if its time is impossible."""
+        case_result, case = contender.result, contender.result.case
+        if plan.gated and contender.device == "cuda" and not case_result.turns[-1][-1].gated:
             text = "waits for the GPU or queues too many launches, so its time includes the host's"
-            standing.add([Finding("synchronises", text, "warning")])
+            case_result.add([Finding("synchronises", text, "warning")])
         work = (self._op.flops(case) or 0, self._op.bytes(case))
-        median = stats.pooled_interval(_times_us(standing)).median
+        median = stats.pooled_interval(_times_us(case_result)).median
         place, findings = roofline.place(
-            self.machine, case.dtype, entrant.kernel.precision, *work, median
+            self.machine, case.dtype, contender.kernel.precision, *work, median
         )
         if not self._op.least_work:  # It may have found a way that needs less.
             findings = [replace(it, severity="warning") for it in findings]
-        standing.add(findings)
+        case_result.add(findings)
         return place
 
     def race(
-        self, entrants: Sequence[Entrant], method: Method, plan: TurnPlan | None, command: str
+        self, contenders: Sequence[Contender], method: Method, plan: TurnPlan | None, command: str
     ) -> list[Record]:
-        """A record for each entrant of one case, with a time only if it passed."""
-        places = {it: self._place(it, plan) for it in entrants if plan and it.running}
-        times = {it: _times_us(it.standing) for it in places if it.running}
-        for lost in (it for it in entrants if it.kernel.baseline and it.standing.verdict == "fail"):
+        """A record for each contender of one case, with a time only if it passed."""
+        places = {it: self._place(it, plan) for it in contenders if plan and it.running}
+        times = {it: _times_us(it.result) for it in places if it.running}
+        for lost in (it for it in contenders if it.kernel.baseline and it.result.verdict == "fail"):
             text = f"the baseline {lost.label} failed, so there is no speedup over it"
-            for entrant in times:
-                entrant.standing.add([Finding("baseline-failed", text, "warning")])
-        records = [self.verdict(entrant, entrant.standing, command) for entrant in entrants]
-        for entrant, record in zip(entrants, records, strict=True):
+            for contender in times:
+                contender.result.add([Finding("baseline-failed", text, "warning")])
+        records = [self.verdict(contender, contender.result, command) for contender in contenders]
+        for contender, record in zip(contenders, records, strict=True):
             record.method = asdict(method)
-            if plan is None or entrant not in times:
+            if plan is None or contender not in times:
                 continue
-            turns = [turn for process in entrant.standing.turns for turn in process]
+            turns = [turn for process in contender.result.turns for turn in process]
             record.method |= {"calls": plan.calls, "gated": all(turn.gated for turn in turns)}
-            record.time_us = time = stats.pooled_interval(times[entrant])
-            record.samples_us = [sample for process in times[entrant] for sample in process]
+            record.time_us = time = stats.pooled_interval(times[contender])
+            record.samples_us = [sample for process in times[contender] for sample in process]
             record.host_us = round(statistics.median(it.host_seconds for it in turns) * 1e6, 2)
-            if loop := entrant.standing.loop_seconds:
+            if loop := contender.result.loop_seconds:
                 record.loop_us = round(loop * 1e6, 2)
             record.speedup = {
                 other.label: stats.speedup(
-                    times[other], times[entrant], stats.OFFSET_US[entrant.device]
+                    times[other], times[contender], stats.OFFSET_US[contender.device]
                 )
                 for other in times
-                if other.kernel.baseline and other is not entrant
+                if other.kernel.baseline and other is not contender
             }
             flops = self._op.flops(record.case)
             record.tflops = None if flops is None else flops / time.median / 1e6
             record.gbps = self._op.bytes(record.case) / time.median / 1e3
-            record.roofline = places[entrant]
+            record.roofline = places[contender]
             record.telemetry = telemetry.summarise([turn.sensors for turn in turns])
             if record.telemetry and method.regime == SUSTAINED:
                 record.telemetry["energy_j"] = record.telemetry["power_w"] * time.median / 1e6
         return records
 
-    def store(self, entrant: Entrant, record: Record, *parts: bytes) -> None:
-        self.store_all([entrant], [record], parts)
+    def store(self, contender: Contender, record: Record, *parts: bytes) -> None:
+        self.store_all([contender], [record], parts)
 
     def store_all(
-        self, entrants: Sequence[Entrant], records: Sequence[Record], parts: Sequence[bytes]
+        self, contenders: Sequence[Contender], records: Sequence[Record], parts: Sequence[bytes]
     ) -> None:
         if self._store:
-            sources = (source for entrant in entrants for source in entrant.sources.values())
+            sources = (source for contender in contenders for source in contender.sources.values())
             self._store.extend(records, [*parts, *sources, *self._problem.values()])

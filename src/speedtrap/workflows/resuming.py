@@ -7,7 +7,7 @@ from pathlib import Path
 from speedtrap.core.case import Case
 from speedtrap.core.record import Record
 from speedtrap.records.store import read_records
-from speedtrap.runner.entrant import Entrant
+from speedtrap.runner.contender import Contender
 from speedtrap.timing.method import Method
 from speedtrap.workflows.recording import Recorder
 
@@ -24,17 +24,17 @@ class Finished:
                 race = self._races.setdefault(record.case, {}).setdefault(record.run, {})
                 race[record.kernel] = record
 
-    def _stands(self, record: Record, entrant: Entrant) -> bool:
+    def _stands(self, record: Record, contender: Contender) -> bool:
         """Not if it was for want of something, such as a compiler, that is there now."""
         wanting = any(finding.kind == "unavailable" for finding in record.findings)
         strict = "--no-library" in record.command.split()
-        same = strict == entrant.no_library and self._recorder.describes(record, entrant)
-        return same and (not wanting or entrant.broken is not None)
+        same = strict == contender.no_library and self._recorder.describes(record, contender)
+        return same and (not wanting or contender.broken is not None)
 
-    def records(self, entrants: Sequence[Entrant], case: Case) -> list[Record]:
-        """One for each entrant, or none."""
+    def records(self, contenders: Sequence[Contender], case: Case) -> list[Record]:
+        """One for each contender, or none."""
         for race in reversed(self._races.get(case, {}).values()):
-            found = [race[it.label] for it in entrants if it.label in race]
-            if len(found) == len(entrants) and all(map(self._stands, found, entrants)):
+            found = [race[it.label] for it in contenders if it.label in race]
+            if len(found) == len(contenders) and all(map(self._stands, found, contenders)):
                 return found
         return []

@@ -7,8 +7,8 @@ from speedtrap.core.case import Case
 from speedtrap.core.errors import Unavailable
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
-from speedtrap.runner import solo
-from speedtrap.runner.entrant import Entrant
+from speedtrap.runner import nvidia_tools
+from speedtrap.runner.contender import Contender
 
 _MOST_CASES = 24
 _MARK = "========= "
@@ -31,28 +31,28 @@ def read_report(tool: str, log: str) -> list[Finding]:
             and "not supported" not in line
         ):
             report = [it.removeprefix(_MARK).strip() for it in lines[at : at + 4] if _MARK in it]
-            started = [it for it in lines[:at] if it.startswith(solo.STARTED)]
-            case = started[-1].removeprefix(solo.STARTED) if started else None
+            started = [it for it in lines[:at] if it.startswith(nvidia_tools.STARTED)]
+            case = started[-1].removeprefix(nvidia_tools.STARTED) if started else None
             return [Finding("sanitizer", f"{tool}: " + "\n".join(report), case=case)]
-    if solo.FINISHED not in lines or "Device not supported" in log:
+    if nvidia_tools.FINISHED not in lines or "Device not supported" in log:
         reason = next((it for it in lines if "rror" in it), lines[-1] if lines else "no output")
         raise Unavailable(f"compute-sanitizer cannot run here: {reason.removeprefix(_MARK)}")
     return []
 
 
-def sanitize(entrant: Entrant, op: Op, cases: Sequence[Case], timeout: float) -> list[Finding]:
+def sanitize(contender: Contender, op: Op, cases: Sequence[Case], timeout: float) -> list[Finding]:
     """memcheck, then racecheck. Each tensor gets an allocation of its own, so that even a read
     just past its end shows."""
     chosen, uncached = _chosen(op, cases), {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     try:
-        if entrant.device != "cuda":
+        if contender.device != "cuda":
             raise Unavailable("compute-sanitizer checks GPU kernels only")
         for tool in ("memcheck", "racecheck"):
             command = ["compute-sanitizer", "--tool", tool, "--show-backtrace", "device"]
             command += ["--print-limit", "4", "--report-api-errors", "no"]
             command += ["--padding", "256"] if tool == "memcheck" else []
             command += ["--kernel-name-exclude", "kns=2at6native"]
-            log = solo.run_under(command, entrant.spec, op, chosen, timeout, uncached)
+            log = nvidia_tools.run_under(command, contender.spec, op, chosen, timeout, uncached)
             if found := read_report(tool, log):
                 return found
     except Unavailable as error:

@@ -14,8 +14,8 @@ from speedtrap.formats.spec import ProblemSpec, choose_problem, kernel_spec
 from speedtrap.ops.baselines import EAGER
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.store import read_records
-from speedtrap.runner import spares
-from speedtrap.runner.entrant import Entrant, Standing, launch_all, stopping
+from speedtrap.runner import warm_workers
+from speedtrap.runner.contender import CaseResult, Contender, launch_all, stopping
 from speedtrap.workflows.bench import bench
 from speedtrap.workflows.check import DEFAULT_TIMEOUT, check
 from speedtrap.workflows.executors.job import Reply
@@ -50,7 +50,7 @@ def check_one(kernel: str, options: Options) -> Reply:
 
 def check_in_turn(kernel: str, device: str, options: Options) -> Reply:
     """`check_one` at a station that times nothing, so that the next worker can start meanwhile."""
-    spares.stock(device, options.get("timeout", DEFAULT_TIMEOUT))
+    warm_workers.prestart(device, options.get("timeout", DEFAULT_TIMEOUT))
     return check_one(kernel, options)
 
 
@@ -78,14 +78,16 @@ def build(kernels: list[str], device: str, options: Options) -> Reply:
     """Loads them side by side, a core each, to fill the caches. A check reports any failure."""
     cores, timeout = os.cpu_count() or 1, options.get("timeout", DEFAULT_TIMEOUT)
     for first in range(0, len(kernels), cores):
-        entrants = []
+        contenders = []
         for kernel in kernels[first : first + cores]:
             spec = problem_for(kernel, options)
             op = spec.load()
-            entrants.append(entrant := Entrant(kernel_spec(spec, kernel), op, device, timeout))
-            entrant.begin(op.bench_cases(entrant.kernel.dtypes[0], device)[0])
-        with stopping(entrants):
-            launch_all(entrants)
+            contenders.append(
+                contender := Contender(kernel_spec(spec, kernel), op, device, timeout)
+            )
+            contender.begin(op.bench_cases(contender.kernel.dtypes[0], device)[0])
+        with stopping(contenders):
+            launch_all(contenders)
     return {}
 
 
@@ -94,7 +96,7 @@ def blank(device: str, case: dict[str, Any] | None, options: Options) -> Reply:
     spec = problem_for(EAGER, options)
     op = spec.load()
     one = Case.from_json(case) if case else op.bench_cases(op.default_dtype(device), device)[0]
-    entrant = Entrant(kernel_spec(spec, EAGER), op, device, DEFAULT_TIMEOUT)
-    record = Recorder(op, device, 0, None).verdict(entrant, Standing(one), "")
+    contender = Contender(kernel_spec(spec, EAGER), op, device, DEFAULT_TIMEOUT)
+    record = Recorder(op, device, 0, None).verdict(contender, CaseResult(one), "")
     record = replace(record, baseline=False, description="", source={}, author=None)
     return pack([record], map(Path.read_bytes, op.sources()))

@@ -11,8 +11,8 @@ from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Finding, Record
 from speedtrap.formats.spec import kernel_spec, problem_spec
 from speedtrap.ops.baselines import EAGER
-from speedtrap.runner.entrant import Entrant, Standing, stopping
-from speedtrap.runner.heat import Heats
+from speedtrap.runner.contender import CaseResult, Contender, stopping
+from speedtrap.runner.harness import Harness
 from speedtrap.timing.method import BURST, Method
 from speedtrap.workflows.batch import tasks
 from speedtrap.workflows.bench import race_case
@@ -48,11 +48,11 @@ class Contest:
         self._around = replace(named, shape=shape, dtype=self.case.dtype)
         self._baselines = [EAGER, *baselines_for(op, self.device, terms.baselines)]
         self._method = Method.of(BURST, terms.repeat, terms.rest, 1)
-        self.pacer = self.entrant(EAGER)
+        self.pacer = self.contender(EAGER)
 
-    def entrant(self, kernel: str) -> Entrant:
+    def contender(self, kernel: str) -> Contender:
         spec = kernel_spec(self.spec, kernel, self.terms.precision)
-        return Entrant(spec, self.op, self.device, self.terms.timeout, self.terms.no_library)
+        return Contender(spec, self.op, self.device, self.terms.timeout, self.terms.no_library)
 
     def options(self, seed: int = 0) -> tasks.Options:
         """Those of `check` and `bench` that stand for these terms."""
@@ -70,38 +70,38 @@ class Contest:
         race = {"kernel": file.name, "baseline": EAGER, **asdict(self._method)}
         return command_line(words, race | flags)
 
-    def _race(self, candidate: Entrant, recorder: Recorder, seed: int, command: str) -> Record:
+    def _race(self, candidate: Contender, recorder: Recorder, seed: int, command: str) -> Record:
         candidate.begin(self.case)
-        Heats(self.op, self.device, seed).examine([candidate], self.case)
+        Harness(self.op, self.device, seed).examine([candidate], self.case)
         if not candidate.running:  # As most that fail do, and then the baseline need not run.
-            return recorder.verdict(candidate, candidate.standing, command)
-        heats, entrants = Heats(self.op, self.device, seed), [candidate, self.pacer]
-        plan = race_case(heats, self.op, entrants, self.case, self._method, silent)
-        record, _ = recorder.race(entrants, self._method, plan, command)
+            return recorder.verdict(candidate, candidate.result, command)
+        harness, contenders = Harness(self.op, self.device, seed), [candidate, self.pacer]
+        plan = race_case(harness, self.op, contenders, self.case, self._method, silent)
+        record, _ = recorder.race(contenders, self._method, plan, command)
         if not self.pacer.running:
-            reasons = "; ".join(finding.message for finding in self.pacer.standing.findings)
+            reasons = "; ".join(finding.message for finding in self.pacer.result.findings)
             raise RuntimeError(f"PyTorch itself did not finish the race: {reasons}")
         return record
 
-    def _check(self, candidate: Entrant, heats: Heats) -> Standing:
+    def _check(self, candidate: Contender, harness: Harness) -> CaseResult:
         return overall(
-            examine_all(heats, candidate, cases_to_check(self.op, candidate, self._around))
+            examine_all(harness, candidate, cases_to_check(self.op, candidate, self._around))
         )
 
     def attempt(self, file: Path, seed: int, bar: float) -> Reply:
         """One whose speedup is above `bar` is also checked on the other cases, and profiled."""
-        candidate = self.entrant(str(file))
+        candidate = self.contender(str(file))
         recorder = Recorder(self.op, self.device, seed, None)
         with stopping([candidate]):
             record = self._race(candidate, recorder, seed, self._command(file, seed, timed=True))
             if record.verdict == "pass" and record.speedup[EAGER].median > bar:
-                heats = Heats(self.op, self.device, seed)
-                if (total := self._check(candidate, heats)).verdict == "fail":
+                harness = Harness(self.op, self.device, seed)
+                if (total := self._check(candidate, harness)).verdict == "fail":
                     record = recorder.verdict(candidate, total, self._command(file, seed, False))
                 else:
                     _add_findings(record, total.findings)
                     candidate.begin(self.case)
-                    trace = heats.trace(candidate, self.case)
+                    trace = harness.trace(candidate, self.case)
                     record.profile = trace and summarise(trace)
         if record.verdict == "unjudged" and any(it.kind == "declined" for it in record.findings):
             record.findings = [replace(it, severity="error") for it in record.findings]

@@ -39,7 +39,7 @@ class Outcome:
     limit: str
 
 
-def _gatekeeper(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Reply], None]:
+def _gatesupervisor(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Reply], None]:
     said: set[str] = set()
     lock = threading.Lock()
 
@@ -109,7 +109,7 @@ def evolve(
         stack.enter_context(keys.hidden())
         experiment = stack.enter_context(closing(Experiment(out)))
         pool = open_pool(executor, address, terms.device, confined=True)
-        pool.admit = _gatekeeper(require_sandbox, say)
+        pool.admit = _gatesupervisor(require_sandbox, say)
         stack.enter_context(pool)
         wanted = terms.language or (None if start else experiment.header.get("language"))
         language = _language(wanted, start, source, pool.device)

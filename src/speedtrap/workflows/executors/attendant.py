@@ -16,7 +16,7 @@ from typing import Any
 
 from speedtrap.core import VERSION
 from speedtrap.core.errors import SpeedtrapError, StorageError
-from speedtrap.runner import zygote
+from speedtrap.runner import fork_server
 from speedtrap.workflows.executors.job import Job, Mirror
 
 _HEARTBEAT_SECONDS = 10
@@ -36,7 +36,7 @@ def attend(descriptor: int, scratch: str) -> None:
             connection.send_bytes(mirror.as_sent(json.dumps(message, default=str)).encode())
 
     def listen() -> None:
-        """Leaves even in the middle of a job. The workers' keepers then end the workers."""
+        """Leaves even in the middle of a job. The workers' supervisors then end the workers."""
         try:
             while True:
                 jobs.put(connection.recv())
@@ -51,7 +51,7 @@ def attend(descriptor: int, scratch: str) -> None:
 
     for task in (listen, beat):
         threading.Thread(target=task, daemon=True).start()
-    zygote.start()
+    fork_server.start()
     import_module("speedtrap.workflows.bench")
     send(reply={"version": VERSION})
     while True:

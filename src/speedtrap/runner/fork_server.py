@@ -1,6 +1,6 @@
 """A server that imports PyTorch once and forks a fresh worker on each request.
 
-Each worker has a keeper above it, which reports how it ended and kills all its processes as
+Each worker has a supervisor above it, which reports how it ended and kills all its processes as
 soon as the judge hangs up or dies. Nothing here touches CUDA, which does not survive a fork.
 """
 

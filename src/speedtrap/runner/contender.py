@@ -15,7 +15,7 @@ from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.expectation import Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.ops.registry import obstacle
-from speedtrap.runner.spares import new_worker
+from speedtrap.runner.warm_workers import new_worker
 from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.stopwatch import Turn
 
@@ -23,7 +23,7 @@ _EXCUSES = ("declined", "unavailable")
 
 
 @dataclass
-class Standing:
+class CaseResult:
     """What the judge has found on one case."""
 
     case: Case
@@ -64,8 +64,8 @@ class Standing:
                 self.max_difference = max(self.max_difference or 0.0, *differences)
 
 
-class Entrant:
-    """No failure of its kernel raises: each goes into `standing`, and `running` turns false."""
+class Contender:
+    """No failure of its kernel raises: each goes into `result`, and `running` turns false."""
 
     def __init__(
         self, spec: KernelSpec, op: Op, device: str, timeout: float, no_library: bool = False
@@ -87,21 +87,21 @@ class Entrant:
 
     @property
     def running(self) -> bool:
-        return self.standing.verdict == "pass"
+        return self.result.verdict == "pass"
 
     def begin(self, case: Case) -> None:
-        self.standing, self._asked = Standing(case), case
+        self.result, self._asked = CaseResult(case), case
         if self.broken:
             self._note(self.broken)
         elif case.dtype not in self.kernel.dtypes:
-            self.standing.excuse("declined", f"takes {' or '.join(self.kernel.dtypes)} only")
+            self.result.excuse("declined", f"takes {' or '.join(self.kernel.dtypes)} only")
 
     def _note(self, failure: WorkerFailure) -> None:
         if failure.kind in _EXCUSES:
-            self.standing.excuse(failure.kind, str(failure))
+            self.result.excuse(failure.kind, str(failure))
         else:
             finding = Finding(failure.kind, str(failure), details=failure.details)
-            self.standing.add([finding], self._asked)
+            self.result.add([finding], self._asked)
 
     def launch(self) -> bool:
         """Starts loading in a new worker, unless there is one. If so, `await_launch` follows."""
@@ -154,7 +154,7 @@ class Entrant:
         def read(reply: dict[str, Any]) -> Trial:
             assert self._worker is not None
             found = [Finding(**finding) for finding in reply["findings"]]
-            self.standing.add((it for it in found if it.details.get("input") not in writable), case)
+            self.result.add((it for it in found if it.details.get("input") not in writable), case)
             tensors, count = (
                 self._worker.outputs(reply["outputs"], device or self.device),
                 reply["count"],
@@ -189,21 +189,21 @@ class Entrant:
             self._worker = None
 
 
-def launch_all(entrants: Sequence[Entrant]) -> None:
-    for entrant in [entrant for entrant in entrants if entrant.launch()]:
-        entrant.await_launch()
+def launch_all(contenders: Sequence[Contender]) -> None:
+    for contender in [contender for contender in contenders if contender.launch()]:
+        contender.await_launch()
 
 
-def stop_all(entrants: Sequence[Entrant]) -> None:
-    for entrant in entrants:
-        entrant.hang_up()
-    for entrant in entrants:
-        entrant.stop()
+def stop_all(contenders: Sequence[Contender]) -> None:
+    for contender in contenders:
+        contender.hang_up()
+    for contender in contenders:
+        contender.stop()
 
 
 @contextmanager
-def stopping(entrants: Sequence[Entrant]) -> Iterator[None]:
+def stopping(contenders: Sequence[Contender]) -> Iterator[None]:
     try:
         yield
     finally:
-        stop_all(entrants)
+        stop_all(contenders)

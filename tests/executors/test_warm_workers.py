@@ -1,10 +1,10 @@
 """Workers that start ahead of need."""
 
 import speedtrap
-from speedtrap.runner import spares
+from speedtrap.runner import warm_workers
 
 TIMEOUT = 77.0
-"""Spares are kept by timeout, so no other test gets these."""
+"""Warm workers are kept by timeout, so no other test gets these."""
 NOTES_ITS_PROCESS = """
 import os
 open(os.environ["NOTEBOOK"], "a").write(f"{os.getpid()} ")
@@ -15,18 +15,18 @@ matmul = torch.mm
 def test_a_spare_serves_one_kernel_in_todays_surroundings(
     kernel_file, tmp_path, monkeypatch, device
 ):
-    spares.stock(device, TIMEOUT)
+    warm_workers.prestart(device, TIMEOUT)
     monkeypatch.setenv("NOTEBOOK", str(tmp_path / "processes"))
     options = {"shape": "8", "dtype": "fp32", "only": True, "device": device, "timeout": TIMEOUT}
     for left in (1, 0, 0):
         assert speedtrap.check(kernel_file(NOTES_ITS_PROCESS), **options)
-        assert len(spares._spares[device, TIMEOUT]) == left
+        assert len(warm_workers._idle[device, TIMEOUT]) == left
     assert len(set((tmp_path / "processes").read_text().split())) == 3
 
 
 def test_a_spare_that_died_is_not_blamed_on_a_kernel():
-    spares.stock("cpu", TIMEOUT)
-    for worker in spares._spares["cpu", TIMEOUT]:
+    warm_workers.prestart("cpu", TIMEOUT)
+    for worker in warm_workers._idle["cpu", TIMEOUT]:
         worker.hang_up()
         assert worker._exit_status(30) is not None
     options = {"shape": "8", "dtype": "fp32", "only": True, "device": "cpu", "timeout": TIMEOUT}

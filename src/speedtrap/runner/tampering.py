@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-_SEALED = (
+_WATCHED = (
     "speedtrap.timing.",
     "speedtrap.judge.",
     "speedtrap.runner.",
@@ -26,12 +26,12 @@ _FOREIGN = (
 
 
 def _parts() -> Iterator[tuple[str, Any, str]]:
-    """The label, the owner and the name of everything that is sealed."""
+    """The label, the owner and the name of everything that is watched."""
     owner: Any
     for owner, name in _FOREIGN:
         yield f"{owner.__name__}.{name}", owner, name
     for label, module in list(sys.modules.items()):
-        if not label.startswith(_SEALED):
+        if not label.startswith(_WATCHED):
             continue
         owners: list[Any] = [it for it in vars(module).values() if isinstance(it, type)]
         for owner in [module, *(it for it in owners if it.__module__ == label)]:
@@ -42,7 +42,7 @@ def _parts() -> Iterator[tuple[str, Any, str]]:
                     yield f"{prefix}.{name}", owner, name
 
 
-def seal() -> Callable[[], str | None]:
+def watch_for_patches() -> Callable[[], str | None]:
     """Call it before the kernel loads. The function returned names what has changed since."""
     lookup, kind = builtins.getattr, FunctionType
 

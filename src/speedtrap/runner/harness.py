@@ -1,0 +1,194 @@
+"""Puts contenders through one case: trials before the judge, then a race."""
+
+import hashlib
+import secrets
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from speedtrap.core.case import Case
+from speedtrap.core.op import Op
+from speedtrap.core.record import Finding
+from speedtrap.judge.expectation import Comparison, Expectation
+from speedtrap.judge.threads import one_thread_if_small
+from speedtrap.judge.trial import Trial
+from speedtrap.runner.contender import Contender, launch_all
+from speedtrap.runner.loop import time_in_a_loop
+from speedtrap.timing.method import Method, TurnPlan
+from speedtrap.timing.race import turn_order
+from speedtrap.timing.stopwatch import Turn
+
+_ROUGH_PLAN = TurnPlan(calls=1, sets=1)
+_CROWDING = 24
+
+
+def _running(contenders: Sequence[Contender]) -> list[Contender]:
+    return [contender for contender in contenders if contender.running]
+
+
+def _judge(contender: Contender, trial: Trial, expectation: Expectation) -> Comparison:
+    comparison = expectation.compare(trial.outputs, contender.kernel.precision)
+    for clues in comparison.clues.values() if trial.stale else ():
+        clues["cause"] = "it returned the result of an earlier call, whose inputs were different"
+    return comparison
+
+
+def _unrepeatable(repeats: Comparison, held: bool) -> list[Finding]:
+    kind, when = "race", "was right once, but in a repeat on the same inputs"
+    if held:
+        kind, when = "escaped-work", "works on another stream without waiting for its inputs:"
+    return [
+        Finding(kind, f"{when} {it.message}", details={"where": it.details.get("where", "")})
+        for it in repeats.conclude()[:1]
+    ]
+
+
+class Harness:
+    """Hands out seeds, never the same one twice. `seed` and the case alone fix their order, so
+    that one case can be repeated without those before it."""
+
+    def __init__(self, op: Op, device: str, seed: int) -> None:
+        self._op, self._device, self._seed = op, device, seed
+        self._used: Counter[str] = Counter()
+
+    def _next_seed(self, case: Case) -> int:
+        self._used[str(case)] += 1
+        key = f"{self._seed} {case} {self._used[str(case)]}".encode()
+        return int.from_bytes(hashlib.sha256(key).digest()[:7], "big")
+
+    def _crowds(self, case: Case) -> bool:
+        """Whether the GPU has room for only one process's copies of the case at a time."""
+        if self._device != "cuda":
+            return False
+        card = torch.cuda.get_device_properties(torch.cuda.current_device())
+        return bool(self._op.bytes(case) * _CROWDING > card.total_memory)
+
+    def examine(self, contenders: Sequence[Contender], case: Case) -> None:
+        """Judges the contenders on one case. They run at the same time, if there is room."""
+        launch_all(contenders)
+        with one_thread_if_small(self._op, case):
+            self._examine(contenders, case)
+
+    def _examine(self, contenders: Sequence[Contender], case: Case) -> None:
+        pooled = {contender: Comparison() for contender in _running(contenders)}
+        repeats = {contender: Comparison() for contender in pooled}
+        held: set[Contender] = set()
+        done, needed = 0, 1
+        while done < needed and (running := _running(contenders)):
+            seed, crowded = self._next_seed(case), self._crowds(case)
+            for contender in () if crowded else running:
+                contender.ask("trial", case, seed=seed)
+            expectation = Expectation(self._op, case, seed, self._device)
+            expectation.peer_errors(running[0].kernel.precision)  # While the workers work.
+            for contender in running:
+                if crowded:
+                    torch.cuda.empty_cache()
+                    contender.ask("trial", case, seed=seed, frugal=True)
+                if (trial := contender.receive_trial(case)) is None:
+                    continue
+                pooled[contender].pool(first := _judge(contender, trial, expectation))
+                if trial.deviant:
+                    first = expectation.compare(trial.deviant, contender.kernel.precision)
+                    held |= {contender} if trial.held and first.clues else set()
+                repeats[contender].pool(first)
+                del trial
+            done, needed = done + 1, expectation.seeds_needed
+            del expectation
+        for contender, comparison in pooled.items():
+            contender.result.settle(comparison, case)
+            if contender.running:
+                contender.result.add(_unrepeatable(repeats[contender], contender in held), case)
+
+    def _take_seeds(self, case: Case, plan: TurnPlan) -> list[int]:
+        return [self._next_seed(case) for _ in range(plan.sets)]
+
+    def _turn(
+        self, contender: Contender, case: Case, plan: TurnPlan, seeds: list[int]
+    ) -> Turn | None:
+        if not contender.running:
+            return None
+        if frugal := self._crowds(case):
+            torch.cuda.empty_cache()
+        contender.ask("turn", case, extra_seconds=plan.rest, seeds=seeds, plan=plan, frugal=frugal)
+        return contender.receive_turn()
+
+    def _warm_up(self, contenders: Sequence[Contender], case: Case, plan: TurnPlan) -> list[float]:
+        """Two untimed turns each, the first without the gate. Returns the times of the second."""
+        turns = []
+        for step in (replace(plan, gated=False), plan):
+            seeds = self._take_seeds(case, step)
+            turns = [
+                self._turn(contender, case, replace(step, rest=0), seeds)
+                for contender in contenders
+            ]
+        return [turn.seconds for turn in turns if turn]
+
+    def plan(self, contenders: Sequence[Contender], case: Case, method: Method) -> TurnPlan | None:
+        """None if no contender is left to race."""
+        rough = self._warm_up(contenders, case, _ROUGH_PLAN)
+        return method.plan(self._device, self._op.bytes(case), rough) if rough else None
+
+    def race(
+        self,
+        contenders: Sequence[Contender],
+        case: Case,
+        plan: TurnPlan,
+        rounds: int,
+        on_round: Callable[[int], None],
+    ) -> None:
+        """Adds a list of turns to each result, and judges two of each contender's timed calls."""
+        self._warm_up(contenders, case, replace(plan, calls=plan.sets, lead_in=0))
+        seeds = [self._take_seeds(case, plan) for _ in range(rounds)]
+        # The last call, and one that cannot be foreseen from the seed.
+        watched = {(rounds - 1, plan.sets - 1)}
+        watched.add((secrets.randbelow(rounds), secrets.randbelow(plan.sets)))
+        kept: dict[int, dict[Contender, list[Tensor]]] = {seeds[r][i]: {} for r, i in watched}
+        for contender in contenders:
+            contender.result.turns.append([])
+        for round_, contender in turn_order(_running(contenders), rounds, self._next_seed(case)):
+            on_round(round_)
+            if turn := self._turn(contender, case, plan, seeds[round_]):
+                contender.result.turns[-1].append(turn)
+            for index, seed in enumerate(seeds[round_]):
+                if seed in kept and contender.running:
+                    contender.send("timed_output", index=index)
+                    trial = contender.receive_trial(case, "cpu" if self._crowds(case) else None)
+                    kept[seed][contender] = trial.outputs if trial else []
+        self._judge_timed_calls(contenders, case, kept)
+        for contender in _running(contenders):
+            time_in_a_loop(contender, partial(self._turn, contender, case, seeds=seeds[0][:1]))
+
+    def trace(self, contender: Contender, case: Case) -> dict[str, Any] | None:
+        """One call under PyTorch's profiler: see `record_trace`. None if the kernel fails."""
+        launch_all([contender])
+        if not contender.running:
+            return None
+        contender.ask("trace", case, seed=self._next_seed(case))
+        trace: dict[str, Any] | None = contender.receive(lambda reply: reply)
+        return trace
+
+    def _judge_timed_calls(
+        self,
+        contenders: Sequence[Contender],
+        case: Case,
+        kept: dict[int, dict[Contender, list[Tensor]]],
+    ) -> None:
+        """After the race, so that the judge's own work warms nobody's turn."""
+        pooled = {contender: Comparison() for contender in _running(contenders)}
+        for contender in pooled if self._crowds(case) else ():
+            contender.release()
+        for seed, outputs in kept.items() if pooled else ():
+            expectation = Expectation(self._op, case, seed, self._device)
+            for contender, comparison in pooled.items():
+                timed = [x.to(self._device) for x in outputs[contender]]
+                comparison.pool(expectation.compare(timed, contender.kernel.precision))
+            del expectation
+        for contender, comparison in pooled.items():
+            for finding in comparison.conclude():
+                text = f"passed its check, but in a timed call {finding.message}"
+                contender.result.add([Finding("wrong-when-timed", text)])

@@ -1,0 +1,37 @@
+"""An extra worker that runs ahead of a check, to fill Triton's cache.
+
+Triton compiles a kernel anew for each dtype and each pattern of sizes and strides, and a check
+has dozens of those. Nothing that this worker does or suffers counts toward the verdict.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from speedtrap.core.case import Case
+from speedtrap.runner.contender import Contender, stopping
+
+_FEWEST_CASES = 8
+_LARGEST_CASE = 1 << 28
+_MOST_COMPILERS = 24
+
+
+@contextmanager
+def precompiling(contender: Contender, cases: Sequence[Case]) -> Iterator[None]:
+    op, compiles = contender.op, contender.kernel.language in ("triton", "gluon")
+    wanted = compiles and contender.spec.path and contender.device == "cuda" and op.dims
+    layouts = dict.fromkeys(it.but(distribution="normal") for it in cases if wanted)
+    ahead = [case for case in layouts if op.bytes(case) < _LARGEST_CASE]
+    idle = min(_MOST_COMPILERS, len(os.sched_getaffinity(0)) - 2)  # The judge and worker take two.
+    contender.begin(cases[0])
+    # The worker goes first, as contexts are made one at a time.
+    if idle < 1 or len(ahead) < _FEWEST_CASES or not contender.launch():
+        yield
+        return
+    extra = Contender(contender.spec, op, contender.device, timeout=1)
+    with stopping([extra]):
+        extra.begin(cases[0])
+        extra.launch()
+        extra.send("precompile", cases=ahead[1:], compilers=idle)
+        contender.await_launch()
+        yield
