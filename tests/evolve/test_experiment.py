@@ -1,5 +1,6 @@
 import random
 import resource
+import shutil
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -78,13 +79,28 @@ def test_out_must_be_a_file_for_records(out, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [('{"format": 2}\n', "newer speedtrap"), ("notes\nmore", "not an"), ("notes", "not an")],
+    [('{"format": 3}\n', "newer speedtrap"), ("notes\nmore", "not an"), ("notes", "not an")],
 )
 def test_another_file_is_refused_and_left_alone(tmp_path, text, cause):
     (journal := tmp_path / "run.experiment").write_text(text)
     with pytest.raises(UsageError, match=cause):
         Experiment(tmp_path / "run.jsonl")
     assert journal.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("file", "regime"),
+    [("results/published/evolve-matmul", "chained"), ("tests/evolve/format_1/run", "burst")],
+)
+def test_an_experiment_of_format_1_keeps_the_regime_of_its_attempts(tmp_path, file, regime):
+    for suffix in (".jsonl", ".experiment"):
+        shutil.copy(Path(__file__).parents[2] / (file + suffix), tmp_path / f"run{suffix}")
+    with closing(Experiment(tmp_path / "run.jsonl")) as experiment:
+        timed = [it.record for it in experiment.judged() if it.record.time_us]
+        assert experiment.header["regime"] == regime
+        assert {record.method["regime"] for record in timed} == {regime}
+        with pytest.raises(UsageError, match="another regime"):
+            experiment.begin(None, {"regime": "sustained"})
 
 
 def test_two_runs_cannot_share_an_experiment(experiment):

@@ -24,11 +24,33 @@ def saved(folder, *records):
     return path
 
 
+def upgraded(stored):
+    """The same in format 2, where only the name of a GPU's regime differs."""
+    text = json.dumps({**stored, "schema": 2})
+    return json.loads(
+        text.replace("burst", "chained") if stored["machine"]["device"] == "cuda" else text
+    )
+
+
+def test_a_gpu_burst_reads_as_chained_and_is_repeated_so():
+    timed = [it for it in read_records(FILE) if it.time_us]
+    regimes = {(it.machine["device"], it.method["regime"]) for it in timed}
+    assert regimes == {("cpu", "burst"), ("cuda", "chained"), ("cuda", "sustained")}
+    assert all(f"--regime {it.method['regime']} " in it.command for it in timed)
+
+
+def test_a_gpu_burst_of_format_2_stays_one_and_is_not_compared_with_it(tmp_path):
+    new = saved(tmp_path, *({**it, "schema": 2} for it in TIMED))
+    assert {it.method["regime"] for it in read_records(new)} == {"burst"}
+    with pytest.raises(UsageError, match="different regimes: chained and burst"):
+        compare(FILE, new)
+
+
 def test_every_field_and_blob_comes_back():
     assert {it["verdict"] for it in STORED} == {"pass", "fail", "unjudged"}
     assert {it["machine"]["device"] for it in TIMED} == {"cpu", "cuda"}
     for stored, record in zip(STORED, read_records(FILE), strict=True):
-        assert stored.items() <= record.to_json().items()
+        assert upgraded(stored).items() <= record.to_json().items()
         assert all(map(Blobs(FILE).get, [*record.source.values(), *record.problem.values()]))
 
 
@@ -59,7 +81,8 @@ def test_fields_that_a_later_release_adds_are_passed_over(tmp_path):
         {**timed, "new": 1, "time_us": {**timed["time_us"], "new": 1}},
         {**failed, "findings": [{**it, "new": 1} for it in failed["findings"]]},
     ]
-    assert [it.to_json() for it in read_records(saved(tmp_path, *later))] == [timed, failed]
+    read = [it.to_json() for it in read_records(saved(tmp_path, *later))]
+    assert read == [upgraded(timed), upgraded(failed)]
 
 
 @pytest.mark.parametrize("value", [None, "text", -1, [1], {}, {"median": 0, "low": 0, "high": 0}])
@@ -78,9 +101,9 @@ def test_a_damaged_field_is_named_or_harmless(tmp_path, value):
 
 @pytest.mark.parametrize("command", ["export", "board", "compare"])
 def test_every_reader_refuses_a_newer_format(tmp_path, command):
-    path = saved(tmp_path, STORED[0], {"schema": 2})
+    path = saved(tmp_path, STORED[0], {"schema": 3})
     rest = [path] if command == "compare" else ["--out", tmp_path / "out.md"]
     done = run_cli(command, path, *rest)
     assert done.returncode == 2 and not (tmp_path / "out.md").exists()
     (line,) = done.stderr.splitlines()
-    assert "line 2: record format 2 is newer" in line
+    assert "line 2: record format 3 is newer" in line

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -56,6 +57,13 @@ def test_everyone_has_one_turn_a_round_in_a_changing_order():
 def test_each_call_of_a_burst_has_inputs_of_its_own():
     plan = Method.of("burst", None, None, 1).plan("cuda", 100 << 20, [180e-6, 200e-6])
     assert plan.calls == plan.sets > 1 and plan.gated and plan.rest > 0
+
+
+def test_a_chained_turn_is_a_burst_without_spacers():
+    burst, chained = (
+        Method.of(it, None, None, 1).plan("cuda", 6 << 20, [7e-6]) for it in ("burst", "chained")
+    )
+    assert burst.spaced and chained == replace(burst, spaced=False)
 
 
 def test_a_sustained_turn_rotates_past_the_cache():

@@ -23,7 +23,7 @@ def race():
 def record_file(race, tmp_path):
     """A race of made-up times: the baseline's and the kernel's, each within `spread`."""
 
-    def write(name, baseline, kernel, spread=0.001, card="H100"):
+    def write(name, baseline, kernel, spread=0.001, card="H100", regime="burst"):
         records = copy.deepcopy(race)
         for record, time in zip(records, (baseline, kernel), strict=True):
             record["time_us"] = {
@@ -32,7 +32,7 @@ def record_file(race, tmp_path):
                 "high": time * (1 + spread),
             }
             record["machine"] |= {"device": "cuda", "card": card}
-            record["run"] = name
+            record["run"], record["method"]["regime"] = name, regime
         path = tmp_path / f"{name}.jsonl"
         path.write_text("".join(json.dumps(record) + "\n" for record in records))
         return path
@@ -64,6 +64,13 @@ def test_different_cards_are_not_compared_silently(record_file):
         compare(*files)
     (found,) = compare(*files, across_cards=True)
     assert "different-cards" in {it.kind for it in found.findings}
+
+
+def test_a_file_of_two_regimes_is_compared_regime_by_regime(record_file):
+    both, chained = record_file("a", 100, 100), record_file("b", 100, 50, regime="chained")
+    both.write_text(both.read_text() + chained.read_text())
+    (found,) = compare(both, record_file("c", 100, 100))
+    assert (found.a_us, found.b_us) == (100, 100)
 
 
 def test_a_wrong_kernel_is_never_faster(kernel_file):

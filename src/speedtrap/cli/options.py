@@ -25,9 +25,13 @@ Precision = Annotated[
     Option(metavar="CLASS", help="What a file declares: fp32, tf32 or fp16-accumulate."),
 ]
 Regime = Annotated[
-    str, Option(metavar="burst|sustained", help="Short turns after a rest, or a card kept hot.")
+    str,
+    Option(
+        metavar="burst|chained|sustained",
+        help="A few calls that do not overlap; the same back to back; or a card kept hot.",
+    ),
 ]
-Repeat = Annotated[int | None, Option(help="Rounds: 30 in bursts, 8 when sustained.")]
+Repeat = Annotated[int | None, Option(help="Rounds: 30, or 8 when sustained.")]
 Rest = Annotated[
     float | None, Option(metavar="SECONDS", help="Before each turn: 0.025, or 0 when sustained.")
 ]

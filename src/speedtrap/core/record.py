@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from speedtrap.core.case import Case
 
-SCHEMA = 1
+SCHEMA = 2
 
 T = TypeVar("T")
 Verdict = Literal["pass", "fail", "unjudged"]

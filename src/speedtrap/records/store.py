@@ -10,6 +10,7 @@ from speedtrap.core.record import SCHEMA, Record
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.damage import damaged_field
 from speedtrap.records.lines import append_line, read_lines
+from speedtrap.records.migration import from_format_1
 
 
 def parse_record(data: dict[str, Any], where: str) -> Record:
@@ -20,7 +21,7 @@ def parse_record(data: dict[str, Any], where: str) -> Record:
             f"{where}: record format {schema} is newer than this speedtrap, "
             f"which reads up to {SCHEMA}; upgrade it"
         )
-    if schema != SCHEMA:
+    if schema not in (1, SCHEMA):
         raise UsageError(f"{where}: not a speedtrap record (no `schema`)")
     try:
         record = Record.from_json(data)
@@ -28,6 +29,8 @@ def parse_record(data: dict[str, Any], where: str) -> Record:
         raise UsageError(f"{where}: damaged record ({error})") from error
     if field := damaged_field(record):
         raise UsageError(f"{where}: damaged record (its `{field}` is not valid)")
+    if schema == 1:
+        from_format_1(record)
     return record
 
 

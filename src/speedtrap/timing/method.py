@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from speedtrap.core.errors import UsageError, unknown
 
-BURST, SUSTAINED = "burst", "sustained"
+BURST, CHAINED, SUSTAINED = REGIMES = "burst", "chained", "sustained"
+"""A few calls after a rest, none overlapping the one before; the same calls back to back; and
+calls back to back for long enough that the card reaches its power cap."""
 
 _BURST_SECONDS = {"cuda": 2e-3, "cpu": 10e-3}
 _LONGEST_BURST_SECONDS = 0.1
@@ -27,6 +29,9 @@ class TurnPlan:
     lead_in: int = 0
     """Untimed calls just before the timed ones."""
     gated: bool = True
+    """On a GPU, whether the stream is held until every call is queued: see gate.py."""
+    spaced: bool = False
+    """On a GPU, whether another kernel runs before each call: see spacer.py."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,10 @@ class Method:
     @classmethod
     def of(cls, regime: str, repeat: int | None, rest: float | None, processes: int) -> "Method":
         """Checks the settings, and fills in the regime's defaults."""
-        if regime not in (BURST, SUSTAINED):
-            raise unknown("regime", regime, (BURST, SUSTAINED))
-        repeat = (30 if regime == BURST else 8) if repeat is None else repeat
-        rest = (0.025 if regime == BURST else 0.0) if rest is None else rest
+        if regime not in REGIMES:
+            raise unknown("regime", regime, REGIMES)
+        repeat = (8 if regime == SUSTAINED else 30) if repeat is None else repeat
+        rest = (0.0 if regime == SUSTAINED else 0.025) if rest is None else rest
         if repeat < 1 or processes < 1:
             raise UsageError(f"{'repeat' if repeat < 1 else 'processes'} must be at least 1")
         if not 0 <= rest <= 60:
@@ -59,4 +64,4 @@ class Method:
             return TurnPlan(calls, sets, self.rest, lead_in=calls // 2, gated=False)
         limits = (_LONGEST_BURST_SECONDS / slowest, _MOST_SET_BYTES[device] / set_bytes, _MOST_SETS)
         calls = max(1, min(math.ceil(_BURST_SECONDS[device] / fastest), int(min(limits))))
-        return TurnPlan(calls, calls, self.rest)
+        return TurnPlan(calls, calls, self.rest, spaced=self.regime == BURST)

@@ -7,14 +7,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from speedtrap.core.op import Inputs
 from speedtrap.timing.flush import Flush
 from speedtrap.timing.gate import Gate
 from speedtrap.timing.method import TurnPlan
+from speedtrap.timing.spacer import Spacer
 from speedtrap.timing.telemetry import read_sensors
 from speedtrap.toolchains.driver import Event
+from speedtrap.torch_internals import tree_map_only
+
+_SHORTEST_SECONDS = 1e-7
+"""A call that launches nothing leaves only noise, of either sign, once spacers are taken off."""
 
 
 @dataclass
@@ -58,7 +62,7 @@ class Stopwatch:
 class GpuStopwatch(Stopwatch):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._gate, self._flush = Gate(), Flush()
+        self._gate, self._flush, self._spacer = Gate(), Flush(), Spacer()
         self._start, self._end = Event(), Event()
         self._synchronises = False
 
@@ -66,10 +70,32 @@ class GpuStopwatch(Stopwatch):
         if plan.gated and not self._synchronises:
             for _ in range(2):  # A one-off, such as loading a module, can also force the gate.
                 turn = self._attempt(sets, plan, gated=True)
-                if not self._gate.gave_way:
+                if turn.gated:
                     return turn
             self._synchronises = True
         return self._attempt(sets, plan, gated=False)
+
+    def _call_spaced(self, sets: Sequence[Inputs], count: int, stream: int) -> float:
+        """As `_call`, with a spacer before each call. The host's time is that of the calls only."""
+        function, results, size, host_seconds = self._function, self.results, len(sets), 0.0
+        for call in range(-count, 0):
+            self._spacer.launch(stream)
+            started = perf_counter()
+            results[call % size] = function(*sets[call % size])
+            host_seconds += perf_counter() - started
+        return host_seconds / count
+
+    def _time_spacers(self, count: int, stream: int) -> float:
+        """The time between the two events with the calls left out."""
+        self._gate.close(stream)
+        try:
+            self._start.record(stream)
+            for _ in range(count):
+                self._spacer.launch(stream)
+            self._end.record(stream)
+        finally:
+            self._gate.open()
+        return self._end.seconds_since(self._start)
 
     def _attempt(self, sets: Sequence[Inputs], plan: TurnPlan, gated: bool) -> Turn:
         self.results = [None] * len(sets)
@@ -86,12 +112,19 @@ class GpuStopwatch(Stopwatch):
             self._flush()
             self._call(arrived, plan.lead_in)
             self._start.record(stream)
-            host_seconds = self._call(arrived, plan.calls)
+            if plan.spaced:
+                host_seconds = self._call_spaced(arrived, plan.calls, stream)
+            else:
+                host_seconds = self._call(arrived, plan.calls)
             self._end.record(stream)
             self.results[-1] = tree_map_only(Tensor, torch.clone, self.results[-1])
         finally:
             self._gate.open()
-        seconds = self._end.seconds_since(self._start) / plan.calls
+        seconds = self._end.seconds_since(self._start)
         sensors = read_sensors()
         torch.cuda.synchronize()
-        return Turn(seconds, host_seconds, gated, sensors)
+        gated = gated and not self._gate.gave_way
+        if plan.spaced:  # The shortest, so that no interruption is taken off the kernel's time.
+            seconds -= min(self._time_spacers(plan.calls, stream) for _ in range(3))
+            seconds = max(seconds, _SHORTEST_SECONDS * plan.calls)
+        return Turn(seconds / plan.calls, host_seconds, gated, sensors)

@@ -10,6 +10,8 @@ from speedtrap.core.record import Finding, Interval, Record
 from speedtrap.records.store import read_records
 from speedtrap.workflows.difference import Difference, difference_of
 
+Races = dict[tuple[str, Case, str], dict[str, Record]]
+
 _DRIFT = 0.02
 """How far a card's times may move between two runs with nothing changed."""
 
@@ -28,13 +30,26 @@ def _unpaired(a: Record, b: Record, controls: Sequence[tuple[Record, Record]]) -
     return Interval(median, min(low, median), max(high, median))
 
 
-def _races(path: Path) -> dict[tuple[str, Case], dict[str, Record]]:
-    """The last record of each kernel on each case."""
-    races: dict[tuple[str, Case], dict[str, Record]] = {}
+def _races(path: Path) -> Races:
+    """The last record of each kernel, for each op, case and regime."""
+    races: Races = {}
     for record in read_records(path):
         if record.method:  # Those of `check` have none.
-            races.setdefault((record.op, record.case), {})[record.kernel] = record
+            key = record.op, record.case, str(record.method.get("regime"))
+            races.setdefault(key, {})[record.kernel] = record
     return races
+
+
+def _refuse_other_regimes(before: Races, after: Races) -> None:
+    """A case that both files hold must have been timed in the same regime in both."""
+    shared = {(op, case) for op, case, _ in before.keys() & after.keys()}
+    later = {(op, case): regime for op, case, regime in after}
+    for op, case, regime in before:
+        if (op, case) in later and (op, case) not in shared:
+            raise UsageError(
+                f"the records of {op} {case} are of different regimes: {regime} and "
+                f"{later[op, case]}; race again with the same --regime"
+            )
 
 
 def _counterparts(a: dict[str, Record], b: dict[str, Record]) -> list[tuple[Record, Record]]:
@@ -48,8 +63,6 @@ def _counterparts(a: dict[str, Record], b: dict[str, Record]) -> list[tuple[Reco
 
 
 def _warnings(a: Record, b: Record, across_cards: bool) -> list[Finding]:
-    if (regimes := (a.method.get("regime"), b.method.get("regime")))[0] != regimes[1]:
-        raise UsageError("the records are of different regimes: {} and {}".format(*regimes))
     if a.machine.get("card") == b.machine.get("card"):
         return []
     text = (
@@ -62,6 +75,7 @@ def _warnings(a: Record, b: Record, across_cards: bool) -> list[Finding]:
 
 def compare_records(first: Path, second: Path, across_cards: bool = False) -> list[Difference]:
     before, after, found = _races(first), _races(second), []
+    _refuse_other_regimes(before, after)
     for key in (key for key in before if key in after):
         shared = [(it, after[key][name]) for name, it in before[key].items() if name in after[key]]
         for a, b in _counterparts(before[key], after[key]):

@@ -136,7 +136,7 @@ def tune(
             bench = Bench(problem, case, seed)
             plan, figures = _search(bench)
         created = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        notes = {"op": op, "case": str(case), **figures, "created": created}
+        notes = {"op": op, "case": str(case), "regime": BURST, **figures, "created": created}
         line = store_plan(table, bench.card, bench.problem, plan, **notes)
         gemm.forget_plans()
         yield line

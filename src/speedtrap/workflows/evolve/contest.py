@@ -13,7 +13,7 @@ from speedtrap.formats.spec import kernel_spec, problem_spec
 from speedtrap.ops.baselines import EAGER
 from speedtrap.runner.contender import CaseResult, Contender, stopping
 from speedtrap.runner.harness import Harness
-from speedtrap.timing.method import BURST, Method
+from speedtrap.timing.method import Method
 from speedtrap.workflows.batch import tasks
 from speedtrap.workflows.bench import race_case
 from speedtrap.workflows.cases import CaseOptions, cases_to_check, check_fits
@@ -47,7 +47,7 @@ class Contest:
         shape = self.case.size if op.dims else None
         self._around = replace(named, shape=shape, dtype=self.case.dtype)
         self._baselines = [EAGER, *baselines_for(op, self.device, terms.baselines)]
-        self._method = Method.of(BURST, terms.repeat, terms.rest, 1)
+        self._method = Method.of(terms.regime, terms.repeat, terms.rest, 1)
         self.pacer = self.contender(EAGER)
 
     def contender(self, kernel: str) -> Contender:
@@ -119,7 +119,7 @@ class Contest:
         if checked["result"]["verdict"] != "pass":
             return checked
         del options["distribution"]
-        options |= {"kernel": str(file), "baseline": self._baselines}
+        options |= {"kernel": str(file), "baseline": self._baselines, "regime": self.terms.regime}
         records, blobs = unpack(tasks.race(self.case.to_json(), options))
         records.sort(key=lambda record: record.baseline)
         _add_findings(records[0], unpack(checked)[0][0].findings)

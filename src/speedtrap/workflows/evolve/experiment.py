@@ -19,7 +19,7 @@ from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Record
 from speedtrap.records.store import Store, read_records
 
-FORMAT = 1
+FORMAT = 2
 _SUFFIX = ".experiment"
 
 
@@ -77,6 +77,9 @@ class Experiment:
                 self._spent = line.get("seconds", self._spent)
                 if "attempt" in line:
                     self.attempts[line["attempt"]["number"]] = Attempt(**line["attempt"])
+            if self.header.get("format") == 1:  # Its GPU calls were timed back to back.
+                on_gpu = self.header.get("device") == "cuda"
+                self.header["regime"] = "chained" if on_gpu else "burst"
             if not whole and rest[:1] not in (b"", b"{"):
                 raise ValueError("not JSON")
         except UsageError:

@@ -10,7 +10,7 @@ from speedtrap.core.errors import Unavailable, UsageError, unknown
 from speedtrap.core.record import Record
 from speedtrap.formats.native_file import LANGUAGES
 from speedtrap.formats.python_file import language_of
-from speedtrap.timing.method import BURST, Method
+from speedtrap.timing.method import Method
 from speedtrap.workflows.check import check_timeout
 from speedtrap.workflows.evolve.experiment import Attempt, Experiment
 from speedtrap.workflows.evolve.jury import Jury
@@ -39,7 +39,7 @@ class Outcome:
     limit: str
 
 
-def _gatesupervisor(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Reply], None]:
+def _sandbox_check(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Reply], None]:
     said: set[str] = set()
     lock = threading.Lock()
 
@@ -102,23 +102,24 @@ def evolve(
 ) -> Outcome:
     """Starts the experiment in `out`, or goes on with it."""
     check_timeout(terms.timeout)
-    Method.of(BURST, terms.repeat, terms.rest, 1)
+    Method.of(terms.regime, terms.repeat, terms.rest, 1)
     source = _read_start(start) if start else ""
     with ExitStack() as stack:
         stack.enter_context(closing(proposer))
         stack.enter_context(keys.hidden())
         experiment = stack.enter_context(closing(Experiment(out)))
         pool = open_pool(executor, address, terms.device, confined=True)
-        pool.admit = _gatesupervisor(require_sandbox, say)
+        pool.admit = _sandbox_check(require_sandbox, say)
         stack.enter_context(pool)
         wanted = terms.language or (None if start else experiment.header.get("language"))
         language = _language(wanted, start, source, pool.device)
-        terms = replace(terms, device=pool.device, language=language)
+        regime = experiment.header.get("regime", terms.regime)  # Its attempts share one ranking.
+        terms = replace(terms, device=pool.device, language=language, regime=regime)
         jury = Jury(pool, experiment, terms, keys, seed, on_record)
         if start and start.suffix != jury.suffix:
             raise UsageError(f"{start} must end in {jury.suffix}, as this run's candidates do")
         fixed = {"case": jury.brief["case_name"], "language": language, "device": pool.device}
-        fixed |= {"precision": terms.precision, "no_library": terms.no_library}
+        fixed |= {"precision": terms.precision, "no_library": terms.no_library, "regime": regime}
         is_ours = terms.problem == jury.blank.op  # Our own ops' files change between releases.
         problem = terms.problem if is_ours else [*jury.blank.problem.values(), *terms.set]
         experiment.begin(name, {"problem": problem, **fixed})

@@ -20,6 +20,7 @@ class Terms:
     no_library: bool = False
     baselines: list[str] = field(default_factory=list)
     """For the winner's race. In the search, candidates race PyTorch alone."""
+    regime: str = "burst"
     repeat: int = 10
     rest: float = 0.01
     timeout: float = 120.0
