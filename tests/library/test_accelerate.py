@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import pickle
 
@@ -6,6 +7,7 @@ import pytest
 import torch
 from library.samples import assert_near
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import speedtrap
 
@@ -31,9 +33,8 @@ class ShiftedRMSNorm(nn.Module):
         self.weight, self.eps, self.shift = nn.Parameter(torch.randn(8)), 1e-5, shift
 
     def forward(self, x):
-        return (
-            x * (x.square().mean(-1, keepdim=True) + self.eps).rsqrt() * (self.shift + self.weight)
-        )
+        scale = self.shift + self.weight if self.shift else self.weight
+        return x * (x.square().mean(-1, keepdim=True) + self.eps).rsqrt() * scale
 
 
 class DoublingLinear(nn.Linear):
@@ -120,3 +121,91 @@ def test_prints_its_report_and_takes_a_lone_layer(capsys):
     assert "1 Linear on speedtrap.linear" in capsys.readouterr().out
     with pytest.raises(ValueError, match=r"must be a torch\.nn\.Module"):
         speedtrap.accelerate(torch.ones(1))
+
+
+def on_our_kernel(y):
+    return "speedtrap" in y.grad_fn.name().lower()
+
+
+@contextlib.contextmanager
+def float32_products(precision):
+    torch.set_float32_matmul_precision(precision)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+def test_float32_stays_with_pytorch_while_tf32_is_allowed(device, compiled):
+    layer, x = speedtrap.accelerate(nn.Linear(8, 8).to(device)), torch.randn(5, 8, device=device)
+    run = torch.compile(layer, fullgraph=True, backend="eager") if compiled else layer
+    assert on_our_kernel(run(x))
+    with float32_products("high"):
+        assert not on_our_kernel(run(x))
+        with torch.autocast(device, torch.bfloat16):
+            assert on_our_kernel(run(x))
+    assert on_our_kernel(run(x))
+
+
+@pytest.fixture
+def mesh(device, tmp_path):
+    from torch import distributed
+
+    backend = "nccl" if device == "cuda" else "gloo"
+    store = distributed.FileStore(str(tmp_path / "store"), 1)
+    distributed.init_process_group(backend, store=store, rank=0, world_size=1)
+    yield distributed.init_device_mesh(device, (1,))
+    distributed.destroy_process_group()
+
+
+def test_weights_that_become_dtensors_go_back_to_pytorch(device, mesh):
+    from torch.distributed.tensor import distribute_module, distribute_tensor
+
+    model = nn.Sequential(nn.Linear(8, 8), nn.RMSNorm(8), ShiftedRMSNorm(0)).to(device)
+    expected = model(x := torch.randn(5, 8, device=device))
+    distribute_module(speedtrap.accelerate(model), mesh)
+    y = model(distribute_tensor(x, mesh))
+    assert_near(y.full_tensor(), expected)
+    y.sum().backward()
+
+
+class Doubled(torch.Tensor):
+    """A weight that, as quantised ones do, has its own way to compute a linear layer."""
+
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        result = super().__torch_function__(func, types, args, kwargs)
+        return 2 * result if func is nn.functional.linear else result
+
+
+def test_a_weight_that_becomes_a_subclass_computes_in_its_own_way():
+    layer = speedtrap.accelerate(nn.Linear(2, 2, bias=False))
+    layer.weight = nn.Parameter(torch.eye(2).as_subclass(Doubled))
+    assert layer(torch.tensor([[1.0, 2.0]])).tolist() == [[2, 4]]
+
+
+def test_a_bias_that_broadcasts_goes_back_to_pytorch():
+    layer = speedtrap.accelerate(nn.Linear(2, 2))
+    layer.weight, layer.bias = nn.Parameter(torch.eye(2)), nn.Parameter(torch.ones(1))
+    assert layer(torch.tensor([[1.0, 2.0]])).tolist() == [[2, 3]]
+
+
+TRANSFORMS = {
+    "jvp": lambda model, x: torch.func.jvp(model, (x,), (x + 1,)),
+    "vmap": lambda model, x: torch.vmap(model)(x),
+    "script": lambda model, x: torch.jit.script(model)(x),
+    "trace": lambda model, x: torch.jit.trace(model, x)(x),
+    "fx": lambda model, x: torch.fx.symbolic_trace(model)(x),
+    "export": lambda model, x: torch.export.export(model, (x,)).module()(x),
+    "checkpoint": lambda model, x: torch.autograd.grad(
+        checkpoint(model, x, use_reentrant=False).square().sum(), model[0].bias
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.* is deprecated")
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_what_pytorch_could_do_with_the_model_it_still_can(name):
+    x, transform = torch.randn(5, 8), TRANSFORMS[name]
+    assert_near(transform(speedtrap.accelerate(small_model()), x), transform(small_model(), x))

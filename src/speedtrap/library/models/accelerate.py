@@ -8,8 +8,8 @@ from typing import TypeVar
 from torch import nn
 
 from speedtrap.core.errors import UsageError
-from speedtrap.library.models.forwards import Accelerated, subclass
-from speedtrap.library.models.recognise import forward_for, is_candidate
+from speedtrap.library.models.layer import Rule, accelerated_class
+from speedtrap.library.models.matching import is_candidate, rule_for
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -45,15 +45,15 @@ def accelerate(module: Model, *, report: bool | Callable[[Report], object] = Fal
         raise UsageError(f"report must be True, False or a function, not {report!r}")
     found = Report()
     for name, layer in module.named_modules():
-        if isinstance(layer, Accelerated):
+        if isinstance(layer, Rule):
             found.classes[name], found.replaced[name] = layer.original.__name__, layer.op
         elif is_candidate(layer):
-            found.classes[name], forward = type(layer).__name__, forward_for(layer)
-            if isinstance(forward, str):
-                found.left[name] = forward
+            found.classes[name], rule = type(layer).__name__, rule_for(layer)
+            if isinstance(rule, str):
+                found.left[name] = rule
             else:
-                layer.__class__ = subclass(forward, type(layer))
-                found.replaced[name] = forward.op
+                layer.__class__ = accelerated_class(rule, type(layer))
+                found.replaced[name] = rule.op
     if report:
         (print if report is True else report)(found)
     return module

@@ -1,0 +1,50 @@
+"""`nn.Linear`, and any subclass that keeps its forward, becomes `speedtrap.linear`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
+
+from speedtrap.library.functions.linear import linear
+from speedtrap.library.models.layer import DECLINED, FLOATS, Rule, is_ordinary_call
+from speedtrap.torch_internals import fp32_matmul_precision
+
+
+def takes_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    """Our float32 kernels keep every bit. Where the user lets PyTorch round float32 operands to
+    TF32 or bf16, its product is several times faster, and so keeps the call."""
+    if not is_ordinary_call(x, weight, bias):
+        return False
+    dtype, device = x.dtype, "cuda" if x.is_cuda else "cpu"
+    if dtype not in FLOATS:
+        return False
+    if torch.is_autocast_enabled(device):
+        dtype = torch.get_autocast_dtype(device)
+    return dtype is not torch.float32 or fp32_matmul_precision(device) in ("none", "ieee")
+
+
+class Linear(Rule):
+    op = "linear"
+    weight: Tensor
+    bias: Tensor | None
+
+    @staticmethod
+    def matches(layer: nn.Module) -> bool:
+        return type(layer).forward is nn.Linear.forward
+
+    @staticmethod
+    def obstacle(layer: nn.Module) -> str | None:
+        if isinstance(layer, NonDynamicallyQuantizableLinear):
+            return "MultiheadAttention reads its weight and never calls it"
+        return None
+
+    def forward(self, input: Tensor) -> Any:
+        # Each is read once, as nn.Linear does: a parametrization computes it anew at every read.
+        weight, bias = self.weight, self.bias
+        if takes_product(input, weight, bias):
+            try:
+                return linear(input, weight, bias)
+            except DECLINED:
+                pass
+        return nn.functional.linear(input, weight, bias)
