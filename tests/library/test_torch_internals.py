@@ -59,7 +59,11 @@ def test_dispatch_modes_can_be_set_aside():
     assert counter.get_total_flops() == 16
 
 
-def test_the_precision_of_float32_products_is_read(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    monkeypatch.setattr(torch.backends.mkldnn.matmul, "fp32_precision", "bf16")
-    assert [*map(internals.fp32_matmul_precision, ("cuda", "cpu"))] == ["tf32", "bf16"]
+def test_the_precision_of_float32_products_is_read():
+    cuda, cpu = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    before = cuda.fp32_precision, cpu.fp32_precision
+    try:
+        cuda.fp32_precision, cpu.fp32_precision = "tf32", "bf16"
+        assert [*map(internals.fp32_matmul_precision, ("cuda", "cpu"))] == ["tf32", "bf16"]
+    finally:
+        cuda.fp32_precision, cpu.fp32_precision = before
