@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from speedtrap.library.functions.scaled_matmul import scaled_matmul as scaled_matmul
     from speedtrap.library.functions.softmax import softmax as softmax
     from speedtrap.library.functions.swiglu import swiglu as swiglu
-    from speedtrap.library.models.accelerate import accelerate as accelerate
+    from speedtrap.models.accelerate import accelerate as accelerate
     from speedtrap.workflows.bench import bench as bench
     from speedtrap.workflows.check import check as check
 
 _HOMES = {
     "SpeedtrapError": "core.errors",
-    "accelerate": "library.models.accelerate",
+    "accelerate": "models.accelerate",
     "bench": "workflows.bench",
     "check": "workflows.check",
     "explain": "library.explain",

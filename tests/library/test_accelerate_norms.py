@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 import speedtrap
-from speedtrap.library.models.rules import rms_norm as rule
+from speedtrap.models.rules import rms_norm as rule
 
 SWITCHES = {"shift": False}
 

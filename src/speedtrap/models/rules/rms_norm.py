@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
 from speedtrap.library.functions.rms_norm import rms_norm
-from speedtrap.library.models.layer import DECLINED, Rule, is_ordinary_call
-from speedtrap.library.models.norms.proof import prove
+from speedtrap.models.layer import DECLINED, Rule, is_ordinary_call
+from speedtrap.models.norms.proof import prove
 
 
 class RmsNorm(Rule):

@@ -8,8 +8,8 @@ from typing import TypeVar
 from torch import nn
 
 from speedtrap.core.errors import UsageError
-from speedtrap.library.models.layer import Rule, accelerated_class
-from speedtrap.library.models.matching import is_candidate, rule_for
+from speedtrap.models.layer import Rule, accelerated_class
+from speedtrap.models.matching import is_candidate, rule_for
 
 Model = TypeVar("Model", bound=nn.Module)
 

@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from speedtrap.library.functions.linear import linear
-from speedtrap.library.models.layer import DECLINED, Rule
-from speedtrap.library.models.rules.linear import takes_product
+from speedtrap.models.layer import DECLINED, Rule
+from speedtrap.models.rules.linear import takes_product
 
 
 class Conv1D(Rule):

@@ -4,8 +4,8 @@ from torch import nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.parametrize import is_parametrized
 
-from speedtrap.library.models.layer import FLOATS, Rule
-from speedtrap.library.models.rules import RULES
+from speedtrap.models.layer import FLOATS, Rule
+from speedtrap.models.rules import RULES
 
 
 def is_candidate(layer: nn.Module) -> bool:

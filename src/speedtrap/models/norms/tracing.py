@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from speedtrap.library.models.norms import NotProved
-from speedtrap.library.models.norms.formula import INPUT, WEIGHT, Formula, normalised
+from speedtrap.models.norms import NotProved
+from speedtrap.models.norms.formula import INPUT, WEIGHT, Formula, normalised
 
 _POWERS = {"square": 2, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1}
 _CASTS = {"to", "type", "type_as", "float", "half", "bfloat16", "contiguous", "clone"}

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from speedtrap.library.models.layer import FLOATS
-from speedtrap.library.models.norms import NotProved
-from speedtrap.library.models.norms.formula import normalised
-from speedtrap.library.models.norms.state import MISSING, check_globals, comparable, stand_in_for
-from speedtrap.library.models.norms.tracing import Tracer
+from speedtrap.models.layer import FLOATS
+from speedtrap.models.norms import NotProved
+from speedtrap.models.norms.formula import normalised
+from speedtrap.models.norms.state import MISSING, check_globals, comparable, stand_in_for
+from speedtrap.models.norms.tracing import Tracer
 from speedtrap.torch_internals import disable_current_modes
 
 

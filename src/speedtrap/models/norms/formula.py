@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from speedtrap.library.models.norms import NotProved
+from speedtrap.models.norms import NotProved
 
 
 @dataclass(frozen=True)

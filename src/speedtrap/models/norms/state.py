@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from speedtrap.library.models.norms import NotProved
+from speedtrap.models.norms import NotProved
 
 MISSING = object()
 _COMMON = (float, bool, int, type(None))

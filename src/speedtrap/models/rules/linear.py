@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 from speedtrap.library.functions.linear import linear
-from speedtrap.library.models.layer import DECLINED, FLOATS, Rule, is_ordinary_call
+from speedtrap.models.layer import DECLINED, FLOATS, Rule, is_ordinary_call
 from speedtrap.torch_internals import fp32_matmul_precision
 
 
