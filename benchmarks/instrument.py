@@ -1,6 +1,7 @@
 """Measures the instrument itself.
 
 python benchmarks/instrument.py noise --device cuda     # a kernel against itself, 100 times
+python benchmarks/instrument.py busy --device cpu       # 200 times, as a load comes and goes
 python benchmarks/instrument.py signal                  # against one that does 2% more work
 python benchmarks/instrument.py verdict cuda triton     # seconds from an edit to its verdict
 
@@ -17,11 +18,29 @@ import tempfile
 import time
 import uuid
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from speedtrap.runner import fork_server
 
 SIZES = {"cuda": range(256, 2561, 96), "cpu": range(128, 321, 8)}
+BUSY_SIZES = {"cuda": SIZES["cuda"], "cpu": range(64, 257, 8)}
+LOAD = """
+import os, random, sys, time
+work, parent = lambda: None, os.getppid()
+if sys.argv[1] == "cuda":
+    import torch
+    x = torch.randn(4096, 4096, device="cuda")
+    work = lambda: (x @ x).sum().item()
+random.seed(sys.argv[2])
+while os.getppid() == parent:
+    seconds = 3 * 10 ** random.uniform(-3, 0)
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        work()
+    time.sleep(seconds)
+"""
 
 
 def noise(options: argparse.Namespace) -> None:
@@ -35,6 +54,36 @@ def noise(options: argparse.Namespace) -> None:
         found += compare("torch", "torch", shape=shapes, seed=seed, **race(options))
         ratios = sorted(it.ratio for it in found if it.ratio)
         print(dict(Counter(it.outcome for it in found)), f"{ratios[0]:.4f} to {ratios[-1]:.4f}")
+
+
+@contextmanager
+def load_that_comes_and_goes(device: str) -> Iterator[None]:
+    """A process for each core, or one on the GPU. Each works and rests for 3 ms to 3 s at a time."""
+    count = 1 if device == "cuda" else len(os.sched_getaffinity(0))
+    commands = ([sys.executable, "-c", LOAD, device, str(seed)] for seed in range(count))
+    loads = [*map(subprocess.Popen, commands)]
+    try:
+        yield
+    finally:
+        for load in loads:
+            load.kill()
+            load.wait()
+
+
+def busy(options: argparse.Namespace) -> None:
+    """Two identical files, on 25 sizes in each of eight pairs of fresh workers."""
+    fork_server.start()
+    from speedtrap.workflows.compare import compare
+
+    found, shapes = [], [str(size) for size in BUSY_SIZES[options.device]]
+    with tempfile.TemporaryDirectory() as folder, load_that_comes_and_goes(options.device):
+        os.chdir(folder)
+        for name in ("a.py", "b.py"):
+            Path(name).write_text("def matmul(a, b):\n    return a @ b\n")
+        for seed in range(8):
+            found += compare("a.py", "b.py", shape=shapes, seed=seed, **race(options))
+            disturbed = sum(any(f.kind == "disturbed" for f in it.findings) for it in found)
+            print(dict(Counter(it.outcome for it in found)), f"{disturbed} disturbed", flush=True)
 
 
 def signal(options: argparse.Namespace) -> None:
@@ -98,7 +147,7 @@ def race(options: argparse.Namespace) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    measures = {it.__name__: it for it in (noise, signal, verdict)}
+    measures = {it.__name__: it for it in (noise, busy, signal, verdict)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("languages", nargs="*", default=["python"])

@@ -71,6 +71,24 @@ def test_a_sustained_turn_rotates_past_the_cache():
     assert plan.sets * (6 << 20) > 4 * H100["l2_bytes"] and plan.lead_in and plan.rest == 0
 
 
+@pytest.mark.parametrize(
+    ("card", "multiprocessors", "tflops", "gbps"),
+    [
+        ("NVIDIA H100 80GB HBM3", 132, 989.4, 3350),
+        ("NVIDIA H100 80GB HBM3 (16 SMs)", 16, 119.9, 3350),
+        ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", 16, 119.9, 418.75),
+        ("NVIDIA H100 80GB HBM3 MIG 1c.3g.40gb", 18, 134.9, 1675),
+        ("NVIDIA H200 MIG 2g.35gb", 32, 239.9, 1200),
+        ("NVIDIA A100-SXM4-40GB MIG 1g.5gb+me", 14, 40.44, 194.4),
+    ],
+)
+def test_a_part_of_a_card_has_its_share_of_the_peaks(card, multiprocessors, tflops, gbps):
+    machine = {**H100, "card": card, "multiprocessors": multiprocessors}
+    place, _ = roofline.place(machine, "bf16", "fp32", 10**12, 10**6, 1e5)
+    assert (place["peak_tflops"], place["peak_gbps"]) == pytest.approx((tflops, gbps), rel=1e-3)
+    assert place["share"] == pytest.approx(10 / tflops, rel=5e-3)
+
+
 def test_a_time_beyond_the_peak_is_an_error():
     flops, size = 2 * 4096**3, 6 * 4096**2
     place, findings = roofline.place(H100, "bf16", "fp32", flops, size, 175.0)

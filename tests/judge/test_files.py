@@ -171,6 +171,7 @@ def test_a_resumed_run_races_only_what_is_missing_or_changed(kernel_file, tmp_pa
     kept, added = speedtrap.bench(shape=["8", "9"], **options)
     assert [it.id for it in read_records(out)] == [first.id, added.id] == [kept.id, added.id]
     assert speedtrap.bench(shape=["8"], no_library=True, **options)[0].verdict == "fail"
+    assert speedtrap.bench(shape=["8"], regime="chained", **options)[0].id != first.id
     kernel_file("matmul = torch.matmul")
     assert speedtrap.bench(shape=["8"], **options)[0].id != first.id
 

@@ -1,10 +1,10 @@
-"""Who is ranked with whom, and which record stands."""
+"""Who is ranked with whom, and which record counts."""
 
 import pytest
 
 from speedtrap.board import figures, front, lineage, progress, ranking
 from speedtrap.core.case import Case
-from speedtrap.core.record import Interval
+from speedtrap.core.record import Finding, Interval
 
 
 def test_overlapping_intervals_share_a_rank(records):
@@ -34,6 +34,7 @@ def test_a_wide_interval_does_not_carry_a_slow_kernel_past_faster_ones(records):
         {"size": 2048},
         {"dtype": "fp16"},
         {"regime": "sustained"},
+        {"regime": "chained"},
         {"precision": "tf32"},
         {"case": Case(dict.fromkeys("mnk", 1024), "bf16", "nt")},
         {"case": Case(dict.fromkeys("mnk", 1024), "bf16", "nn", options={"batch": 2})},
@@ -45,6 +46,27 @@ def test_unlike_results_are_ranked_apart(records, difference):
     records.add("slow", 20)
     records.add("fast", 10, **difference)
     assert sorted(records.ranks()) == [[("fast", 1)], [("slow", 1)]]
+
+
+def test_a_gpu_burst_of_format_1_is_not_ranked_with_one_of_today(records):
+    records.add("old", 10)
+    records.path.write_text(records.path.read_text().replace('"schema": 2', '"schema": 1'))
+    records.add("new", 20)
+    records.add("chained", 30, regime="chained")
+    assert sorted(records.ranks()) == [[("new", 1)], [("old", 1), ("chained", 2)]]
+
+
+def test_a_disturbed_race_earns_no_rank_and_displaces_no_other(records):
+    disturbed = [Finding("disturbed", "other processes were in the way", "warning")]
+    records.add("a", 10)
+    records.add("b", 20)
+    records.add("a", 9000, findings=disturbed)
+    records.add("c", 1, findings=disturbed, speedup={"torch": Interval(9, 8, 10)})
+    assert records.ranks() == [[("a", 1), ("b", 2)]]
+    (unranked,) = records.contests()[0].unranked
+    assert figures.versus(unranked.result, "torch").outcome == "inconclusive"
+    records.build()
+    assert "its race was disturbed" in records.page("problems", "matmul").text
 
 
 def test_the_higher_precision_class_comes_first(records):

@@ -81,6 +81,7 @@ def versus(result: Result, baseline: str) -> Versus | None:
     if not (speedup := record.speedup.get(baseline)) or not record.time_us:
         return None
     called = outcome(speedup, result.device, result.rounds or FEWEST_SAMPLES)
+    called = "inconclusive" if record.disturbed else called
     rival = result.rivals.get(baseline)
     if rival and rival.record.time_us:
         return Versus(speedup, called, rival.record.time_us.median, False)

@@ -139,7 +139,7 @@ def _problem(key: Hashable, results: Sequence[Result]) -> Problem:
         anchor = "case-" + token(card, regime, case)
         contests.append(Contest(card, own[-1].record.case if case else None, regime, anchor))
         for kernel, history in grouped(own, kernels.__getitem__).items():
-            it = ranking.standing(history)
+            it = ranking.result_that_counts(history)
             fault = wrong.get((kernel, card, it.record.case.dtype, it.revision))
             failed = it.record.verdict == "fail"
             entry = Entry(kernel, contests[-1], it, history, it if failed else fault)

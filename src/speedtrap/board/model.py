@@ -66,7 +66,7 @@ class Entry:
     kernel: Contender
     contest: Contest
     result: Result
-    """The one that stands."""
+    """The one that counts."""
     history: list[Result]
     """All of them, oldest first."""
     fault: Result | None = None

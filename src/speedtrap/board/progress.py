@@ -30,6 +30,7 @@ def _speeds(experiment: Experiment) -> tuple[str, dict[int, float]]:
     """Speedups over a baseline of the same race where all have one, since these hold up across
     runs. Otherwise times, from the contest of the first timed attempt."""
     timed = [it for it in experiment.attempts.values() if it.result.record.time_us]
+    timed = [it for it in timed if not it.result.record.disturbed]
     if not timed:
         return "", {}
     records = {it.number: it.result.record for it in timed}

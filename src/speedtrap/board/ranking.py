@@ -1,4 +1,4 @@
-"""Which record of a kernel stands, and the rank that it earns. docs/board.md has the rules."""
+"""Which record of a kernel counts, and the rank that it earns. docs/board.md has the rules."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,12 @@ def is_wrong(result: Result) -> bool:
     return record.verdict == "fail" and not (kinds and kinds <= _CIRCUMSTANCES)
 
 
-def standing(history: Sequence[Result]) -> Result:
+def result_that_counts(history: Sequence[Result]) -> Result:
     """The newest result and never the fastest, so that trying again and again gains nothing.
 
     Nor does a pass undo a wrong answer of the same source: a race condition passes most times.
-    The short timing that comes with a profile does not displace a race, and of a kernel that
-    raced itself the first copy stands.
+    Neither a disturbed race nor the short timing that comes with a profile displaces a sound race,
+    and of a kernel that raced itself the first copy counts.
     """
     if len(history) == 1:
         return history[0]
@@ -31,6 +31,7 @@ def standing(history: Sequence[Result]) -> Result:
         return wrong[-1]
     runs = {it.record.run for it in current if it.label == it.record.kernel}
     current = [it for it in current if it.label == it.record.kernel or it.record.run not in runs]
+    current = [it for it in current if not it.record.disturbed] or current
     return ([it for it in current if it.record.speedup or not it.record.profile] or current)[-1]
 
 
@@ -61,7 +62,7 @@ def settle(contest: Contest) -> None:
     classes: dict[str, list[Entry]] = {}
     for entry in contest.entries:
         record = entry.result.record
-        if record.time_us and not entry.fault:
+        if record.time_us and not (entry.fault or record.disturbed):
             classes.setdefault(record.precision, []).append(entry)
         else:
             contest.unranked.append(entry)

@@ -26,7 +26,8 @@ def _figure(value: float | None) -> str:
 def _speedup(record: Record, baseline: str) -> Text:
     if not (ratio := record.speedup.get(baseline)):
         return plain("")
-    mark, style = _OUTCOMES[outcome(ratio, record.machine["device"], len(record.samples_us))]
+    decided = outcome(ratio, record.machine["device"], len(record.samples_us))
+    mark, style = _OUTCOMES["inconclusive" if record.disturbed else decided]
     return plain(f"{mark}{ratio.median:.3f}×", style)
 
 

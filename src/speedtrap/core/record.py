@@ -76,6 +76,11 @@ class Record:
     temperature: float | None = None
     extra: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def disturbed(self) -> bool:
+        """Whether other work got in the way of its race, so that its times decide nothing."""
+        return any(finding.kind == "disturbed" for finding in self.findings)
+
     def to_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
 

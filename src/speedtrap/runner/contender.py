@@ -17,6 +17,7 @@ from speedtrap.judge.trial import Trial
 from speedtrap.ops.registry import obstacle
 from speedtrap.runner.warm_workers import new_worker
 from speedtrap.runner.worker import Worker, WorkerFailure
+from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.stopwatch import Turn
 
 _EXCUSES = ("declined", "unavailable")
@@ -110,7 +111,8 @@ class Contender:
         self._worker = new_worker(self.device, self._timeout)
         index = torch.cuda.current_device() if self.device == "cuda" else 0
         threads = torch.get_num_threads()
-        place = {"device": self.device, "index": index, "threads": threads}
+        green = green_multiprocessors() if self.device == "cuda" else None
+        place = {"device": self.device, "index": index, "threads": threads, "green": green}
         program = self.kernel.program
         slow = program.build_seconds
         self._grace = slow if isinstance(program, PythonFile) and program.builds_late else 0

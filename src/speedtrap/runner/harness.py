@@ -141,24 +141,33 @@ class Harness:
         rounds: int,
         on_round: Callable[[int], None],
     ) -> None:
-        """Adds a list of turns to each result, and judges two of each contender's timed calls."""
+        """Adds a list of turns to each result, and judges two of each contender's timed calls.
+
+        A turn that other processes disturbed is taken again, at most `rounds` times in all for
+        each contender.
+        """
         self._warm_up(contenders, case, replace(plan, calls=plan.sets, lead_in=0))
         seeds = [self._take_seeds(case, plan) for _ in range(rounds)]
         # The last call, and one that cannot be foreseen from the seed.
         watched = {(rounds - 1, plan.sets - 1)}
         watched.add((secrets.randbelow(rounds), secrets.randbelow(plan.sets)))
-        kept: dict[int, dict[Contender, list[Tensor]]] = {seeds[r][i]: {} for r, i in watched}
+        kept: dict[int, dict[Contender, list[Tensor]]] = {}
+        retakes: Counter[Contender] = Counter()
         for contender in contenders:
             contender.result.turns.append([])
         for round_, contender in turn_order(_running(contenders), rounds, self._next_seed(case)):
             on_round(round_)
-            if turn := self._turn(contender, case, plan, seeds[round_]):
+            turn = self._turn(contender, case, plan, used := seeds[round_])
+            while turn and turn.disturbed and retakes[contender] < rounds:
+                retakes[contender] += 1
+                turn = self._turn(contender, case, plan, used := self._take_seeds(case, plan))
+            if turn:
                 contender.result.turns[-1].append(turn)
-            for index, seed in enumerate(seeds[round_]):
-                if seed in kept and contender.running:
+            for index, seed in enumerate(used):
+                if (round_, index) in watched and contender.running:
                     contender.send("timed_output", index=index)
                     trial = contender.receive_trial(case, "cpu" if self._crowds(case) else None)
-                    kept[seed][contender] = trial.outputs if trial else []
+                    kept.setdefault(seed, {})[contender] = trial.outputs if trial else []
         self._judge_timed_calls(contenders, case, kept)
         for contender in _running(contenders):
             time_in_a_loop(contender, partial(self._turn, contender, case, seeds=seeds[0][:1]))
@@ -184,9 +193,9 @@ class Harness:
             contender.release()
         for seed, outputs in kept.items() if pooled else ():
             expectation = Expectation(self._op, case, seed, self._device)
-            for contender, comparison in pooled.items():
+            for contender in filter(pooled.__contains__, outputs):
                 timed = [x.to(self._device) for x in outputs[contender]]
-                comparison.pool(expectation.compare(timed, contender.kernel.precision))
+                pooled[contender].pool(expectation.compare(timed, contender.kernel.precision))
             del expectation
         for contender, comparison in pooled.items():
             for finding in comparison.conclude():

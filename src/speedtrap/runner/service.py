@@ -31,6 +31,7 @@ from speedtrap.runner.mailbox import Mailbox
 from speedtrap.runner.parallel_compile import compile_ahead
 from speedtrap.runner.tampering import watch_for_patches
 from speedtrap.timing.method import TurnPlan
+from speedtrap.timing.partition import enter_green_context
 from speedtrap.timing.stopwatch import GpuStopwatch, Stopwatch
 
 Reply = dict[str, Any]
@@ -72,10 +73,19 @@ class Service:
         return {}
 
     def load(
-        self, spec: KernelSpec, device: str, index: int, threads: int, no_library: bool
+        self,
+        spec: KernelSpec,
+        device: str,
+        index: int,
+        threads: int,
+        green: int | None,
+        no_library: bool,
     ) -> Reply:
+        """`green` is the number of SMs, if the judge's caller is in a green context."""
         torch.set_num_threads(threads)
         self.open(device, index)
+        if green:
+            enter_green_context(green)
         self._device, self.path = device, spec.path
         self._op = spec.problem.load()
         kernel = spec.load(self._op)

@@ -32,6 +32,8 @@ class TurnPlan:
     """On a GPU, whether the stream is held until every call is queued: see gate.py."""
     spaced: bool = False
     """On a GPU, whether another kernel runs before each call: see spacer.py."""
+    probed: bool = False
+    """On a GPU, whether to look for other processes first: see gpu_contention.py."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Method:
         if self.regime == SUSTAINED:
             calls = math.ceil(min(_SUSTAINED_SECONDS / fastest, 10 * _SUSTAINED_SECONDS / slowest))
             sets = min(math.ceil(_RING_BYTES / set_bytes), 8 * _MOST_SETS, calls)
-            return TurnPlan(calls, sets, self.rest, lead_in=calls // 2, gated=False)
+            return TurnPlan(calls, sets, self.rest, lead_in=calls // 2, gated=False, probed=True)
         limits = (_LONGEST_BURST_SECONDS / slowest, _MOST_SET_BYTES[device] / set_bytes, _MOST_SETS)
         calls = max(1, min(math.ceil(_BURST_SECONDS[device] / fastest), int(min(limits))))
-        return TurnPlan(calls, calls, self.rest, spaced=self.regime == BURST)
+        return TurnPlan(calls, calls, self.rest, spaced=self.regime == BURST, probed=True)

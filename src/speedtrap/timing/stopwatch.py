@@ -9,14 +9,18 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.op import Inputs
+from speedtrap.timing.cpu_contention import CoreWait
 from speedtrap.timing.flush import Flush
 from speedtrap.timing.gate import Gate
+from speedtrap.timing.gpu_contention import PROBE_SECONDS, ContentionProbe
 from speedtrap.timing.method import TurnPlan
+from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.spacer import Spacer
 from speedtrap.timing.telemetry import read_sensors
 from speedtrap.toolchains.driver import Event
 from speedtrap.torch_internals import tree_map_only
 
+_MOST_CONTENTION = 0.05
 _SHORTEST_SECONDS = 1e-7
 """A call that launches nothing leaves only noise, of either sign, once spacers are taken off."""
 
@@ -28,6 +32,14 @@ class Turn:
     host_seconds: float
     gated: bool = False
     sensors: dict[str, Any] = field(default_factory=dict)
+    contention: float = 0.0
+    """The share of the time for which other processes had a core or the GPU that it needed."""
+    multiprocessors: int | None = None
+    """The SMs that it had, if it ran in a green context."""
+
+    @property
+    def disturbed(self) -> bool:
+        return self.contention > _MOST_CONTENTION
 
 
 def _copy(x: Tensor) -> Tensor:
@@ -54,15 +66,18 @@ class Stopwatch:
         self.results = [None] * len(sets)
         sleep(plan.rest)
         self._call(sets, plan.lead_in)
+        wait = CoreWait()
         seconds = self._call(sets, plan.calls)
+        contention = wait.share()
         self.results[-1] = tree_map_only(Tensor, torch.clone, self.results[-1])
-        return Turn(seconds, seconds)
+        return Turn(seconds, seconds, contention=contention)
 
 
 class GpuStopwatch(Stopwatch):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._gate, self._flush, self._spacer = Gate(), Flush(), Spacer()
+        self._probe = ContentionProbe()
         self._start, self._end = Event(), Event()
         self._synchronises = False
 
@@ -101,7 +116,9 @@ class GpuStopwatch(Stopwatch):
         self.results = [None] * len(sets)
         torch.cuda.synchronize()
         self._flush.unpin()
-        sleep(plan.rest)
+        contention = self._probe.share() if plan.probed else 0.0
+        sleep(max(0.0, plan.rest - PROBE_SECONDS * plan.probed))  # One thread is rest enough.
+        wait = CoreWait() if plan.probed and not gated else None  # Then the host is timed too.
         stream = torch.cuda.current_stream().cuda_stream
         if gated:
             self._gate.close(stream)
@@ -121,10 +138,13 @@ class GpuStopwatch(Stopwatch):
         finally:
             self._gate.open()
         seconds = self._end.seconds_since(self._start)
+        contention = max(contention, wait.share() if wait else 0.0)
         sensors = read_sensors()
         torch.cuda.synchronize()
         gated = gated and not self._gate.gave_way
         if plan.spaced:  # The shortest, so that no interruption is taken off the kernel's time.
             seconds -= min(self._time_spacers(plan.calls, stream) for _ in range(3))
             seconds = max(seconds, _SHORTEST_SECONDS * plan.calls)
-        return Turn(seconds / plan.calls, host_seconds, gated, sensors)
+        return Turn(
+            seconds / plan.calls, host_seconds, gated, sensors, contention, green_multiprocessors()
+        )

@@ -32,8 +32,10 @@ def _by_process(record: Record) -> list[list[float]]:
 
 
 def _raced(*races: Sequence[Record]) -> Difference:
-    """Each race is A's record and B's. One in which either did not pass decides."""
-    a, b = next((race for race in races if not all(it.time_us for it in race)), races[0])
+    """Each race is A's record and B's. One that failed or was disturbed speaks for all."""
+    failed = [race for race in races if not all(it.time_us for it in race)]
+    disturbed = [race for race in races if any(it.disturbed for it in race)]
+    a, b = (failed or disturbed or races)[0]
     of_a, of_b = ([group for race in races for group in _by_process(race[at])] for at in (0, 1))
     offset = stats.OFFSET_US[a.machine["device"]]
     return difference_of(a, b, lambda: stats.speedup(of_a, of_b, offset))
@@ -45,7 +47,8 @@ def _confirmed(
     """A small lead may belong to a worker and not to its kernel, so it must hold a second time,
     in fresh workers that start in the other order."""
     first = _raced(race)
-    if first.outcome not in ("faster", "slower") or abs(math.log(first.ratio or 1)) > _CLOSE:
+    sure_lead = min(abs(math.log(end or 1)) for end in (first.low, first.high))
+    if first.outcome not in ("faster", "slower") or sure_lead > _CLOSE:
         return first
     again = bench(kernel=[b, a], baseline=NO_BASELINE, select=lambda _: [first.case], **options)
     return _raced(race, again[::-1])

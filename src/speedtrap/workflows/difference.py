@@ -40,7 +40,8 @@ def difference_of(a: Record, b: Record, ratio: Callable[[], Interval]) -> Differ
     if a.time_us and b.time_us:
         interval, samples = ratio(), min(len(a.samples_us), len(b.samples_us))
         found.ratio, found.low, found.high = interval.median, interval.low, interval.high
-        found.outcome = stats.outcome(interval, a.machine.get("device", "cpu"), samples)
+        if not (a.disturbed or b.disturbed):
+            found.outcome = stats.outcome(interval, a.machine.get("device", "cpu"), samples)
     if a.precision != b.precision:
         text = f"the precision classes differ: {a.precision} against {b.precision}"
         found.findings.append(Finding("precision", text, "warning"))

@@ -33,6 +33,7 @@ def _row(record: Record, baselines: Sequence[str]) -> dict[str, Any]:
         **{f"vs_{it}": getattr(record.speedup.get(it), "median", None) for it in baselines},
         "regime": record.method.get("regime"),
         "card": record.machine.get("card"),
+        "disturbed": "yes" if record.disturbed else "no",
     }
 
 

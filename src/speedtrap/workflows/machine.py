@@ -11,6 +11,7 @@ from speedtrap.core import VERSION
 from speedtrap.core.errors import Unavailable, unknown
 from speedtrap.runner.fork_server import host_memory
 from speedtrap.timing.flush import l2_bytes
+from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.telemetry import describe_card
 from speedtrap.toolchains.catalog import all_toolchains
 
@@ -59,11 +60,12 @@ def describe(device: str) -> dict[str, Any]:
     if device == "cpu" or not torch.cuda.is_available():
         return {"card": _cpu_name(), "driver": None, "threads": torch.get_num_threads(), **common}
     card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    green = green_multiprocessors()  # In the name, it keeps these times apart from the card's.
     return {
-        "card": card.name,
+        "card": f"{card.name} ({green} SMs)" if green else card.name,
         **describe_card(),
         "capability": f"{card.major}.{card.minor}",
-        "multiprocessors": card.multi_processor_count,
+        "multiprocessors": green or card.multi_processor_count,
         "l2_bytes": l2_bytes(),
         "cuda_runtime": torch.version.cuda,
         **common,

@@ -14,6 +14,7 @@ from speedtrap.records.blobs import digest
 from speedtrap.records.store import Store
 from speedtrap.runner.contender import CaseResult, Contender
 from speedtrap.timing import roofline, stats, telemetry
+from speedtrap.timing.disturbance import disturbance
 from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
 from speedtrap.toolchains.native import PACKAGE
 from speedtrap.workflows.machine import describe
@@ -31,6 +32,17 @@ def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
 
 def _times_us(case_result: CaseResult) -> list[list[float]]:
     return [[round(turn.seconds * 1e6, 4) for turn in turns] for turns in case_result.turns]
+
+
+def _note_disturbances(timed: Sequence[Contender]) -> None:
+    """A disturbed baseline spoils every speedup of the race."""
+    reasons = {it: reason for it in timed if (reason := disturbance(it.result.turns))}
+    baseline = next((it.label for it in reasons if it.kernel.baseline), None)
+    for contender in timed:
+        if baseline or contender in reasons:
+            reason = reasons.get(contender) or f"the baseline {baseline} was disturbed"
+            text = f"{reason}, so this race decides nothing; race again on a quiet machine"
+            contender.result.add([Finding("disturbed", text, "warning")])
 
 
 class Recorder:
@@ -86,8 +98,11 @@ class Recorder:
             case_result.add([Finding("synchronises", text, "warning")])
         work = (self._op.flops(case) or 0, self._op.bytes(case))
         median = stats.pooled_interval(_times_us(case_result)).median
+        machine = self.machine
+        if count := case_result.turns[-1][-1].multiprocessors:  # A green context, maybe its own.
+            machine = {**machine, "multiprocessors": count}
         place, findings = roofline.place(
-            self.machine, case.dtype, contender.kernel.precision, *work, median
+            machine, case.dtype, contender.kernel.precision, *work, median
         )
         if not self._op.least_work:  # It may have found a way that needs less.
             findings = [replace(it, severity="warning") for it in findings]
@@ -100,6 +115,7 @@ class Recorder:
         """A record for each contender of one case, with a time only if it passed."""
         places = {it: self._place(it, plan) for it in contenders if plan and it.running}
         times = {it: _times_us(it.result) for it in places if it.running}
+        _note_disturbances([*times])
         for lost in (it for it in contenders if it.kernel.baseline and it.result.verdict == "fail"):
             text = f"the baseline {lost.label} failed, so there is no speedup over it"
             for contender in times:
