@@ -58,7 +58,7 @@ def noise(options: argparse.Namespace) -> None:
 
 @contextmanager
 def load_that_comes_and_goes(device: str) -> Iterator[None]:
-    """A process for each core, or one on the GPU. Each works and rests for 3 ms to 3 s at a time."""
+    """A process for each core, or one on the GPU. Each works, then rests, for 3 ms to 3 s."""
     count = 1 if device == "cuda" else len(os.sched_getaffinity(0))
     commands = ([sys.executable, "-c", LOAD, device, str(seed)] for seed in range(count))
     loads = [*map(subprocess.Popen, commands)]

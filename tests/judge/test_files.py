@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -14,7 +15,9 @@ from speedtrap.formats.shapes import parse_shape, read_shapes
 from speedtrap.ops.registry import get_op
 from speedtrap.records.store import read_records
 from speedtrap.workflows.export import export
+from speedtrap.workflows.profile import profile
 
+FORMAT_1 = Path(__file__).parents[1] / "frame/format_1/records.jsonl"
 MATMUL = get_op("matmul")
 QUICK = {"kernel": "torch", "baseline": "none", "device": "cpu", "repeat": 2, "rest": 0}
 
@@ -162,6 +165,28 @@ def test_names_stay_text_in_tables(tmp_path):
     assert '"b;=1"' in (tmp_path / "out.csv").read_text()
     assert float(rows[0]["median_us"]) == pytest.approx(records[0].time_us.median, rel=1e-5)
     assert r"| a\|\<b\> |" in (tmp_path / "out.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.md"])
+def test_an_export_replaces_an_earlier_export_and_nothing_else(tmp_path, name):
+    records, path = [*read_records(FORMAT_1)], tmp_path / name
+    path.touch()
+    export(records, path)
+    export(records[:1], path)
+    ours = path.read_text("utf-8-sig")
+    assert len(ours.splitlines()) <= 3
+    added = f"{ours}\nMy notes" if name.endswith("md") else ours.replace("\n", ",mine\n")
+    for text in ("m,n,k\n8,8,8\n", "# My project\n", "| a | b |\n|---|---|\n", added):
+        path.write_text(text)
+        with pytest.raises(UsageError, match="is not an earlier export"):
+            export(records, path)
+        assert path.read_text() == text
+
+
+def test_a_trace_does_not_replace_the_kernel(kernel_file):
+    file = kernel_file("matmul = torch.mm")
+    with pytest.raises(UsageError, match="is not an earlier trace"):
+        profile(file, trace=file, shape="8", device="cpu")
 
 
 def test_a_resumed_run_races_only_what_is_missing_or_changed(kernel_file, tmp_path):

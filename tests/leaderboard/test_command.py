@@ -47,12 +47,15 @@ def test_bad_input_gets_one_line_and_no_site(records, content, cause):
 def test_a_new_build_drops_old_pages_and_keeps_the_users_files(records):
     records.add("old", 10)
     records.build()
-    (records.site / "CNAME").write_text("kept")
+    mine = ["CNAME", "assets/logo.png", "assets/fonts/a.woff", "files/notes.txt", "cases/a.html"]
+    for path in map(records.site.joinpath, mine):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("kept")
     records.path.unlink()
     records.add("new", 10)
     records.build()
     assert [it.name[:3] for it in (records.site / "kernels").iterdir()] == ["new"]
-    assert (records.site / "CNAME").read_text() == "kept"
+    assert {(records.site / name).read_text() for name in mine} == {"kept"}
     assert (records.site / ".nojekyll").exists()
 
 

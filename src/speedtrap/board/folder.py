@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,37 +14,51 @@ from speedtrap.core.errors import UsageError
 _MARK = ".speedtrap-board"
 _PARTIAL = ".speedtrap-board-partial"
 _FOLDERS = ("assets", "cases", "experiments", "files", "kernels", "problems", "sources")
-_OWN = (*_FOLDERS, "index.html")
-"""All that a build replaces. Anything else, such as .git or CNAME, is left alone."""
+_FIXED = {
+    *("index.html", "problems/index.html", "experiments/index.html"),
+    *(f"assets/{it.name}" for it in Path(__file__).with_name("static").iterdir()),
+}
+_HASHED = re.compile(
+    r"(cases|experiments|kernels|problems|sources)/[a-z0-9_-]+-[0-9a-f]{12}\.html"
+    r"|files/[a-z0-9_-]+-[0-9a-f]{16}\.[a-z-]+"
+)
 
 
 def is_part_of_site(url: str) -> bool:
-    found = re.fullmatch(r"(\w+)/[\w-]+\.[\w-]+", url)
-    return found[1] in _FOLDERS if found else url == "index.html"
+    """Whether a build gives a file this name. All others, wherever they lie, are the user's."""
+    return url in _FIXED or bool(_HASHED.fullmatch(url))
 
 
-def _check(out: Path, inputs: Sequence[Path]) -> None:
-    taken = [name for name in _OWN if os.path.lexists(out / name)]
-    if taken and not (out / _MARK).exists():
+def _site_files(folder: Path) -> list[str]:
+    """The front page is last."""
+    present = [name for name in _FOLDERS if (folder / name).is_dir()]
+    urls = [f"{name}/{file}" for name in present for file in os.listdir(folder / name)]
+    urls += ["index.html"] if os.path.lexists(folder / "index.html") else []
+    return [*filter(is_part_of_site, urls)]
+
+
+def _check(out: Path) -> None:
+    if not (out / _MARK).exists() and (taken := _site_files(out)):
         raise UsageError(
             f"{out} is not a board, and a board would replace its {taken[0]}; choose another --out"
         )
-    for path in inputs:
-        if any(path.resolve().is_relative_to(out.resolve() / name) for name in taken):
-            raise UsageError(f"{path} would be replaced by the board; move it, or change --out")
 
 
-def _swap(out: Path, partial: Path) -> None:
+def _publish(out: Path, partial: Path) -> None:
+    """File by file, so that the user's own never move."""
     (out / _MARK).write_text(json.dumps({"format": 1}) + "\n")
     (out / ".nojekyll").touch()  # Or GitHub Pages leaves out files whose names start with _.
-    for name in _OWN:
-        if os.path.lexists(out / name):
-            os.rename(out / name, partial / f"old-{name}")
-        os.rename(partial / name, out / name)
+    for name in _FOLDERS:
+        (out / name).mkdir(exist_ok=True)
+    old, new = _site_files(out), _site_files(partial)
+    for url in new:
+        os.replace(f"{partial}/{url}", f"{out}/{url}")
+    for url in set(old).difference(new):
+        os.unlink(f"{out}/{url}")
 
 
 @contextmanager
-def site_folder(out: Path, inputs: Sequence[Path]) -> Iterator[Callable[[str, bytes], None]]:
+def site_folder(out: Path) -> Iterator[Callable[[str, bytes], None]]:
     """Yields a function that writes one file of the site, given its relative URL."""
     partial = out / _PARTIAL
 
@@ -53,7 +67,7 @@ def site_folder(out: Path, inputs: Sequence[Path]) -> Iterator[Callable[[str, by
             file.write(content)
 
     try:
-        _check(out, inputs)
+        _check(out)
         out.mkdir(parents=True, exist_ok=True)
         lock = os.open(out, os.O_RDONLY)
         try:
@@ -62,7 +76,7 @@ def site_folder(out: Path, inputs: Sequence[Path]) -> Iterator[Callable[[str, by
             for name in _FOLDERS:
                 (partial / name).mkdir(parents=True)
             yield write
-            _swap(out, partial)
+            _publish(out, partial)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
             os.close(lock)

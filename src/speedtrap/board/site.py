@@ -31,13 +31,12 @@ def build(
 ) -> Built:
     """Writes the site for these record files, and folders of them, into `out`."""
     progress("reading records", 0)
-    files = record_files(records)
-    results = read_results(files)
+    results = read_results(record_files(records))
     if not results:
         names = ", ".join(map(str, records))
         raise UsageError(f"no records in {names}; `speedtrap bench --out FILE` makes some")
     problems = gather(results)
-    with site_folder(out, files) as write:
+    with site_folder(out) as write:
         pages = Pages(title, write)
         jobs = [job for problem in problems for job in pages.jobs(problem)]
         jobs.append(partial(pages.front, problems, len(results)))

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from speedtrap.cli.signals import Stops
 from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
+from speedtrap.core.redaction import excerpt
 
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 
@@ -44,7 +45,7 @@ def _leave(status: int) -> NoReturn:
 def plain_endings() -> Iterator[None]:
     """A traceback is left for what can only be a bug, which is no verdict on a kernel."""
     stops = Stops()
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: excerpt(f"warning: {message}\n")  # type: ignore[assignment]
     try:
         yield
     except BaseException as error:
@@ -59,8 +60,8 @@ def plain_endings() -> Iterator[None]:
         if not isinstance(error, Exception):
             raise
         if (known := _explained(error)) is None:
-            traceback.print_exc()
+            print(excerpt(traceback.format_exc()), end="", file=sys.stderr)
             _leave(Unavailable.exit_status)
         with suppress(OSError):
-            print(f"speedtrap: {known}", file=sys.stderr)
+            print(excerpt(f"speedtrap: {known}"), file=sys.stderr)
         _leave(known.exit_status)

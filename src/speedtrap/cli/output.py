@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from speedtrap.core.record import Finding
+from speedtrap.core.redaction import redact
 from speedtrap.workflows.progress import Progress
 
 VERDICT_STYLES = {"pass": "green", "fail": "bold red", "unjudged": "yellow"}
@@ -42,8 +43,8 @@ def _console(stderr: bool) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text that cannot steer the terminal."""
-    return Text(_CONTROL.sub("\ufffd", text), style)
+    """Text that cannot steer the terminal, and holds no secret."""
+    return Text(_CONTROL.sub("\ufffd", redact(text)), style)
 
 
 @contextmanager
@@ -63,7 +64,7 @@ def show(item: str | Text | Table, stderr: bool = False) -> None:
 
 def show_json(data: dict[str, Any]) -> None:
     with _bars_hidden():
-        print(json.dumps(data), flush=True)
+        print(json.dumps(redact(data)), flush=True)
 
 
 def show_table(

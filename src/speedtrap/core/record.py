@@ -66,6 +66,7 @@ class Record:
     command: str = ""
     description: str = ""
     source: dict[str, str] = field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)
     problem: dict[str, str] = field(default_factory=dict)
     profile: dict[str, Any] | None = None
     level: str | None = None

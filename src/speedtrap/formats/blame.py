@@ -4,6 +4,8 @@ import re
 import traceback
 from pathlib import Path
 
+from speedtrap.core.redaction import excerpt
+
 _GENERATED = re.compile(r"(/[^\n:()]*?/(?:main\.cpp|cuda\.cu))(?::(\d+)(?::\d+)?|\((\d+)\))")
 _COMPLAINT = re.compile(r"\berror\b|undefined reference")
 _LINES_KEPT = 40
@@ -58,4 +60,4 @@ def place_of(error: BaseException, path: Path) -> str:
 
 def describe(error: BaseException, path: Path) -> str:
     text = error.msg if isinstance(error, SyntaxError) else str(error).strip()
-    return f"{place_of(error, path)}{type(error).__name__}: {text}".removesuffix(": ")
+    return excerpt(f"{place_of(error, path)}{type(error).__name__}: {text}".removesuffix(": "))

@@ -4,7 +4,7 @@ import ast
 import importlib.util
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -78,16 +78,31 @@ def constants(tree: ast.Module) -> list[str]:
     return [*dict.fromkeys(name for statement in tree.body for name in _assigned_by(statement))]
 
 
+def _imported_by(file: Path, folders: Sequence[Path]) -> Iterator[Path]:
+    """The paths, less `.py` or `__init__.py`, at which its import statements would look."""
+    try:
+        tree = parse(file)
+    except (SyntaxError, ValueError, RecursionError):  # Whoever runs it reports that.
+        return
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        package, level = getattr(node, "module", None) or "", getattr(node, "level", 0)
+        for folder in file.parents[level - 1 : level] if level else folders:
+            yield from [folder / "__init__"] if level else []
+            for alias in node.names:
+                parts = f"{package}.{alias.name}".strip(".").split(".")
+                yield from (folder.joinpath(*parts[: at + 1]) for at in range(len(parts)))
+
+
 def with_imports(path: Path, folders: Sequence[Path]) -> list[Path]:
-    """A file, then each module or package in `folders` that it imports, at any depth."""
+    """A file, then each module in `folders` that its import statements name, at any depth."""
     found = [path]
     for file in found:
-        for name in re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", read_text(file)):
-            places = (folder / f"{name}.py" for folder in folders)
-            if (module := next((it for it in places if it.is_file()), path)) not in found:
-                found.append(module)
-            for package in (it / name for it in folders if (it / name / "__init__.py").is_file()):
-                found += [it for it in sorted(package.rglob("*.py")) if it not in found]
+        for place in _imported_by(file, folders):
+            for module in (place / "__init__.py", place.with_suffix(".py")):
+                if module not in found and module.is_file():
+                    found.append(module)
     return found
 
 

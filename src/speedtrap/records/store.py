@@ -7,6 +7,7 @@ from typing import Any
 
 from speedtrap.core.errors import StorageError, UsageError
 from speedtrap.core.record import SCHEMA, Record
+from speedtrap.core.redaction import redact
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.damage import damaged_field
 from speedtrap.records.lines import append_line, read_lines
@@ -39,6 +40,12 @@ def read_records(path: Path) -> Iterator[Record]:
         yield parse_record(data, f"{path}, line {number}")
 
 
+def _without_secrets(record: Record) -> dict[str, Any]:
+    """Only in the fields of free text: a secret that is a common word must spoil no name."""
+    data = record.to_json()
+    return data | redact({name: data[name] for name in ("findings", "command", "profile", "extra")})
+
+
 class Store:
     """A record file opened for appending. Fails at once if it cannot be written."""
 
@@ -63,7 +70,7 @@ class Store:
         try:
             for part in parts if self.path.is_file() else ():
                 self.blobs.put(part)
-            append_line(self.path, *(record.to_json() for record in records))
+            append_line(self.path, *map(_without_secrets, records))
         except OSError as error:
             raise StorageError(
                 f"cannot write records to {self.path}: {error.strerror}; earlier ones are kept"

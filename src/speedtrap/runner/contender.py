@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,11 +11,13 @@ import torch
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
+from speedtrap.core.redaction import redact
 from speedtrap.formats.python_file import PythonFile
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.expectation import Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.ops.registry import obstacle
+from speedtrap.runner.loaded_files import parse_notes
 from speedtrap.runner.warm_workers import new_worker
 from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.partition import green_multiprocessors
@@ -75,8 +78,10 @@ class Contender:
         self.kernel = spec.load(op)
         self.label = self.kernel.name
         """Unique within a race."""
-        self.sources = {path: path.read_bytes() for path in self.kernel.program.sources()}
-        """As they were when the run began."""
+        self.sources = {path: redact(path.read_bytes()) for path in self.kernel.program.sources()}
+        """As they were when the run began; and then each other that a worker loads."""
+        self.data: dict[Path, str] = {}
+        """The fingerprint of each other file of the user's that a worker has read."""
         self.device = device
         self.broken: WorkerFailure | None = None
         """Why it cannot be loaded, on any case."""
@@ -134,10 +139,20 @@ class Contender:
         self._asked, self._grace = case, 0
         self.send(request, case=case, hints=self.op.hints(case, self.device), **arguments)
 
+    def _note_loaded(self, notes: bytes) -> None:
+        if notes:
+            sources, data = parse_notes(notes)
+            known = {*self.sources, *self.data, *self.op.sources()}
+            self.sources |= {path: redact(it) for path, it in sources.items() if path not in known}
+            self.data |= {path: it for path, it in data.items() if path not in known}
+
     def receive(self, read: Callable[[dict[str, Any]], Any]) -> Any:
         assert self._worker is not None
         try:
-            reply = self._worker.receive()
+            try:
+                reply = self._worker.receive()
+            finally:
+                self._note_loaded(self._worker.newly_loaded())
             try:
                 return read(reply)
             except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -1,6 +1,6 @@
 """A server that imports PyTorch once and forks a fresh worker on each request.
 
-Each worker has a supervisor above it, which reports how it ended and kills all its processes as
+Each worker has a supervisor above it, which reports how it ended and kills all its descendants as
 soon as the judge hangs up or dies. Nothing here touches CUDA, which does not survive a fork.
 """
 
@@ -20,6 +20,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+
+from speedtrap.runner import supervisor
 
 TOO_MUCH_MEMORY = 1000
 """Reported in place of an exit status."""
@@ -68,7 +70,7 @@ def start(triton: bool = False) -> socket.socket:
 
 
 def fork_worker(descriptors: Sequence[int]) -> None:
-    """`descriptors` are the worker's lifeline, channel, mailbox and log."""
+    """`descriptors` are the worker's lifeline, channel, mailbox, log and list of loaded files."""
     socket.send_fds(start(), [b"w"], descriptors)
 
 
@@ -94,14 +96,14 @@ def _serve(descriptor: int, triton: bool) -> None:
     gc.set_threshold(700)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        message, descriptors, _, _ = socket.recv_fds(requests, 1, 4)
+        message, descriptors, _, _ = socket.recv_fds(requests, 1, 5)
         if not message:
             os._exit(0)
         if os.fork() == 0:
             try:
                 requests.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                _keep(*descriptors)
+                _supervise(*descriptors)
             finally:
                 os._exit(0)
         for it in descriptors:
@@ -132,28 +134,26 @@ def _resident_bytes(process: int) -> int:
         return 0
 
 
-def _keep(lifeline: int, channel: int, mailbox: int, log: int) -> None:
+def _supervise(lifeline: int, channel: int, *others: int) -> None:
+    supervisor.adopt_orphans()
     worker = os.fork()
     if worker == 0:
         os.close(lifeline)
-        _work(channel, mailbox, log)
+        _work(channel, *others)
     with suppress(OSError):
         os.setpgid(worker, worker)
     os.close(channel)
-    ended, limit, greedy = 0, memory_limit(), False
-    while not (ended or greedy) and not select.select([lifeline], [], [], 0.05)[0]:
-        ended, status = os.waitpid(worker, os.WNOHANG)
-        greedy = not ended and _resident_bytes(worker) > limit
+    status, limit = None, memory_limit()
+    while status is None and not select.select([lifeline], [], [], supervisor.POLL_SECONDS)[0]:
+        if (status := supervisor.reap(worker)) is None and _resident_bytes(worker) > limit:
+            status = TOO_MUCH_MEMORY
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
-    if not ended:
-        _, status = os.waitpid(worker, 0)
-    os.write(
-        lifeline, str(TOO_MUCH_MEMORY if greedy else os.waitstatus_to_exitcode(status)).encode()
-    )
+    supervisor.kill_descendants()
+    os.write(lifeline, str(-signal.SIGKILL if status is None else status).encode())
 
 
-def _work(channel: int, mailbox: int, log: int) -> None:
+def _work(channel: int, mailbox: int, log: int, loaded: int) -> None:
     try:
         os.setpgid(0, 0)
         with suppress(OSError):
@@ -162,7 +162,7 @@ def _work(channel: int, mailbox: int, log: int) -> None:
             os.dup2(log, output)
         os.set_inheritable(channel, False)
         faulthandler.enable()
-        import_module("speedtrap.runner.service").serve(channel, mailbox)
+        import_module("speedtrap.runner.service").serve(channel, mailbox, loaded)
     except BaseException:
         traceback.print_exc()
     finally:

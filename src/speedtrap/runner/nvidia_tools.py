@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tempfile
@@ -14,8 +13,10 @@ import torch
 from speedtrap.core.case import Case
 from speedtrap.core.errors import Unavailable
 from speedtrap.core.op import Op
+from speedtrap.core.redaction import redact
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.settings import full_precision
+from speedtrap.runner.supervisor import supervised
 from speedtrap.toolchains.cuda import find_tool
 
 STARTED, FINISHED = "speedtrap: running ", "speedtrap: all cases ran"
@@ -35,10 +36,11 @@ def run_under(
         raise Unavailable(f"{tool[0]} is not installed; it comes with the CUDA toolkit")
     job = spec, [(it, op.hints(it, "cuda")) for it in cases], torch.cuda.current_device(), warm_up
     code = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import _main; _main()"
+    command = [str(program), *tool[1:], sys.executable, "-c", code, pickle.dumps(job).hex()]
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
-            [str(program), *tool[1:], sys.executable, "-c", code, pickle.dumps(job).hex()],
-            stdin=subprocess.DEVNULL,
+            supervised(command),
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             env={**os.environ, **(environment or {})},
@@ -50,11 +52,9 @@ def run_under(
             text = f"{tool[0]} did not finish within {timeout:g} s; see --timeout"
             raise Unavailable(text) from None
         finally:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            process.communicate()  # Closes the supervisor's standard input.
         log.seek(0)
-        return log.read().decode(errors="replace")
+        return redact(log.read().decode(errors="replace"))
 
 
 def _main() -> None:

@@ -9,20 +9,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-_SECRET = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(_|$)", re.I)
+from speedtrap.core.redaction import is_secret
+
 _NEEDED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|TMPDIR|CC|CXX|CPATH|VIRTUAL_ENV|CONDA_PREFIX|XDG_CACHE_HOME"
     r"|(LD_)?LIBRARY_PATH|(PYTHON|TORCH|PYTORCH|CUDA|NVCC).*"
     r"|(LC|NVIDIA|CUBLAS|TRITON|OMP|MKL|MODULAR|SPEEDTRAP)_.*"
 )
-_CACHES = re.compile(r"TRITON_HOME|TORCH_EXTENSIONS_DIR|.*_CACHE(_DIR|_HOME|_PATH)?")
+CACHE_VARIABLES = re.compile(r"TRITON_HOME|TORCH_EXTENSIONS_DIR|.*_CACHE(_DIR|_HOME|_PATH)?")
 _HIDDEN = ("/tmp", "/run")
 """Services keep their sockets here, and a read-only mount does not stop a connection."""
 _DRIVERS = ("/run/nvidia", "/run/opengl-driver", "/run/current-system")
-
-
-def is_secret(name: str) -> bool:
-    return bool(_SECRET.search(name))
 
 
 def bare_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -49,7 +46,7 @@ def confine(command: Sequence[str]) -> list[str]:
         words += ["--tmpfs", folder]
     for folder in _still_needed():
         words += ["--ro-bind-try", folder, folder]
-    for name in filter(_CACHES.fullmatch, os.environ):
+    for name in filter(CACHE_VARIABLES.fullmatch, os.environ):
         words += ["--unsetenv", name]
     words += ["--dir", "/tmp/home", "--setenv", "HOME", "/tmp/home", "--setenv", "TMPDIR", "/tmp"]
     return [*words, "--chdir", "/tmp", "--", *command]

@@ -20,6 +20,7 @@ import torch
 from speedtrap.core.case import Case
 from speedtrap.core.errors import BuildError, SpeedtrapError, Unavailable
 from speedtrap.core.op import Function
+from speedtrap.core.redaction import excerpt
 from speedtrap.formats.blame import describe
 from speedtrap.formats.native_file import NativeFile
 from speedtrap.formats.spec import KernelSpec
@@ -27,6 +28,7 @@ from speedtrap.judge.settings import full_precision
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trace import record_trace
 from speedtrap.judge.trial import Scrutiny, Trial, Trials, plain_outputs
+from speedtrap.runner.loaded_files import Watcher
 from speedtrap.runner.mailbox import Mailbox
 from speedtrap.runner.parallel_compile import compile_ahead
 from speedtrap.runner.tampering import watch_for_patches
@@ -51,8 +53,8 @@ _NO_GPU = re.compile(
 
 
 class Service:
-    def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox = mailbox
+    def __init__(self, mailbox: Mailbox, loaded_files: int) -> None:
+        self._mailbox, self._loaded_files = mailbox, loaded_files
         self._bound: tuple[Case, Function] | None = None
         self._timed: Function | None = None
         self.path: Path | None = None
@@ -87,6 +89,8 @@ class Service:
         if green:
             enter_green_context(green)
         self._device, self.path = device, spec.path
+        if spec.path and spec.path.suffix == ".py":
+            Watcher(spec.path, self._loaded_files).start()
         self._op = spec.problem.load()
         kernel = spec.load(self._op)
         scrutiny = Scrutiny(
@@ -179,13 +183,14 @@ def _failure(error: BaseException, path: Path | None) -> Reply:
         kind = "build"
     return {
         "failure": kind,
-        "message": message,
-        "trace": "".join(traceback.format_exception(error)),
+        "message": excerpt(message),
+        "trace": excerpt("".join(traceback.format_exception(error))),
     }
 
 
-def serve(channel: int, mailbox: int) -> None:
-    connection, service, dumps = Connection(channel), Service(Mailbox(mailbox)), json.dumps
+def serve(channel: int, mailbox: int, loaded_files: int) -> None:
+    connection, dumps = Connection(channel), json.dumps
+    service = Service(Mailbox(mailbox), loaded_files)
     patched = watch_for_patches()
     with full_precision():
         while True:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 
 from torch import Tensor
 
+from speedtrap.core.redaction import REDACTED, excerpt, redact, secrets
 from speedtrap.runner import fork_server
 from speedtrap.runner.mailbox import Mailbox, new_mailbox
 
@@ -25,9 +27,9 @@ class WorkerFailure(Exception):
     """A request failed. `kind` is `declined`, `unavailable`, or the kind of a finding."""
 
     def __init__(self, kind: str, message: str, details: dict[str, str] | None = None) -> None:
-        super().__init__(message)
+        super().__init__(excerpt(message))
         self.kind = kind
-        self.details = details or {}
+        self.details = {key: excerpt(text) for key, text in (details or {}).items()}
 
 
 class Worker:
@@ -39,15 +41,20 @@ class Worker:
         ours, theirs = socket.socketpair()
         self._connection = Connection(ours.detach())
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._loaded = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._loaded_so_far = 0
         self._shared = new_mailbox()
         self._mailbox = Mailbox(self._shared)
         with their_lifeline, theirs:
             ends = [their_lifeline.fileno(), theirs.fileno()]
-            fork_server.fork_worker([*ends, self._shared, self._log.fileno()])
+            fork_server.fork_worker(
+                [*ends, self._shared, self._log.fileno(), self._loaded.fileno()]
+            )
         self.adopt()
 
     def adopt(self) -> None:
         """Gives the worker this process's environment, folder and import path."""
+        self._secrets = secrets()
         self.send("adopt", environment=dict(os.environ), folder=os.getcwd(), path=sys.path)
         self._deadline += _START_SECONDS  # Importing PyTorch is not the kernel's doing.
         self.receive()
@@ -65,6 +72,7 @@ class Worker:
             reply = dict(json.loads(self._connection.recv_bytes(_LONGEST_REPLY)))
         except (EOFError, OSError, ValueError, TypeError):
             raise self._cause_of_death() from None
+        reply = redact(reply, self._secrets)
         if "failure" in reply:
             details = {"trace": str(reply.get("trace")), **self._output()}
             raise WorkerFailure(str(reply["failure"]), str(reply.get("message")), details)
@@ -73,9 +81,22 @@ class Worker:
     def outputs(self, layouts: list[Any], device: str) -> list[Tensor]:
         return self._mailbox.take(layouts, device)
 
+    def newly_loaded(self) -> bytes:
+        """The lines that `loaded_files.Watcher` has written since the last call."""
+        descriptor, start = self._loaded.fileno(), self._loaded_so_far
+        notes = os.pread(descriptor, os.fstat(descriptor).st_size - start, start)
+        self._loaded_so_far += notes.rfind(b"\n") + 1
+        return notes
+
     def _output(self) -> dict[str, str]:
+        """The end of what it printed. A secret may begin before that, so more is read."""
         size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL))
+        margin = max(map(len, self._secrets), default=0) * 4  # In bytes, of any characters.
+        start = max(0, size - _LOG_TAIL - margin)
+        log = os.pread(self._log.fileno(), size - start, start)
+        for secret in map(os.fsencode, self._secrets):  # Masked at its own length first.
+            log = log.replace(secret, b"\0" * len(secret))
+        tail = re.sub(rb"\0+", REDACTED.encode(), log[-_LOG_TAIL:])
         return {"output": tail.decode(errors="replace")} if tail else {}
 
     def _exit_status(self, seconds: float) -> int | None:
@@ -108,6 +129,6 @@ class Worker:
         """Waits until the process is gone, so that it cannot disturb what is timed next."""
         self.hang_up()
         self._exit_status(30)
-        for resource in (self._lifeline, self._connection, self._log):
+        for resource in (self._lifeline, self._connection, self._log, self._loaded):
             resource.close()
         os.close(self._shared)

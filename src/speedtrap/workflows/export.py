@@ -62,10 +62,25 @@ def _markdown(table: Sequence[Sequence[str]]) -> str:
 
 
 _WRITERS = {".csv": _csv, ".md": _markdown}
+_FIRST_COLUMNS = (
+    "op,name,shape,dtype,layout,options,kernel,language,baseline,precision,verdict,"
+    "median_us,low_us,high_us,tflops,gbps,"
+)
+_HEADER = re.compile(f"{_FIRST_COLUMNS}(vs_.*,)?regime,card(,disturbed)?")
+
+
+def _is_an_export(path: Path) -> bool:
+    """Whether it is empty, or a table of ours with no column and no prose added."""
+    lines = path.read_text("utf-8-sig", "replace").split("\n")
+    if path.suffix.lower() == ".md" and any(line and line[0] != "|" for line in lines):
+        return False
+    header = lines[0].strip("| ").replace(" | ", ",").replace('"', "")
+    return lines == [""] or bool(_HEADER.fullmatch(header))
 
 
 def check_target(path: Path, record_files: Sequence[Path] = ()) -> None:
-    """Before a run, so that no results wait on a name that cannot be written."""
+    """Before a run, so that no results wait on a name that cannot be written, or that would
+    destroy a file."""
     if path.suffix.lower() not in _WRITERS:
         raise UsageError(f"{path}: results export to a .csv or a .md file")
     if path.resolve() in (it.resolve() for it in record_files):
@@ -73,6 +88,8 @@ def check_target(path: Path, record_files: Sequence[Path] = ()) -> None:
     folder = next(it for it in path.absolute().parents if it.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"cannot write {path}")
+    if path.exists() and not (path.is_file() and _is_an_export(path)):
+        raise UsageError(f"{path} exists and is not an earlier export; choose another name")
 
 
 def export(records: Sequence[Record], path: Path) -> None:

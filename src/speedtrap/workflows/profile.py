@@ -100,6 +100,13 @@ def _profile_of(
     return found | {"trace": digest(content)}, content
 
 
+def _may_replace(trace: Path) -> bool:
+    try:
+        return not trace.stat().st_size or "traceEvents" in json.loads(trace.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
 def profile(
     kernel: str | Path, *, trace: str | Path | None = None, ncu: bool = True, **options: Any
 ) -> Record:
@@ -108,6 +115,9 @@ def profile(
     The other options are those of `bench`. The trace, which Perfetto and Chrome open, is stored
     with the record, and written to the file `trace` too.
     """
+
+    if trace and Path(trace).is_file() and not _may_replace(Path(trace)):
+        raise UsageError(f"{trace} exists and is not an earlier trace; choose another name")
 
     def annotate(harness: Harness, contender: Contender, record: Record) -> list[bytes]:
         record.profile, content = _profile_of(harness, contender, ncu, options.get("timeout", 120))

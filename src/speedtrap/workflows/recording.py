@@ -1,5 +1,6 @@
 """Makes records out of what a run found, and stores them."""
 
+import os
 import statistics
 import uuid
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Record
+from speedtrap.core.redaction import redact
 from speedtrap.records.blobs import digest
 from speedtrap.records.store import Store
 from speedtrap.runner.contender import CaseResult, Contender
@@ -20,14 +22,17 @@ from speedtrap.toolchains.native import PACKAGE
 from speedtrap.workflows.machine import describe
 
 
+def _name(path: Path, main: Path) -> str:
+    """Relative to the package or to the main file, so that it is the same on another machine."""
+    return os.path.relpath(path, PACKAGE if PACKAGE in path.parents else main.parent)
+
+
 def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
-    """By a name that holds nothing of this machine's folders."""
-    homes = [PACKAGE, *(path.parent for path in list(files)[:1])]
+    return {_name(path, next(iter(files))): digest(text) for path, text in files.items()}
 
-    def name(path: Path) -> str:
-        return str(next((path.relative_to(it) for it in homes if it in path.parents), path.name))
 
-    return {name(path): digest(text) for path, text in files.items()}
+def _fingerprints(contender: Contender) -> dict[str, str]:
+    return {_name(path, next(iter(contender.sources))): it for path, it in contender.data.items()}
 
 
 def _times_us(case_result: CaseResult) -> list[list[float]]:
@@ -51,7 +56,7 @@ class Recorder:
     def __init__(self, op: Op, device: str, seed: int, out: str | Path | None) -> None:
         self._op, self._seed = op, seed
         self._store = Store(Path(out)) if out is not None else None
-        self._problem = {path: path.read_bytes() for path in op.sources()}
+        self._problem = {path: redact(path.read_bytes()) for path in op.sources()}
         self._run = uuid.uuid4().hex[:12]
         self.machine = describe(device)
 
@@ -76,6 +81,7 @@ class Recorder:
             command=command,
             description=kernel.description,
             source=_hashes(contender.sources),
+            data=_fingerprints(contender),
             problem=_hashes(self._problem),
             level=self._op.level,
             task=self._op.task,
@@ -84,9 +90,12 @@ class Recorder:
         )
 
     def describes(self, record: Record, contender: Contender) -> bool:
-        """Whether a stored record is of this kernel and problem as they are now, on this card."""
-        now = (self._op.name, _hashes(self._problem), _hashes(contender.sources), self._seed)
-        same = (record.op, record.problem, record.source, record.seed) == now
+        """Whether a stored record is of this problem, on this card, and has each file that the
+        kernel is known to load as it is now."""
+        now = (self._op.name, _hashes(self._problem), self._seed)
+        same = (record.op, record.problem, record.seed) == now
+        same &= _hashes(contender.sources).items() <= record.source.items()
+        same &= _fingerprints(contender).items() <= record.data.items()
         here = record.machine.get("card") == self.machine["card"]
         return same and here and record.precision == contender.kernel.precision
 

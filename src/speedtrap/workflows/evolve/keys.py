@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from speedtrap.runner.sandbox import is_secret
+from speedtrap.core.redaction import is_secret
 
 _SHORTEST = 8
 """A shorter value is a placeholder, such as EMPTY, and may well occur in honest source."""
