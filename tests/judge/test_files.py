@@ -22,6 +22,7 @@ MATMUL = get_op("matmul")
 QUICK = {"kernel": "torch", "baseline": "none", "device": "cpu", "repeat": 2, "rest": 0}
 
 
+@pytest.mark.filterwarnings("ignore:.*ignores these columns")
 @given(
     delimiter=st.sampled_from(",;\t"),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
@@ -57,6 +58,8 @@ def test_a_shape_file_reads_the_same_however_it_was_saved(
         ("m,n,k\n1.31E+05,8,8", "line 2: .*lost digits"),
         ("name,m,n,k\na,1,1,1\nTotal,1,1,1", "line 3: 'Total' looks like a summary"),
         ("m,n,k,M\n1,2,3,4", "line 1: two columns"),
+        ("m,n,k,bs,batch size\n1,2,3,4,5", "line 1: two columns give batch: bs and batch size"),
+        ("m,n,k,type\n1,2,3,fp16\n1,2,3,int4", "line 3: .*int4"),
         ("title\nm,n\n1,2", "line 2: the header has no column k"),
         ("m,n,k\n" + "1,1,1\n" * 10_001, "limit of 10,000"),
         ('m,n,k,name\n8,8,8,"5 inch\n9,9,9,next', "line 2: a quote is opened"),
@@ -65,7 +68,7 @@ def test_a_shape_file_reads_the_same_however_it_was_saved(
         ("m,n,k\n" + "1,1,1\n" * 2_000_000, "limit of 10,000"),
         ("m,n,k\n" + " " * (16 << 20), "limit of 16 MiB"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_an_ambiguous_file_names_the_line_and_the_cause(tmp_path, text, words):
     (tmp_path / "shapes.csv").write_text(text)
@@ -73,22 +76,42 @@ def test_an_ambiguous_file_names_the_line_and_the_cause(tmp_path, text, words):
         read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32")
 
 
+@pytest.mark.filterwarnings("ignore:.*ignores these columns")
 @pytest.mark.parametrize(
     "text",
     [
+        "name,m,n,k\n#b,4,5,6\n  #c,4,5,6\na,4096,8,16\n",
+        "#,m,n,k\n1,4096,8,16\n",
         "# m,n,k\n4.096000000000000000e+03,8.000000000000000000e+00,1.600000000000000000e+01\n",
         "# m, n, k are sizes\n# m,n,k\nn,k,m\n# 1,1,1\n8,16,4096\n",
         "| m | n | k |\n|---|:-:|--:|\n| 4,096 | 8 | 16 |\n",
         ",m,n,k,batch\n0,4096.0,8.0,16.0,\n",
         'm,n,k,note\n4096,8,16,"two\nlines",\n',
     ],
-    ids=["numpy", "comments", "markdown", "pandas", "excel"],
+    ids=["commented-out", "numbered", "numpy", "comments", "markdown", "pandas", "excel"],
 )
 def test_tables_as_other_programs_write_them(tmp_path, text):
     (tmp_path / "shapes.csv").write_text(text)
     assert read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32") == [
         MATMUL.case((4096, 8, 16), "fp32")
     ]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "header", ["M,N,K,data_type,batch_size", "m,n,k,Data Type,B", "#m,n,k,precision,batchCount,"]
+)
+def test_columns_go_by_their_usual_names(tmp_path, header):
+    (tmp_path / "shapes.csv").write_text(f"{header}\n4,5,6,bfloat16,3")
+    (case,) = read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32")
+    assert case == MATMUL.case((4, 5, 6), "bf16", options={"batch": 3})
+
+
+def test_every_column_that_is_ignored_is_named(tmp_path):
+    (tmp_path / "shapes.csv").write_text("m,n,k,,type,transA,batch,bs\n4,5,6,x,decode,T,2,9")
+    with pytest.warns(match="columns: number 4, 'type', 'transA', 'bs'$"):
+        (case,) = read_shapes(MATMUL, tmp_path / "shapes.csv", "fp32")
+    assert case == MATMUL.case((4, 5, 6), "fp32", options={"batch": 2})
 
 
 def test_a_count_is_spelt_as_freely_as_a_size(tmp_path):

@@ -1,9 +1,9 @@
 """Shapes as users give them: `4096x4096x4096`, or a table with a column for each dimension."""
 
-import codecs
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Op
+from speedtrap.formats import columns
 from speedtrap.formats.source import parse_value, read_bytes
 
 MOST_CASES = 10_000
@@ -21,6 +22,7 @@ _MOST_ROWS = 3 * MOST_CASES
 """With comments, and headers that are repeated."""
 _END = "\uffff"
 """Follows the last line, so that a quote left open shows by swallowing it."""
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _DELIMITERS = ",;\t|"
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,_' \u00a0\u202f’]\d{3})+(\.0*)?", re.A)
 _PLAIN = re.compile(r"\+?(\d{1,18})([.,]0{0,2}|[.,]0{4,})?|(\d{4,18})[.,]000", re.A)
@@ -80,14 +82,13 @@ def parse_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    if b"\0" in content[:2]:
-        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+    from charset_normalizer import from_bytes
+
+    # A table of figures is no prose, so no limit is put on how little it resembles a language.
+    text = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    if not text:
+        raise UsageError("it is not text in UTF-8, UTF-16 or Windows-1252")
+    return str(text.best())
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -106,7 +107,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("# ", "```")) and not cells[-1].endswith(_END)
+    return cells[0].startswith(("#", "```")) and not cells[-1].endswith(_END)
 
 
 def _table(op: Op, text: str) -> tuple[Row, list[Row]]:
@@ -115,8 +116,7 @@ def _table(op: Op, text: str) -> tuple[Row, list[Row]]:
     for delimiter in _DELIMITERS:
         rows = list(islice(_rows(text, delimiter), _MOST_ROWS + 1))
         for at, (line, cells) in enumerate(rows):
-            header = [cell.lower().removeprefix("# ") for cell in cells]
-            if absent := [dim for dim in op.dims if dim.lower() not in header]:
+            if absent := columns.missing_dims(op, cells):
                 nearest = max(nearest, (len(op.dims) - len(absent), -line, absent))
                 continue
             if len(rows) > _MOST_ROWS:
@@ -125,8 +125,8 @@ def _table(op: Op, text: str) -> tuple[Row, list[Row]]:
                 continue
             body = [it for it in rows[at + 1 :] if it[1] != cells and not _is_comment(it[1])]
             if not _is_comment(cells):
-                return (line, header), body
-            commented = (line, header), body  # As NumPy writes it; it serves if no other does.
+                return (line, cells), body
+            commented = (line, cells), body  # As NumPy writes it; it serves if no other does.
     if commented:
         return commented
     raise UsageError(f"line {-nearest[1]}: the header has no column {', '.join(nearest[2])}")
@@ -151,13 +151,11 @@ def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
         raise UsageError(f"{label!r} looks like a summary of the other rows; remove or rename it")
     row = dict(zip(header, cells, strict=False))
     for dim in op.dims:
-        if re.fullmatch(r"0\d\d", row.get(dim.lower(), "")):
-            raise UsageError(
-                f'{dim} is {row[dim.lower()]}; a number such as 4,096 needs quotes: "4,096"'
-            )
+        if re.fullmatch(r"0\d\d", row.get(dim, "")):
+            raise UsageError(f'{dim} is {row[dim]}; a number such as 4,096 needs quotes: "4,096"')
     options = {key: _option(row[key]) for key in op.options if row.get(key)}
     return op.case(
-        [_size(row.get(dim.lower(), ""), dim) for dim in op.dims],
+        [_size(row.get(dim, ""), dim) for dim in op.dims],
         parse_dtype(row.get("dtype") or dtype),
         layout=parse_layout(op, row.get("layout") or op.layouts[0]),
         name=row.get("name", ""),
@@ -166,18 +164,21 @@ def _case(op: Op, header: list[str], cells: list[str], dtype: str) -> Case:
     )
 
 
-def _cases(op: Op, text: str, dtype: str) -> Iterator[Case]:
-    (line, header), rows = _table(op, text)
-    for name in (*map(str.lower, op.dims), *op.options, "dtype", "layout"):
-        if header.count(name) > 1:
-            raise UsageError(f"line {line}: two columns are named {name}")
+def _cases(op: Op, path: Path, text: str, dtype: str) -> Iterator[Case]:
+    (line, titles), rows = _table(op, text)
     if len(rows) > MOST_CASES:
         raise UsageError(f"line {rows[MOST_CASES][0]}: past the limit of {MOST_CASES:,} cases")
-    for line, cells in rows:
-        try:
-            yield _case(op, header, cells, dtype)
-        except UsageError as error:
-            raise UsageError(f"line {line}: {error}") from None
+    try:
+        body = [cells for _, cells in rows]
+        fields = columns.fields_of(op, titles, body)
+        for line, cells in rows:  # noqa: B007 (the error below names it)
+            yield _case(op, fields, cells, dtype)
+    except UsageError as error:
+        raise UsageError(f"line {line}: {error}") from None
+    if ignored := columns.ignored(titles, fields, body):
+        warnings.warn(
+            f"{path}: {op.name} ignores these columns: {', '.join(ignored)}", stacklevel=1
+        )
 
 
 def read_shapes(op: Op, path: Path, dtype: str) -> list[Case]:
@@ -188,7 +189,7 @@ def read_shapes(op: Op, path: Path, dtype: str) -> list[Case]:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a workbook; save it as CSV")
     try:
-        cases = list(_cases(op, _decode(content).replace("\0", ""), dtype))
+        cases = list(_cases(op, path, _decode(content), dtype))
     except UsageError as error:
         raise UsageError(f"{path}, {error}") from None
     if not cases:
