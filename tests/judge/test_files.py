@@ -1,7 +1,6 @@
-"""Shape files and model configs coming in; tables going out; runs that are resumed."""
+"""Shape files coming in; tables going out; runs that are resumed."""
 
 import csv
-import json
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 
 import speedtrap
 from speedtrap.core.errors import UsageError
-from speedtrap.formats.model_config import model_cases
 from speedtrap.formats.shapes import parse_shape, read_shapes
 from speedtrap.ops.registry import get_op
 from speedtrap.records.store import read_records
@@ -131,51 +129,6 @@ def test_a_comma_that_groups_digits_never_parts_a_shape():
 )
 def test_a_shape_has_several_spellings(text):
     assert parse_shape(MATMUL, text) == [1024, 8, 16]
-
-
-@pytest.mark.parametrize(
-    ("config", "layers"),
-    [
-        (
-            {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32}
-            | {"num_key_value_heads": 8, "vocab_size": 128256, "model_type": "llama"},
-            [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336), (128256, 4096)],
-        ),
-        (
-            {
-                "n_embd": 768,
-                "n_head": 12,
-                "n_inner": None,
-                "vocab_size": 50257,
-                "model_type": "gpt2",
-            },
-            [(2304, 768), (768, 768), (3072, 768), (768, 3072), (50257, 768)],
-        ),
-    ],
-)
-def test_a_models_shapes(tmp_path, config, layers):
-    (tmp_path / "config.json").write_text(json.dumps(config | {"torch_dtype": "float16"}))
-    cases = [it for it in model_cases(MATMUL, tmp_path, "bf16") if it.suite == "decode"]
-    assert [it.sizes("n", "k") for it in cases] == layers
-    assert {(it.dtype, it.layout, it.shape["m"]) for it in cases} == {("fp16", "nt", 16)}
-
-
-@pytest.mark.parametrize(
-    ("config", "layers"),
-    [
-        ({"hidden_act": "gelu", "intermediate_size": 24}, {"up": 24}),
-        ({"hidden_act": "gelu", "model_type": "gemma", "intermediate_size": 24}, {"gate-up": 48}),
-        ({"activation_function": "gelu", "decoder_ffn_dim": 40}, {"up": 40}),
-        ({"hidden_act": "gelu", "mlp_ratio": 3, "use_swiglu_ffn": True}, {"gate-up": 32}),
-        ({"model_type": "t5", "feed_forward_proj": "gated-gelu", "d_ff": 24}, {"gate-up": 48}),
-        ({"decoder_sparse_step": 1, "moe_intermediate_size": 4}, {"expert-gate-up": 8}),
-    ],
-)
-def test_a_models_feed_forward_layers(tmp_path, config, layers):
-    whole = {"decoder": config | {"d_model": 8, "decoder_attention_heads": 2}}
-    (tmp_path / "config.json").write_text(json.dumps(whole))
-    found = {it.name: it.shape["n"] for it in model_cases(MATMUL, tmp_path, "bf16")}
-    assert {name[:-3]: n for name, n in found.items() if name.endswith("up-16")} == layers
 
 
 def test_names_stay_text_in_tables(tmp_path):

@@ -9,7 +9,7 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Op
-from speedtrap.formats.model_config import model_cases
+from speedtrap.formats.model_shapes.cases import model_cases
 from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.shapes import (
     MOST_CASES,
