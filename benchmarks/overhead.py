@@ -1,4 +1,4 @@
-"""What one more Python candidate costs once its station is warm. Prints one JSON object.
+"""What one more Python candidate costs once its judge process is warm. Prints one JSON object.
 
 The candidates do next to no work, so the time from one result to the next is all overhead.
 Usage: overhead.py [--publish] check|evolve [OPTION]..., such as --executor ray.

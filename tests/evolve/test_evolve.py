@@ -15,11 +15,11 @@ from speedtrap.records.blobs import Blobs
 from speedtrap.records.store import read_records
 from speedtrap.runner import sandbox
 from speedtrap.workflows.evolve import run
-from speedtrap.workflows.evolve.jury import Jury
+from speedtrap.workflows.evolve.evaluator import Evaluator
 from speedtrap.workflows.evolve.keys import Keys
 from speedtrap.workflows.evolve.limits import Limits
 from speedtrap.workflows.evolve.program import Program
-from speedtrap.workflows.evolve.terms import Terms
+from speedtrap.workflows.request import Request
 
 KEY = "sk-test-0123456789"
 RIGHT = "def add(a, b):\n    return a + b\n"
@@ -157,11 +157,12 @@ def test_the_time_limit_does_not_wait_for_a_slow_proposer(tmp_path, proposer):
 
 def test_a_proposer_that_ran_out_of_time_is_stopped_before_the_winners_race(tmp_path, monkeypatch):
     events = []
-    monkeypatch.setattr(Jury, "winner", lambda *_: events.append("race"))
+    monkeypatch.setattr(Evaluator, "winner", lambda *_: events.append("race"))
     monkeypatch.setattr(Program, "close", lambda _: events.append("stop"))
-    keys, terms = Keys("TEST_KEY"), Terms("add", device="cpu", shape="64")
+    keys = Keys("TEST_KEY")
+    request = Request.from_keywords(op="add", device="cpu", shape="64", out=tmp_path / "run.jsonl")
     program = Program("true", None, None, keys, 60)
-    run.evolve(terms, program, keys, Limits(seconds=1e-9), tmp_path / "run.jsonl")
+    run.evolve(request, program, keys, Limits(seconds=1e-9))
     assert events[:2] == ["stop", "race"]
 
 

@@ -32,7 +32,9 @@ def add(experiment, source, speedup, parent=None):
     record = Record("op", "k", "python", False, Case({}, "fp32"), "fail", "fp32")
     if speedup:
         record.verdict, record.speedup = "pass", {"torch": Interval(speedup, speedup, speedup)}
-    experiment.settle(attempt, record, final=False)
+    experiment.label(attempt, record, final=False)
+    experiment.store.append(record)
+    experiment.attach(record)
 
 
 def parents(experiment):

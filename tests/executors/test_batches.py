@@ -1,4 +1,4 @@
-"""Real stations, under both executors. Ray is a real instance, on loopback."""
+"""Real judge processes, under both executors. Ray is a real instance, on loopback."""
 
 import os
 import socket
@@ -35,7 +35,7 @@ class ModelNew(torch.nn.Module):
 HELPER = """
 import os, time
 def kill_above(levels, unless=None):
-    "Above a worker are its supervisor, the fork server, the station, and the station's owner."
+    "Above a worker are its supervisor, the fork server, the judge, and the judge's owner."
     if unless and os.path.exists(unless):
         return
     if unless:
@@ -54,7 +54,7 @@ FAULTS = {
 }
 HANG = "time.sleep(600)"
 HOG = "[bytearray(b'x') * (1 << 26) for _ in range(48)]"
-TRADE = ["--problem", "problem.py", "--device", "cpu", "--out", "run.jsonl", "--json"]
+COMMON = ["--problem", "problem.py", "--device", "cpu", "--out", "run.jsonl", "--json"]
 
 
 @pytest.fixture(autouse=True)
@@ -100,10 +100,10 @@ def test_200_candidates_get_exactly_one_record_each(tmp_path, executor):
         plan[index] = list(FAULTS.items())[index // 2 % len(FAULTS)]
     plan[21] = plan[171] = ("timeout", HANG)
     plan[41] = plan[151] = ("memory", HOG)
-    # Halfway, the station is killed; under Ray, the Ray worker that owns it is.
+    # Halfway, the judge process is killed; under Ray, the Ray worker that owns it is.
     plan[101] = (None, f"kill_above({3 + (executor == 'ray')}, {str(tmp_path / 'killed')!r})")
     files = write(tmp_path, {f"k{index}": body for index, (_, body) in enumerate(plan)})
-    options = [*TRADE, "--timeout", 8, "--executor", executor]
+    options = [*COMMON, "--timeout", 8, "--executor", executor]
     done = run_cli("check", *files, *options, cwd=tmp_path, SPEEDTRAP_MEMORY_GIB=1)
     assert done.returncode == 1 and (tmp_path / "killed").exists(), done.stderr
 
@@ -114,22 +114,22 @@ def test_200_candidates_get_exactly_one_record_each(tmp_path, executor):
     assert sorted(it["kernel"] for it in json_lines(done.stdout)) == sorted(expected)
 
 
-def test_many_kernels_race_in_heats_and_none_can_sink_the_rest(tmp_path):
-    bodies = {f"k{index}": "pass" for index in range(16)} | {"vandal": "kill_above(3)"}
+def test_many_kernels_race_in_groups_and_none_can_sink_the_rest(tmp_path):
+    bodies = {f"k{index}": "pass" for index in range(16)} | {"killer": "kill_above(3)"}
     files = [*write(tmp_path, bodies), "unusable.py"]
     (tmp_path / "unusable.py").write_text("# speedtrap: nonsense=1")
     kernels = [word for file in files for word in ("--kernel", file)]
     quick = ["--baseline", "torch", "--repeat", 1, "--rest", 0]
-    done = run_cli("bench", *kernels, *TRADE, *quick, cwd=tmp_path)
+    done = run_cli("bench", *kernels, *COMMON, *quick, cwd=tmp_path)
     assert done.returncode == 1, done.stderr
     own = [it for it in read_records(tmp_path / "run.jsonl") if not it.baseline]
     assert sorted(f"{it.kernel}.py" for it in own) == sorted(files)
     failed = {it.kernel: kinds(it) for it in own if "torch" not in it.speedup}
-    assert failed == {"vandal": {"crash"}, "unusable": {"build"}}
+    assert failed == {"killer": {"crash"}, "unusable": {"build"}}
 
     before = (tmp_path / "run.jsonl").read_bytes()
-    kernels[kernels.index("vandal.py") - 1 : kernels.index("vandal.py") + 1] = []
-    resumed = run_cli("bench", *kernels, *TRADE, *quick, "--resume", cwd=tmp_path)
+    kernels[kernels.index("killer.py") - 1 : kernels.index("killer.py") + 1] = []
+    resumed = run_cli("bench", *kernels, *COMMON, *quick, "--resume", cwd=tmp_path)
     assert len(json_lines(resumed.stdout)) == 18
     assert (tmp_path / "run.jsonl").read_bytes() == before
 
@@ -159,7 +159,7 @@ def test_evolve_runs_on_a_cluster(tmp_path, cluster):
     (tmp_path / "start.py").write_text(SOLUTION.replace("from helper", "# ").format("pass"))
     options = ["--start", "start.py", "--proposer", "true", "--attempts", 2, "--baseline", "torch"]
     options += ["--executor", "ray", "--address", cluster]
-    done = run_cli("evolve", "problem.py", *TRADE[2:], *options, cwd=tmp_path)
+    done = run_cli("evolve", "problem.py", *COMMON[2:], *options, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert [it["verdict"] for it in json_lines(done.stdout)] == ["pass", "fail", "pass"]
 
@@ -173,7 +173,7 @@ def test_evolve_runs_on_a_cluster(tmp_path, cluster):
     ],
 )
 def test_bad_usage_stops_a_batch_before_it_starts(tmp_path, arguments, cause):
-    done = run_cli("check", *write(tmp_path, {"a": "pass"}), *TRADE, *arguments, cwd=tmp_path)
+    done = run_cli("check", *write(tmp_path, {"a": "pass"}), *COMMON, *arguments, cwd=tmp_path)
     assert done.returncode == 2 and cause in done.stderr
     assert not os.path.exists(tmp_path / "run.jsonl")
 
@@ -183,7 +183,7 @@ def test_a_folder_of_problems_runs_on_a_cluster(tmp_path, cluster):
         for folder, text in {"problems": PROBLEM, "solutions": SOLUTION.format(body)}.items():
             (tmp_path / folder).mkdir(exist_ok=True)
             (tmp_path / folder / f"{name}.py").write_text(text.replace("from helper", "# "))
-    options = ["--problem", "problems", *TRADE[2:], "--executor", "ray", "--address", cluster]
+    options = ["--problem", "problems", *COMMON[2:], "--executor", "ray", "--address", cluster]
     done = run_cli("check", "solutions", *options, cwd=tmp_path)
     assert json_lines(done.stdout)[-1]["fast_p"] == {"0": 0.5}, done.stderr
     verdicts = [(it.op, it.verdict) for it in read_records(tmp_path / "run.jsonl")]
@@ -201,21 +201,21 @@ def test_a_cluster_that_is_down_is_named(tmp_path):
 ON_TWO_CARDS = """
 import json, os, time
 from pathlib import Path
+from speedtrap.workflows.executors.job import Job, Reply
 
-def meet(folder):
+def meet(context, folder):
     "Returns only once a job has run on each card."
     card, started = os.environ["CUDA_VISIBLE_DEVICES"], time.time()
     Path(folder, f"card{card}").touch()
     while len([*Path(folder).glob("card*")]) < 2:
         time.sleep(0.05)
-    return {"card": card, "span": [started, time.time()]}
+    return Reply(data={"card": card, "span": [started, time.time()]})
 
 if __name__ == "__main__":
     from speedtrap.workflows.executors import open_pool
-    from speedtrap.workflows.executors.job import Job
     with open_pool("ray", None, None) as pool:
         jobs = [pool.submit(Job("meeting:meet", {"folder": os.getcwd()})) for _ in range(6)]
-        print(json.dumps([job.result(240) for job in jobs]))
+        print(json.dumps([job.result(240).data for job in jobs]))
 """
 
 

@@ -12,7 +12,7 @@ matmul = torch.mm
 """
 
 
-def test_a_spare_serves_one_kernel_in_todays_surroundings(
+def test_a_warm_worker_serves_one_kernel_in_todays_surroundings(
     kernel_file, tmp_path, monkeypatch, device
 ):
     warm_workers.prestart(device, TIMEOUT)
@@ -24,7 +24,7 @@ def test_a_spare_serves_one_kernel_in_todays_surroundings(
     assert len(set((tmp_path / "processes").read_text().split())) == 3
 
 
-def test_a_spare_that_died_is_not_blamed_on_a_kernel():
+def test_a_warm_worker_that_died_is_not_blamed_on_a_kernel():
     warm_workers.prestart("cpu", TIMEOUT)
     for worker in warm_workers._idle["cpu", TIMEOUT]:
         worker.hang_up()

@@ -15,6 +15,7 @@ from support import run_cli
 import speedtrap
 from speedtrap.core.errors import StorageError
 from speedtrap.records.store import read_records
+from speedtrap.workflows.request import Request
 from speedtrap.workflows.sweep import sweep
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -165,7 +166,7 @@ def test_a_full_disk_ends_a_sweep(tmp_path):
     )
     options = {"problem": "problems", "device": "cpu", "out": "/dev/full"}
     with pytest.raises(StorageError, match="No space left"):
-        sweep(["torch"], options, False, print)
+        sweep(Request.from_keywords("torch", **options), False, print)
 
 
 @pytest.mark.parametrize("form", [[], ["--json"]])
@@ -199,7 +200,7 @@ def test_a_full_disk_leaves_no_half_starter():
     assert ending(process)[0] == 2 and not os.path.exists("my_add.py")
 
 
-def test_a_station_that_cannot_write_blames_no_kernel():
+def test_a_judge_process_that_cannot_write_blames_no_kernel():
     Path("stalled").touch()
     status, (line,) = ending(start(CHECK, largest_file=1000))
     assert status == 2 and "File too large" in line and not stored()

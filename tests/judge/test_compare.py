@@ -9,6 +9,7 @@ import speedtrap
 from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Interval, Record
 from speedtrap.workflows.compare import compare, exit_status, parse_tolerance
+from speedtrap.workflows.executors.job import Reply
 
 QUICK = {"shape": "32x32x32", "device": "cpu", "repeat": 8, "rest": 0}
 
@@ -113,13 +114,13 @@ def test_the_tolerance_is_a_percentage():
 def test_a_workers_own_lead_is_not_its_kernels(race, monkeypatch, races, outcome):
     waiting = list(races)
 
-    def bench(on_case=lambda records: None, **options):
+    def stored_race(*_):
         records = [Record.from_json(copy.deepcopy(it)) for it in race]
         for record, time in zip(records, waiting.pop(0), strict=True):
             record.time_us, record.samples_us = Interval(time, time, time), [time] * 8
             record.machine["device"] = "cuda"
-        on_case(records)
-        return records
+        return Reply(records)
 
-    monkeypatch.setattr("speedtrap.workflows.compare.bench", bench)
-    assert ([it.outcome for it in compare("a", "b")], waiting) == ([outcome], [])
+    monkeypatch.setattr("speedtrap.workflows.jobs.race.RaceSession.race", stored_race)
+    found = compare("torch", "torch", shape="8", device="cpu")
+    assert ([it.outcome for it in found], waiting) == ([outcome], [])

@@ -1,10 +1,8 @@
 """Shows a sweep over a folder of problems as it goes, and then its summary."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 from speedtrap.cli.output import VERDICT_STYLES, plain, progress_bar, show, show_findings, show_json
-from speedtrap.workflows.sweep import Attempt, Run, one_by_one, sweep
+from speedtrap.workflows.request import Request
+from speedtrap.workflows.sweep import Attempt, sweep
 
 
 def _show_attempt(attempt: Attempt) -> None:
@@ -19,18 +17,10 @@ def _show_lines(attempt: Attempt) -> None:
         show_json(line)
 
 
-def run(
-    kernels: Sequence[str],
-    options: Mapping[str, Any],
-    as_json: bool,
-    timed: bool,
-    run: Run = one_by_one,
-) -> int:
+def run(request: Request, as_json: bool, timed: bool) -> int:
     """Returns the exit status."""
     with progress_bar() as progress:
-        total = sweep(
-            kernels, options, timed, _show_lines if as_json else _show_attempt, progress, run
-        )
+        total = sweep(request, timed, _show_lines if as_json else _show_attempt, progress)
     for stray in total["strays"]:
         show(f"{stray} was left out: it fits no problem, or several", stderr=True)
     if as_json:

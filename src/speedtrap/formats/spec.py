@@ -1,7 +1,9 @@
 """Names an op and a kernel so that the judge and a worker can each load their own copy."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from speedtrap.formats.loose import is_file_name, loose_kernel, op_of_file
 from speedtrap.formats.outside.detect import load_problem
 from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.revisions import check_out, split_revision
+from speedtrap.formats.shapes import MOST_CASES
 from speedtrap.formats.source import parse_assignment
 from speedtrap.ops.baselines import baselines_of
 from speedtrap.ops.registry import all_kernels, get_op, kernels_of
@@ -21,11 +24,26 @@ Assignments = str | Sequence[str] | Mapping[str, Any] | None
 """`name=value` once or several times, or a mapping."""
 
 
-def assignments(given: Assignments, option: str) -> dict[str, Any]:
+def combinations(given: Assignments, option: str) -> list[dict[str, Any]]:
+    """A name that is given several values takes each, with each value of the other names."""
     if isinstance(given, Mapping):
-        return dict(given)
-    texts = [given] if isinstance(given, str) else given or ()
-    return dict(parse_assignment(text, option) for text in texts)
+        return [dict(given)]
+    values: dict[str, dict[str, Any]] = {}
+    for text in [given] if isinstance(given, str) else given or ():
+        name, value = parse_assignment(text, option)
+        values.setdefault(name, {})[repr(value)] = value
+    choices = [each.values() for each in values.values()]
+    if (count := math.prod(map(len, choices))) > MOST_CASES:
+        raise UsageError(f"{option} makes {count:,} cases, more than the limit of {MOST_CASES:,}")
+    return [dict(zip(values, chosen, strict=True)) for chosen in product(*choices)]
+
+
+def assignments(given: Assignments, option: str) -> dict[str, Any]:
+    """For a command that runs one case, so that each name may have only one value."""
+    first, *others = combinations(given, option)
+    for name in (it for other in others for it in first if repr(other[it]) != repr(first[it])):
+        raise UsageError(f"{option} gives {name} several values, and this command takes one")
+    return first
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Op
-from speedtrap.formats.spec import Assignments, problem_spec
+from speedtrap.formats.spec import Assignments, combinations, problem_spec
 from speedtrap.judge.expectation import Comparison, Expectation
 from speedtrap.judge.fakes import FAKES, Fake, own_outputs
 from speedtrap.judge.settings import full_precision
@@ -83,10 +83,17 @@ def audit(
     """One for each case: the first that the problem is timed on, unless shapes are named."""
     if tolerance is not None and not 0 <= tolerance < float("inf"):
         raise UsageError(f"tolerance must be zero or more, not {tolerance}")
-    op, device = problem_spec(problem, set).load(), choose_device(device)
-    require(device)
+    ops = [problem_spec(problem, values).load() for values in combinations(set, "--set")]
+    require(device := choose_device(device))
+    options = CaseOptions(shape, dtype=dtype)
+    return [it for op in ops for it in _audit(op, options, device, tolerance, seed)]
+
+
+def _audit(
+    op: Op, options: CaseOptions, device: str, tolerance: float | None, seed: int
+) -> list[Audit]:
     usual = op.dtypes[0]
-    cases = CaseOptions(shape, dtype=dtype).cases(op, usual, op.bench_cases(usual, device)[:1])
+    cases = options.cases(op, usual, op.bench_cases(usual, device)[:1])
     check_fits(op, cases, device)
     audits = []
     with full_precision():

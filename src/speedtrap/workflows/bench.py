@@ -1,62 +1,29 @@
-"""`bench`: check kernels, then race them against the baselines."""
+"""`bench`: check kernels, then race them against the baselines. Each race is one job."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from speedtrap.core.case import Case
-from speedtrap.core.errors import UsageError
-from speedtrap.core.op import Op
-from speedtrap.core.record import Record
-from speedtrap.formats.spec import Assignments, choose_problem, kernel_spec
-from speedtrap.ops.baselines import MAX_AUTOTUNE
+from speedtrap.core.record import Finding, Record
+from speedtrap.formats.spec import Assignments
 from speedtrap.runner import fork_server
-from speedtrap.runner.contender import Contender, stop_all, stopping
-from speedtrap.runner.harness import Harness
-from speedtrap.timing.method import BURST, Method, TurnPlan
-from speedtrap.workflows.cases import CaseOptions, Shape, check_fits, many
-from speedtrap.workflows.check import DEFAULT_TIMEOUT, check_timeout
-from speedtrap.workflows.commands import case_flags, command_line
-from speedtrap.workflows.explaining import explain
-from speedtrap.workflows.lineup import Lineup, baselines_for, own_kernels, shared_devices
-from speedtrap.workflows.machine import choose_device, require
+from speedtrap.timing.method import BURST
+from speedtrap.workflows.cases import Shape
+from speedtrap.workflows.dispatch import Dispatch, Plan, Task
+from speedtrap.workflows.executors import open_executor
+from speedtrap.workflows.executors.job import Job, Reply
+from speedtrap.workflows.jobs.race import list_cases, race
 from speedtrap.workflows.progress import Progress, silent
-from speedtrap.workflows.recording import Recorder
-from speedtrap.workflows.resuming import Finished
+from speedtrap.workflows.request import DEFAULT_TIMEOUT, Request
+from speedtrap.workflows.screening import screen, with_op
 
-MOST_ROUNDS = 100_000
+GROUP_SIZE = 16
+"""The most named kernels in one race. Each holds a process, and memory on the card."""
 
-
-def race_case(
-    harness: Harness,
-    op: Op,
-    contenders: Sequence[Contender],
-    case: Case,
-    method: Method,
-    progress: Progress,
-) -> TurnPlan | None:
-    """Judges and then times the contenders, leaving what it finds in their results."""
-    for contender in contenders:
-        contender.begin(case)
-    plan = None
-    for process in range(method.processes):
-        if process:
-            stop_all(contenders)
-        progress(f"checking {case}", process / method.processes)
-        for probe in op.probes_on(case, contenders[0].device) if process == 0 else [case]:
-            harness.examine(contenders, probe)
-        if not (plan := plan or harness.plan(contenders, case, method)):
-            break
-
-        def on_round(round_: int, process: int = process) -> None:
-            progress(f"racing {case}", (process + round_ / method.repeat) / method.processes)
-
-        harness.race(contenders, case, plan, method.repeat, on_round)
-    for contender in contenders:
-        contender.release()
-    return plan
+OnRace = Callable[[Request, list[Record]], Iterable[Task] | None]
+"""Gets a race's request and records, and may return tasks to do next."""
 
 
 def exit_status(records: Sequence[Record]) -> int:
@@ -67,6 +34,105 @@ def exit_status(records: Sequence[Record]) -> int:
     if declining - judged or any(record.verdict == "fail" for record in own):
         return 1
     return 0 if judged else 3
+
+
+class CaseRaces:
+    """Plans the races of one case."""
+
+    def __init__(self, dispatch: Dispatch, case: Case, on_race: OnRace) -> None:
+        self._dispatch, self._case, self._on_race = dispatch, case, on_race
+        self._labels: set[str] = set()
+
+    def in_groups(self, request: Request) -> list[Task]:
+        """Each group has its own baselines. Ours, under `--all`, join only the first."""
+        names, every = request.kernels, request.race.all
+        return [
+            self.task(request.but(kernel=names[at : at + GROUP_SIZE], all=every and not at))
+            for at in range(0, len(names) or 1, GROUP_SIZE)
+        ]
+
+    def task(self, request: Request, fault: Finding | None = None) -> Task:
+        """One race; or, with a `fault`, the failure of its only kernel."""
+        earlier = self._dispatch.earlier(self._case)
+        return Task(
+            request,
+            fault or Job.of(race, request=request, case=self._case, earlier=earlier),
+            then=lambda reply: self._on_race(request, reply.records),
+            amend=partial(self._amend, request),
+            split=partial(self._split, request),
+            blame=next(iter(request.kernels), None),
+            case=self._case,
+        )
+
+    def _split(self, request: Request) -> list[Task]:
+        """Halves a lost race, until the kernel at fault is alone."""
+        names, every = request.kernels, request.race.all
+        if len(names) + every < 2:
+            return []
+        halves = filter(None, (names[: len(names) // 2], names[len(names) // 2 :]))
+        tasks = [self.task(request.but(kernel=half, all=False)) for half in halves]
+        return tasks + ([self.task(request.but(kernel=()))] if every else [])
+
+    def _amend(self, request: Request, reply: Reply) -> Reply:
+        """Files of one name in different groups are numbered, as they are within a group."""
+        for record in (it for it in reply.records if not it.baseline):
+            stem, copy = record.kernel.partition("#")[0], 1
+            while record.kernel in self._labels:
+                record.kernel = f"{stem}#{(copy := copy + 1)}"
+            self._labels.add(record.kernel)
+            record.method = record.method or {"regime": request.race.regime}
+        return reply
+
+
+def plan_cases(request: Request, tasks_for: Callable[[Request, Case], list[Task]]) -> list[Task]:
+    """For each setting, a job that lists its cases where they will run, and then their tasks."""
+
+    def follow(one: Request, reply: Reply) -> list[Task]:
+        return [task for it in reply.data["cases"] for task in tasks_for(one, Case.from_json(it))]
+
+    return [
+        Task(one, Job.of(list_cases, request=one), partial(follow, one), stores=False)
+        for one in request.each_setting()
+    ]
+
+
+def plan_races(
+    dispatch: Dispatch,
+    request: Request,
+    on_race: OnRace,
+    unusable: Mapping[str, Finding] | None = None,
+) -> list[Task]:
+    """The `unusable` files fail on each case."""
+
+    def tasks_for(one: Request, case: Case) -> list[Task]:
+        races, faults = CaseRaces(dispatch, case, on_race), (unusable or {}).items()
+        failures = [races.task(one.but(kernel=name), fault) for name, fault in faults]
+        return failures + races.in_groups(one)
+
+    return plan_cases(request, tasks_for)
+
+
+def run_bench(
+    request: Request,
+    on_case: Callable[[list[Record]], None] | None = None,
+    progress: Progress = silent,
+) -> list[Record]:
+    """`on_case` receives the records of each race, once they are stored."""
+    found, run = screen(request), request.run
+    names = [name for name in request.kernels if name in found.kernels]
+    records: list[Record] = []
+
+    def on_race(_: Request, made: list[Record]) -> None:
+        records.extend(made)
+        if on_case:
+            on_case(made)
+
+    device = found.device(request.judge.device)
+    with open_executor(run.executor, run.address, device, len(names) > GROUP_SIZE) as executor:
+        request = with_op(request, names).but(kernel=names, device=executor.device or device)
+        dispatch = Dispatch(executor, run)
+        dispatch.run([Plan(plan_races(dispatch, request, on_race, found.unusable))], progress)
+    return records
 
 
 def bench(
@@ -97,75 +163,14 @@ def bench(
     out: str | Path | None = None,
     resume: bool = False,
     progress: Progress = silent,
-    select: Callable[[list[Case]], list[Case]] | None = None,
     on_case: Callable[[list[Record]], None] | None = None,
-    annotate: Callable[[Harness, Contender, Record], list[bytes]] | None = None,
 ) -> list[Record]:
     """Race kernels, given by name or as files, and return a record for each on each case.
 
     The options are those of `speedtrap bench`, but records are stored only if `out` is given.
-    `select` may narrow the cases. `annotate` may add to a record before it is stored, and returns
-    the large parts to store with it. `on_case` receives each case's records as they are made.
+    `on_case` receives each race's records as they are made.
     """
-    check_timeout(timeout)
-    method = Method.of(regime, repeat, rest, processes)
-    if (rounds := method.repeat * method.processes) > MOST_ROUNDS:
-        raise UsageError(f"{rounds:,} rounds are more than the limit of {MOST_ROUNDS:,}")
-    if resume and out is None:
-        raise UsageError("--resume needs the --out file of the run to go on with")
+    options = dict(locals())
+    del options["progress"], options["on_case"]
     fork_server.start()
-    named = [str(name) for name in many(kernel)]
-    spec = choose_problem(op, problem, set, named)
-    task = spec.load()
-    declared = [kernel_spec(spec, name, precision).load(task) for name in named]
-    device = choose_device(device, shared_devices(declared))
-    require(device)
-    usual = task.default_dtype(device)
-    if declared and not any(usual in one.dtypes for one in declared):
-        usual = declared[0].dtypes[0]
-    options = CaseOptions(shape, shapes, suite, dtype, layout, option, from_model)
-    cases = options.cases(task, usual, task.bench_cases(usual, device))
-    cases = select(cases) if select else cases
-    baselines = baselines_for(task, device, many(baseline))
-    if max_autotune and MAX_AUTOTUNE not in baselines:
-        baselines.append(MAX_AUTOTUNE)
-    check_fits(task, cases, device, workers=max(1, len({*baselines, *named}) + (not named)))
-
-    lineup = Lineup(spec, task, device, timeout, precision, no_library)
-    recorder, harness = Recorder(task, device, seed, out), Harness(task, device, seed)
-    finished = Finished(Path(out) if resume and out else None, recorder, method)
-    common = {"device": device, "precision": precision, "no-library": no_library, "seed": seed}
-    records: list[Record] = []
-    with stopping(lineup.everyone):
-        for index, case in enumerate(cases):
-            own = own_kernels(task, device, case.dtype, all) if all or not named else []
-            # A name given twice races against itself; a baseline that is named too counts once.
-            contenders = lineup.of(Counter(baselines) | Counter(named) | Counter(own))
-            if not contenders:
-                raise UsageError("there is nothing to race: name a --kernel or a --baseline")
-            flags = {
-                "kernel": named + [name for name in own if name not in named],
-                "baseline": baselines or "none",
-                **case_flags(task, case),
-                **asdict(method),
-                **common,
-            }
-            command = command_line(["bench", *many(flags.pop("op", None))], flags)
-
-            def report(doing: str, share: float, index: int = index) -> None:
-                progress(doing, (index + share) / len(cases))
-
-            if not (made := finished.records(contenders, case)):
-                plan = race_case(harness, task, contenders, case, method, report)
-                for contender in contenders:
-                    if contender.result.verdict == "fail" and not contender.kernel.baseline:
-                        explain(contender, task, lineup.names[contender], common, command)
-                made = recorder.race(contenders, method, plan, command)
-                parts: list[bytes] = []
-                for contender, record in zip(contenders, made, strict=True):
-                    parts += annotate(harness, contender, record) if annotate else []
-                recorder.store_all(contenders, made, parts)
-            records += made
-            if on_case:
-                on_case(made)
-    return records
+    return run_bench(Request.from_keywords(**options), on_case, progress)

@@ -18,7 +18,7 @@ from speedtrap.formats.shapes import (
     parse_shape,
     read_shapes,
 )
-from speedtrap.formats.spec import Assignments, assignments
+from speedtrap.formats.spec import Assignments, combinations
 from speedtrap.runner.contender import Contender
 from speedtrap.workflows.machine import memory_bytes
 
@@ -77,7 +77,7 @@ class CaseOptions:
     def cases(self, op: Op, usual_dtype: str, default: Sequence[Case] = ()) -> list[Case]:
         """The named cases, or else `default`, in each dtype and layout asked for."""
         dtypes, layouts = self.dtypes(op), [parse_layout(op, it) for it in many(self.layout)]
-        options = parse_options(op, assignments(self.option, "--option"))
+        options = [parse_options(op, it) for it in combinations(self.option, "--option")]
         cases = [
             case.but(
                 dtype=dtype, layout=layout, distribution=self.distribution or case.distribution
@@ -86,11 +86,11 @@ class CaseOptions:
             for dtype in dtypes or [case.dtype]
             for layout in layouts or [case.layout]
         ]
-        if len(cases) > MOST_CASES:
-            raise UsageError(f"{len(cases):,} cases are more than the limit of {MOST_CASES:,}")
+        if (count := len(cases) * len(options)) > MOST_CASES:
+            raise UsageError(f"{count:,} cases are more than the limit of {MOST_CASES:,}")
         for case in cases:
             _check_dtype(op, case.dtype)
-        return list(dict.fromkeys(_with_options(op, case, options) for case in cases))
+        return list(dict.fromkeys(_with_options(op, case, it) for case in cases for it in options))
 
 
 def _with_options(op: Op, case: Case, options: dict[str, Any]) -> Case:

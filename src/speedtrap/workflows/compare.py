@@ -8,11 +8,17 @@ from typing import Any
 
 from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Record
+from speedtrap.runner import fork_server
 from speedtrap.timing import stats
-from speedtrap.workflows.bench import bench
+from speedtrap.workflows.bench import CaseRaces, plan_races
 from speedtrap.workflows.compare_records import compare_records
 from speedtrap.workflows.difference import Difference, difference_of
+from speedtrap.workflows.dispatch import Dispatch, Plan, Task
+from speedtrap.workflows.executors.base import InProcess
 from speedtrap.workflows.lineup import NO_BASELINE
+from speedtrap.workflows.progress import Progress, silent
+from speedtrap.workflows.request import Request
+from speedtrap.workflows.screening import with_op
 
 _RECORD_SUFFIXES = (".jsonl", ".json", ".ndjson")
 _CLOSE = 0.15
@@ -41,17 +47,26 @@ def _raced(*races: Sequence[Record]) -> Difference:
     return difference_of(a, b, lambda: stats.speedup(of_a, of_b, offset))
 
 
-def _confirmed(
-    a: str | Path, b: str | Path, race: list[Record], options: dict[str, Any]
-) -> Difference:
+def _needs_second_race(first: Difference) -> bool:
     """A small lead may belong to a worker and not to its kernel, so it must hold a second time,
     in fresh workers that start in the other order."""
-    first = _raced(race)
     sure_lead = min(abs(math.log(end or 1)) for end in (first.low, first.high))
-    if first.outcome not in ("faster", "slower") or sure_lead > _CLOSE:
-        return first
-    again = bench(kernel=[b, a], baseline=NO_BASELINE, select=lambda _: [first.case], **options)
-    return _raced(race, again[::-1])
+    return first.outcome in ("faster", "slower") and sure_lead <= _CLOSE
+
+
+def _race_pair(request: Request, note: Callable[[Difference], None], progress: Progress) -> None:
+    def on_race(raced: Request, race: list[Record]) -> list[Task]:
+        if not _needs_second_race(first := _raced(race)):
+            note(first)
+            return []
+        second = CaseRaces(dispatch, first.case, lambda _, again: note(_raced(race, again[::-1])))
+        return [second.task(raced.but(kernel=raced.kernels[::-1]))]
+
+    fork_server.start()
+    with InProcess() as executor:
+        dispatch = Dispatch(executor, request.run)
+        request = with_op(request, [*request.kernels])
+        dispatch.run([Plan(plan_races(dispatch, request, on_race))], progress)
 
 
 def compare(
@@ -60,6 +75,7 @@ def compare(
     *,
     across_cards: bool = False,
     on_case: Callable[[Difference], None] = lambda difference: None,
+    progress: Progress = silent,
     **options: Any,
 ) -> list[Difference]:
     """Two kernels (names, files or `REV:path`), raced with the options of `bench`; or two
@@ -77,11 +93,7 @@ def compare(
         for difference in compare_records(Path(a), Path(b), across_cards):
             note(difference)
     else:
-
-        def on_race(race: list[Record]) -> None:
-            note(_confirmed(a, b, race, options))
-
-        bench(kernel=[a, b], baseline=NO_BASELINE, on_case=on_race, **options)
+        _race_pair(Request.from_keywords([a, b], baseline=NO_BASELINE, **options), note, progress)
     return found
 
 

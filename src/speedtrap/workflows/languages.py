@@ -8,7 +8,6 @@ from speedtrap.core.errors import SpeedtrapError
 from speedtrap.core.kernel import Kernel
 from speedtrap.core.record import Record
 from speedtrap.runner.contender import Contender
-from speedtrap.runner.harness import Harness
 from speedtrap.toolchains import cache
 
 _PROSE = {
@@ -36,12 +35,10 @@ def _build_seconds(kernel: Kernel) -> float | None:
         return None
 
 
-def note_costs(harness: Harness, contender: Contender, record: Record) -> list[bytes]:
-    """An `annotate` for `bench`."""
+def note_costs(contender: Contender, record: Record) -> None:
     if not record.baseline and contender.sources:
         own, *shared = (lines_of_code(*source) for source in contender.sources.items())
         record.extra |= {"lines": own, "shared_lines": sum(shared)}
         record.extra["compile_seconds"] = (
             _build_seconds(contender.kernel) if record.time_us else None
         )
-    return []

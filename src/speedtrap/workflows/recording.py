@@ -1,4 +1,4 @@
-"""Makes records out of what a run found, and stores them."""
+"""Makes records out of what a run found."""
 
 import os
 import statistics
@@ -13,7 +13,6 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Record
 from speedtrap.core.redaction import redact
 from speedtrap.records.blobs import digest
-from speedtrap.records.store import Store
 from speedtrap.runner.contender import CaseResult, Contender
 from speedtrap.timing import roofline, stats, telemetry
 from speedtrap.timing.disturbance import disturbance
@@ -53,9 +52,8 @@ def _note_disturbances(timed: Sequence[Contender]) -> None:
 class Recorder:
     """The records of one run."""
 
-    def __init__(self, op: Op, device: str, seed: int, out: str | Path | None) -> None:
+    def __init__(self, op: Op, device: str, seed: int) -> None:
         self._op, self._seed = op, seed
-        self._store = Store(Path(out)) if out is not None else None
         self._problem = {path: redact(path.read_bytes()) for path in op.sources()}
         self._run = uuid.uuid4().hex[:12]
         self.machine = describe(device)
@@ -157,12 +155,7 @@ class Recorder:
                 record.telemetry["energy_j"] = record.telemetry["power_w"] * time.median / 1e6
         return records
 
-    def store(self, contender: Contender, record: Record, *parts: bytes) -> None:
-        self.store_all([contender], [record], parts)
-
-    def store_all(
-        self, contenders: Sequence[Contender], records: Sequence[Record], parts: Sequence[bytes]
-    ) -> None:
-        if self._store:
-            sources = (source for contender in contenders for source in contender.sources.values())
-            self._store.extend(records, [*parts, *sources, *self._problem.values()])
+    def blobs(self, contenders: Sequence[Contender]) -> list[bytes]:
+        """The files whose hashes the records of these contenders hold."""
+        sources = (source for contender in contenders for source in contender.sources.values())
+        return [*sources, *self._problem.values()]

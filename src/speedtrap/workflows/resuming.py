@@ -8,7 +8,6 @@ from speedtrap.core.case import Case
 from speedtrap.core.record import Record
 from speedtrap.core.redaction import redact
 from speedtrap.records.blobs import digest
-from speedtrap.records.store import read_records
 from speedtrap.runner.contender import Contender, launch_all
 from speedtrap.runner.loaded_files import fingerprint
 from speedtrap.timing.method import Method
@@ -33,10 +32,10 @@ class Finished:
     """A race counts only whole, since its ratios come from one run; and only with the same
     sources, problem, card, seed, method and rules."""
 
-    def __init__(self, path: Path | None, recorder: Recorder, method: Method) -> None:
+    def __init__(self, earlier: Sequence[Record], recorder: Recorder, method: Method) -> None:
         self._recorder = recorder
         self._races: dict[Case, dict[str, dict[str, Record]]] = {}
-        for record in read_records(path) if path and path.is_file() else ():
+        for record in earlier:
             if asdict(method).items() <= record.method.items():
                 race = self._races.setdefault(record.case, {}).setdefault(record.run, {})
                 race[record.kernel] = record

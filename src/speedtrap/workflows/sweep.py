@@ -2,22 +2,27 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.errors import SpeedtrapError, StorageError, UsageError
-from speedtrap.core.record import Finding, Verdict
+from speedtrap.core.errors import SpeedtrapError, UsageError
+from speedtrap.core.record import Finding, Record, Verdict
 from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.outside.detect import load_problem
 from speedtrap.formats.outside.folders import pairs, problems_in, task_of
-from speedtrap.formats.spec import assignments
+from speedtrap.formats.source import parse_assignment
 from speedtrap.ops.baselines import EAGER
 from speedtrap.timing.stats import MARGIN
-from speedtrap.workflows.bench import bench, exit_status
-from speedtrap.workflows.check import check
+from speedtrap.workflows.bench import exit_status, plan_races
+from speedtrap.workflows.cases import many
+from speedtrap.workflows.check import check_task
+from speedtrap.workflows.dispatch import Dispatch, Plan
+from speedtrap.workflows.executors import open_executor
+from speedtrap.workflows.jobs.check import CheckResult
 from speedtrap.workflows.progress import Progress, silent
+from speedtrap.workflows.request import Request
 
 THRESHOLDS = (1.0, 1.5, 2.0)
 _VERDICTS: dict[int, Verdict] = {0: "pass", 1: "fail", 3: "unjudged"}
@@ -39,20 +44,11 @@ class Attempt:
     """What `--json` prints for it."""
 
 
-Entry = tuple[Path, str, str, dict[str, Any]]
-"""A problem, its name, a solution, and the options to judge it with."""
-Run = Callable[[Sequence[Entry], bool, Callable[[Attempt], None], Progress], None]
+def _checked(name: str, result: CheckResult) -> Attempt:
+    return Attempt(name, result.kernel, result.verdict, result.findings, lines=[result.to_json()])
 
 
-def _attempt(
-    problem: Path, name: str, kernel: str, options: Mapping[str, Any], timed: bool
-) -> Attempt:
-    if not timed:
-        result = check(kernel, **{**options, "problem": problem})
-        return Attempt(
-            name, result.kernel, result.verdict, result.findings, lines=[result.to_json()]
-        )
-    records = bench(kernel=kernel, **{**options, "problem": problem})
+def _raced(name: str, kernel: str, records: Sequence[Record]) -> Attempt:
     own = [it for it in records if not it.baseline] or [it for it in records if it.kernel == kernel]
     findings = [finding for it in own for finding in it.findings]
     attempt = Attempt(name, own[0].kernel, _VERDICTS[exit_status(own)], findings)
@@ -65,38 +61,45 @@ def _attempt(
     return attempt
 
 
-def attempt(entry: Entry, timed: bool) -> Attempt:
-    """One bad problem must not cost the others their turn."""
-    problem, name, kernel, options = entry
-    try:
-        return _attempt(problem, name, kernel, options, timed)
-    except StorageError:
-        raise
-    except SpeedtrapError as error:
-        why, label = Finding("unavailable", str(error), "note"), Path(kernel).stem
-        line = {"op": name, "kernel": label, "verdict": "unjudged", "findings": [vars(why)]}
-        return Attempt(name, label, "unjudged", [why], lines=[line])
+def _unjudged(name: str, kernel: str, error: SpeedtrapError) -> Attempt:
+    why, label = Finding("unavailable", str(error), "note"), Path(kernel).stem
+    line = {"op": name, "kernel": label, "verdict": "unjudged", "findings": [vars(why)]}
+    return Attempt(name, label, "unjudged", [why], lines=[line])
 
 
-def one_by_one(
-    entries: Sequence[Entry], timed: bool, on_attempt: Callable[[Attempt], None], progress: Progress
-) -> None:
-    for index, entry in enumerate(entries):
-        progress(entry[1], index / len(entries))
-        on_attempt(attempt(entry, timed))
+def _plan(
+    dispatch: Dispatch, request: Request, name: str, timed: bool, note: Callable[[Attempt], None]
+) -> Plan:
+    """For one solution. An error leaves it unjudged, and does not stop the others."""
+    (kernel,) = request.kernels
+    records: list[Record] = []
+    results: list[CheckResult] = []
+
+    def on_end(error: SpeedtrapError | None) -> None:
+        if error:
+            note(_unjudged(name, kernel, error))
+        else:
+            note(_raced(name, kernel, records) if timed else _checked(name, results[0]))
+
+    if timed:
+        return Plan(plan_races(dispatch, request, lambda _, made: records.extend(made)), on_end)
+    return Plan([check_task(dispatch, request, results.append)], on_end)
 
 
-def settings_by_problem(problems: Sequence[Path], given: Any) -> dict[Path, dict[str, Any]]:
+def settings_by_problem(
+    problems: Sequence[Path], given: Iterable[str] | None
+) -> dict[Path, list[str]]:
     """Each problem gets the settings that it has a name for. Some problem must have each."""
-    values, taken = assignments(given, "--set"), dict[Path, dict[str, Any]]()
+    texts = {text: parse_assignment(text, "--set")[0] for text in given or ()}
+    taken: dict[Path, list[str]] = {}
     for problem in problems:
         try:
-            known = load_problem(problem.absolute(), {}).settable() if values else []
+            known = load_problem(problem.absolute(), {}).settable() if texts else []
         except SpeedtrapError:
             known = []  # Its own turn will report why.
-        taken[problem] = {name: value for name, value in values.items() if name in known}
-    for name in values.keys() - {name for it in taken.values() for name in it}:
-        raise UsageError(f"no problem in the folder has a setting {name!r}")
+        taken[problem] = [text for text, name in texts.items() if name in known]
+    for text in texts.keys() - {text for it in taken.values() for text in it}:
+        raise UsageError(f"no problem in the folder has a setting {texts[text]!r}")
     return taken
 
 
@@ -126,19 +129,18 @@ def summary(problems: Sequence[str], attempts: Sequence[Attempt]) -> dict[str, A
 
 
 def sweep(
-    kernels: Sequence[str],
-    options: Mapping[str, Any],
+    request: Request,
     timed: bool,
     on_attempt: Callable[[Attempt], None],
     progress: Progress = silent,
-    run: Run = one_by_one,
 ) -> dict[str, Any]:
-    """`kernels` are folders of solutions, or baselines by name; `options` are those of `bench` if
-    `timed`, else of `check`. Returns the summary, with the `strays` that fit no problem."""
-    folder = Path(options["problem"])
+    """The request's kernels are folders of solutions, or baselines by name. Each is raced if
+    `timed`, else checked. Returns the summary, with the `strays` that fit no problem."""
+    assert request.problem.problem is not None
+    folder, run = Path(request.problem.problem), request.run
     work: dict[Path, list[str]] = {problem: [] for problem in problems_in(folder)}
     strays: list[Path] = []
-    for kernel in kernels:
+    for kernel in request.kernels:
         if Path(kernel).is_dir():
             found, unpaired = pairs(folder, Path(kernel))
             strays += unpaired
@@ -149,15 +151,17 @@ def sweep(
     jobs = [(problem, kernel) for problem in work for kernel in work[problem]]
     if not jobs:
         raise UsageError(f"no solution has the name or the number of a problem in {folder}")
-    settings, attempts = settings_by_problem([*work], options.get("set")), list[Attempt]()
+    settings, attempts = settings_by_problem([*work], many(request.problem.set)), list[Attempt]()
 
     def note(done: Attempt) -> None:
         attempts.append(done)
         on_attempt(done)
 
-    entries = [
-        (it, name_in(folder, it), kernel, {**options, "set": settings[it]}) for it, kernel in jobs
-    ]
-    run(entries, timed, note, progress)
+    with open_executor(run.executor, run.address, request.judge.device) as executor:
+        dispatch, plans = Dispatch(executor, run), []
+        for problem, kernel in jobs:
+            one = request.but(kernel=kernel, problem=problem, set=settings[problem])
+            plans.append(_plan(dispatch, one, name_in(folder, problem), timed, note))
+        dispatch.run(plans, progress)
     names = [name_in(folder, problem) for problem in work]
     return summary(names, attempts) | {"strays": [*map(str, strays)]}

@@ -1,7 +1,6 @@
 """`speedtrap bench`"""
 
 import time
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -69,7 +68,7 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Check kernels, then race them against the baselines."""
-    options = o.for_workflow(locals(), "kernel", "by", "export", "executor", "address")
+    options = o.for_workflow(locals(), "by", "export")
     if by not in (None, "language"):
         raise unknown("--by", str(by), ["language"])
     from speedtrap.cli.startup import head_start
@@ -84,10 +83,8 @@ def command(
     from speedtrap.formats.outside.folders import is_collection
     from speedtrap.records.store import read_records
     from speedtrap.workflows import export as tables
-    from speedtrap.workflows.batch.races import bench_all
-    from speedtrap.workflows.batch.sweeps import spread_sweep
-    from speedtrap.workflows.bench import exit_status
-    from speedtrap.workflows.languages import note_costs
+    from speedtrap.workflows.bench import exit_status, run_bench
+    from speedtrap.workflows.request import Request
 
     def on_case(records: list[Record]) -> None:
         if not as_json:
@@ -99,17 +96,13 @@ def command(
     for path in export or ():
         tables.check_target(path, [out])
     Stops.advice = f"; finished races are in {out}, and --resume goes on from there"
+    request = Request.from_keywords(**options, by_language=bool(by))
     if is_collection(problem):
-        spread = partial(spread_sweep, executor, address)
-        status = sweep_table.run(kernel or [], options, as_json, timed=True, run=spread)
+        status = sweep_table.run(request, as_json, timed=True)
         records = [*read_records(out)] if out.is_file() else []
     else:
         with progress_bar() as progress:
-            annotate = note_costs if by else None
-            options |= {"executor": executor, "address": address}
-            records = bench_all(
-                kernel=kernel, **options, progress=progress, on_case=on_case, annotate=annotate
-            )
+            records = run_bench(request, on_case, progress)
         status = exit_status(records)
         if not as_json:
             show(LEGEND)

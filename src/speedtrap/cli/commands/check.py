@@ -1,6 +1,5 @@
 """`speedtrap check`"""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -50,15 +49,15 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Say whether kernels are right."""
-    options = o.for_workflow(locals(), "kernels", "executor", "address")
+    options = o.for_workflow(locals(), "kernels")
     from speedtrap.cli.startup import head_start
 
     head_start(kernels if executor == "local" else None, device)
     from speedtrap.cli import output, sweep_table
     from speedtrap.formats.outside.folders import is_collection
-    from speedtrap.workflows.batch.checks import check_all, exit_status
-    from speedtrap.workflows.batch.sweeps import spread_sweep
-    from speedtrap.workflows.check import CheckResult
+    from speedtrap.workflows.check import exit_status, run_check
+    from speedtrap.workflows.jobs.check import CheckResult
+    from speedtrap.workflows.request import Request
 
     def on_result(result: CheckResult) -> None:
         if as_json:
@@ -73,10 +72,9 @@ def command(
         output.show(verdict + output.plain(summary))
         output.show_findings(result.findings)
 
+    request = Request.from_keywords(kernels, **options)
     if is_collection(problem):
-        spread = partial(spread_sweep, executor, address)
-        raise typer.Exit(sweep_table.run(kernels, options, as_json, timed=False, run=spread))
+        raise typer.Exit(sweep_table.run(request, as_json, timed=False))
     with output.progress_bar() as progress:
-        options |= {"executor": executor, "address": address}
-        results = check_all(kernels, **options, progress=progress, on_result=on_result)
+        results = run_check(request, on_result, progress)
     raise typer.Exit(exit_status(results))

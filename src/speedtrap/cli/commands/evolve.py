@@ -9,6 +9,11 @@ from typer import Option
 from speedtrap.cli import options as o
 from speedtrap.cli.executor_options import Address, Executor
 
+_REQUEST_OPTIONS = (
+    *("device", "shape", "dtype", "layout", "set", "option", "precision", "no_library"),
+    *("baseline", "repeat", "rest", "seed", "timeout", "executor", "address"),
+)
+
 
 def command(
     problem: Annotated[str, typer.Argument(help="An op, such as matmul, or a problem's file.")],
@@ -64,46 +69,30 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Have a model, or a program of yours, write ever faster kernels."""
+    options = {name: value for name, value in locals().items() if name in _REQUEST_OPTIONS}
     from speedtrap.workflows.evolve.choice import choose_proposer
     from speedtrap.workflows.evolve.keys import Keys
     from speedtrap.workflows.evolve.limits import Limits
-    from speedtrap.workflows.evolve.terms import Terms
 
     keys = Keys(api_key_env)
     limits = Limits(attempts, seconds, tokens, reply_tokens, reply_timeout, retries, parallel)
     chosen = choose_proposer(base_url, proposer, model, temperature, keys, limits)
-    terms = Terms(
-        problem,
-        language=language,
-        device=device,
-        shape=shape,
-        dtype=dtype,
-        layout=layout,
-        set=set or [],
-        option=option or [],
-        precision=precision,
-        no_library=no_library,
-        baselines=baseline or [],
-        repeat=repeat,
-        rest=rest,
-        timeout=timeout,
-    )
     from speedtrap.cli import evolution, output
+    from speedtrap.formats.loose import is_file_name
     from speedtrap.workflows.evolve.run import evolve
+    from speedtrap.workflows.request import Request
 
-    out = out or Path("results", f"evolve-{Path(problem).stem}.jsonl")
+    options["problem" if is_file_name(problem) else "op"] = problem
+    options["out"] = out = out or Path("results", f"evolve-{Path(problem).stem}.jsonl")
     try:
         outcome = evolve(
-            terms,
+            Request.from_keywords(**options),
             chosen,
             keys,
             limits,
-            out,
+            language=language,
             name=name,
             start=start,
-            seed=seed,
-            executor=executor,
-            address=address,
             require_sandbox=require_sandbox,
             say=lambda text: output.show(text, stderr=True),
             on_record=lambda record: evolution.show_attempt(record, as_json),

@@ -90,9 +90,10 @@ class Experiment:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # An attempt whose record was cut off is judged again.
             for record in read_records(self.store.path):
-                self._attach(record)
+                self.attach(record)
 
-    def _attach(self, record: Record) -> None:
+    def attach(self, record: Record) -> None:
+        """Counts a stored record toward its attempt."""
         tag = record.extra.get("experiment", {})
         if self.header and tag.get("id") == self.header["id"] and tag["attempt"] in self.attempts:
             setattr(self.attempts[tag["attempt"]], "final" if tag["final"] else "record", record)
@@ -106,13 +107,13 @@ class Experiment:
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}") from error
 
-    def begin(self, name: str | None, terms: dict[str, Any]) -> None:
-        """Starts the clock. `terms` are what must stay the same for attempts to be comparable."""
+    def begin(self, name: str | None, fixed: dict[str, Any]) -> None:
+        """Starts the clock. `fixed` is what must stay the same for attempts to be comparable."""
         if not self.header:
             name = name or self.store.path.stem
-            self.header = {"format": FORMAT, "id": uuid.uuid4().hex[:12], "name": name, **terms}
+            self.header = {"format": FORMAT, "id": uuid.uuid4().hex[:12], "name": name, **fixed}
             self._write(**self.header)
-        for key, value in terms.items():
+        for key, value in fixed.items():
             if (stored := self.header.get(key)) != value:
                 raise UsageError(
                     f"{self.store.path} holds an experiment with another {key} ({stored}, not "
@@ -158,8 +159,8 @@ class Experiment:
     def mark_time(self) -> None:
         self._write(seconds=round(self.seconds, 2))
 
-    def settle(self, attempt: Attempt, record: Record, *parts: bytes, final: bool) -> None:
-        """Stores the attempt's record, with its place in the experiment."""
+    def label(self, attempt: Attempt, record: Record, final: bool) -> None:
+        """Writes the attempt's place in the experiment into its record."""
         record.model, record.temperature = attempt.model, attempt.temperature
         record.author = None if attempt.model else attempt.proposer
         record.parent = None if attempt.parent is None else self.kernel_name(attempt.parent)
@@ -173,8 +174,6 @@ class Experiment:
             "reply": attempt.reply,
             "final": final,
         }
-        self.store.append(record, *parts)
-        self._attach(record)
 
     def close(self) -> None:
         """A run that was refused before it began leaves no file behind."""

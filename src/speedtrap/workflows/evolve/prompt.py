@@ -66,16 +66,16 @@ def feedback(record: Record) -> str:
     return "\n".join(lines)
 
 
-def _task(experiment: Experiment, brief: dict[str, Any], parent: Attempt | None) -> str:
+def _task(experiment: Experiment, problem: dict[str, Any], parent: Attempt | None) -> str:
     parts = [
-        f"Write a {brief['language']} kernel for this problem.\n{_fenced(brief['statement'])}",
-        f"It is timed on {brief['card']}, on the case {brief['case_name']}, with these inputs:\n"
-        + "\n".join(f"- {it}" for it in brief["inputs"]),
+        f"Write a {problem['language']} kernel for this problem.\n{_fenced(problem['statement'])}",
+        f"It is timed on {problem['card']}, on the case {problem['case_name']}, with these inputs:\n"
+        + "\n".join(f"- {it}" for it in problem["inputs"]),
     ]
-    if brief["no_library"]:
+    if problem["no_library"]:
         parts.append("It must not call PyTorch's or a vendor library's own form of the operation.")
-    if brief["starter"] and not (parent and score(parent)):
-        parts.append(f"A file of the right form looks like this.\n{_fenced(brief['starter'])}")
+    if problem["starter"] and not (parent and score(parent)):
+        parts.append(f"A file of the right form looks like this.\n{_fenced(problem['starter'])}")
     if recent := [it for it in experiment.judged()[-_RECENT:] if it is not parent]:
         lines = (f"- attempt {it.number}: {summary(_latest(it))}" for it in recent)
         parts.append("The latest attempts:\n" + "\n".join(lines))
@@ -105,18 +105,22 @@ def _describe(experiment: Experiment, attempt: Attempt) -> dict[str, Any]:
 
 
 def make_request(
-    experiment: Experiment, brief: dict[str, Any], number: int, parent: Attempt | None, seed: int
+    experiment: Experiment,
+    problem: dict[str, Any],
+    number: int,
+    parent: Attempt | None,
+    seed: int,
 ) -> dict[str, Any]:
     """What a proposer gets. docs/evolve.md lists the fields."""
     return {
         "protocol": PROTOCOL,
         "attempt": number,
         "seed": seed,
-        **{key: brief[key] for key in ("op", "case", "language", "device", "card", "starter")},
+        **{key: problem[key] for key in ("op", "case", "language", "device", "card", "starter")},
         "parent": parent and _describe(experiment, parent),
         "tried": list(dict.fromkeys(it.source for it in experiment.attempts.values() if it.source)),
         "messages": [
             {"role": "system", "content": _RULES},
-            {"role": "user", "content": _task(experiment, brief, parent)},
+            {"role": "user", "content": _task(experiment, problem, parent)},
         ],
     }

@@ -3,26 +3,27 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from speedtrap.core.errors import Unavailable, UsageError, unknown
 from speedtrap.core.record import Record
 from speedtrap.formats.native_file import LANGUAGES
 from speedtrap.formats.python_file import language_of
-from speedtrap.timing.method import Method
-from speedtrap.workflows.check import check_timeout
+from speedtrap.workflows.cases import many
+from speedtrap.workflows.dispatch import Dispatch
+from speedtrap.workflows.evolve.evaluator import Evaluator
 from speedtrap.workflows.evolve.experiment import Attempt, Experiment
-from speedtrap.workflows.evolve.jury import Jury
 from speedtrap.workflows.evolve.keys import Keys
 from speedtrap.workflows.evolve.limits import Limits
 from speedtrap.workflows.evolve.proposal import Proposer
+from speedtrap.workflows.evolve.request import SUFFIXES, SearchRequest
 from speedtrap.workflows.evolve.search import Search
-from speedtrap.workflows.evolve.terms import SUFFIXES, Terms
 from speedtrap.workflows.executors import open_pool
-from speedtrap.workflows.executors.job import Reply
+from speedtrap.workflows.executors.judge_process import Message
+from speedtrap.workflows.request import Request
 
-_EXPOSED = (
+_NO_SANDBOX = (
     "Candidates are NOT sandboxed: {}. They get no API key in their environment, but they can use "
     "the network, and read and change whatever you can, a key in a file or in your shell included."
 )
@@ -39,19 +40,19 @@ class Outcome:
     limit: str
 
 
-def _sandbox_check(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Reply], None]:
+def _sandbox_check(require_sandbox: bool, say: Callable[[str], None]) -> Callable[[Message], None]:
     said: set[str] = set()
     lock = threading.Lock()
 
-    def admit(greeting: Reply) -> None:
+    def on_start(handshake: Message) -> None:
         with lock:
-            if (reason := greeting["exposure"]) and require_sandbox:
+            if (reason := handshake["unconfined"]) and require_sandbox:
                 raise Unavailable(f"--require-sandbox is set, and {reason}")
             if reason and reason not in said:
                 said.add(reason)
-                say(_EXPOSED.format(reason))
+                say(_NO_SANDBOX.format(reason))
 
-    return admit
+    return on_start
 
 
 def _read_start(start: Path) -> str:
@@ -85,43 +86,50 @@ def _copy_source(source: str, file: Path) -> None:
 
 
 def evolve(
-    terms: Terms,
+    request: Request,
     proposer: Proposer,
     keys: Keys,
     limits: Limits,
-    out: Path,
     *,
+    language: str | None = None,
     name: str | None = None,
     start: Path | None = None,
-    seed: int = 0,
-    executor: str = "local",
-    address: str | None = None,
     require_sandbox: bool = False,
     say: Callable[[str], None] = lambda text: None,
     on_record: Callable[[Record], None] = lambda record: None,
 ) -> Outcome:
-    """Starts the experiment in `out`, or goes on with it."""
-    check_timeout(terms.timeout)
-    Method.of(terms.regime, terms.repeat, terms.rest, 1)
+    """Starts the experiment in the request's `out`, or goes on with it."""
+    assert request.run.out is not None
+    out, judge = Path(request.run.out), request.judge
     source = _read_start(start) if start else ""
     with ExitStack() as stack:
         stack.enter_context(closing(proposer))
         stack.enter_context(keys.hidden())
         experiment = stack.enter_context(closing(Experiment(out)))
-        pool = open_pool(executor, address, terms.device, confined=True)
-        pool.admit = _sandbox_check(require_sandbox, say)
+        pool = open_pool(request.run.executor, request.run.address, judge.device, confined=True)
+        pool.on_start = _sandbox_check(require_sandbox, say)
         stack.enter_context(pool)
-        wanted = terms.language or (None if start else experiment.header.get("language"))
+        wanted = language or (None if start else experiment.header.get("language"))
         language = _language(wanted, start, source, pool.device)
-        regime = experiment.header.get("regime", terms.regime)  # Its attempts share one ranking.
-        terms = replace(terms, device=pool.device, language=language, regime=regime)
-        jury = Jury(pool, experiment, terms, keys, seed, on_record)
-        if start and start.suffix != jury.suffix:
-            raise UsageError(f"{start} must end in {jury.suffix}, as this run's candidates do")
-        fixed = {"case": jury.brief["case_name"], "language": language, "device": pool.device}
-        fixed |= {"precision": terms.precision, "no_library": terms.no_library, "regime": regime}
-        is_ours = terms.problem == jury.blank.op  # Our own ops' files change between releases.
-        problem = terms.problem if is_ours else [*jury.blank.problem.values(), *terms.set]
+        regime = experiment.header.get(
+            "regime", request.race.regime
+        )  # Its attempts share one ranking.
+        search = SearchRequest(request.but(device=pool.device, regime=regime), language)
+        dispatch = Dispatch(pool, request.run, experiment.store)
+        evaluator = Evaluator(dispatch, experiment, search, keys, on_record)
+        if start and start.suffix != evaluator.suffix:
+            raise UsageError(f"{start} must end in {evaluator.suffix}, as this run's candidates do")
+        fixed = {
+            "case": evaluator.description["case_name"],
+            "language": language,
+            "device": pool.device,
+        }
+        fixed |= {"precision": judge.precision, "no_library": judge.no_library, "regime": regime}
+        # Our own ops go by name, since their files change between releases.
+        problem = request.problem.op or [
+            *evaluator.blank.problem.values(),
+            *many(request.problem.set),
+        ]
         experiment.begin(name, {"problem": problem, **fixed})
 
         if experiment.attempts:
@@ -130,13 +138,17 @@ def evolve(
         if start and all(attempt.source != key for attempt in experiment.attempts.values()):
             number = max(experiment.attempts, default=-1) + 1
             experiment.add(Attempt(number, None, f"file {start.name}", source=key))
-        limit = Search(jury, proposer, keys, limits, seed).run(limits.parallel or pool.width)
+        limit = Search(evaluator, proposer, keys, limits, judge.seed).run(
+            limits.parallel or pool.width
+        )
         proposer.close()  # One that is still at work would disturb the winner's race.
 
-        winner = jury.winner(lambda it: say(f"Judging attempt {it.number} again on fresh inputs."))
+        winner = evaluator.winner(
+            lambda it: say(f"Judging attempt {it.number} again on fresh inputs.")
+        )
         file = None
         if winner:
-            file = out.with_name(experiment.kernel_name(winner.number) + jury.suffix)
+            file = out.with_name(experiment.kernel_name(winner.number) + evaluator.suffix)
             _copy_source(experiment.source_of(winner), file)
         records = [attempt.record for attempt in experiment.judged() if attempt.record]
         final = winner.final if winner else None

@@ -9,8 +9,8 @@ from itertools import count
 from typing import Any
 
 from speedtrap.core.errors import SpeedtrapError, UsageError
+from speedtrap.workflows.evolve.evaluator import Evaluator
 from speedtrap.workflows.evolve.experiment import Attempt
-from speedtrap.workflows.evolve.jury import Jury
 from speedtrap.workflows.evolve.keys import Keys
 from speedtrap.workflows.evolve.limits import Limits
 from speedtrap.workflows.evolve.population import choose_parent
@@ -38,12 +38,14 @@ def _in_thread(work: Callable[[], Proposal]) -> "Future[Proposal]":
 class Search:
     """All that is stored is stored by the calling thread."""
 
-    def __init__(self, jury: Jury, proposer: Proposer, keys: Keys, limits: Limits, seed: int):
-        self._jury, self._experiment = jury, jury.experiment
+    def __init__(
+        self, evaluator: Evaluator, proposer: Proposer, keys: Keys, limits: Limits, seed: int
+    ):
+        self._evaluator, self._experiment = evaluator, evaluator.experiment
         self._proposer, self._keys, self._limits, self._seed = proposer, keys, limits, seed
         self._asking: dict[Future[Proposal], tuple[Attempt, str]] = {}
         """Until a reply comes, an attempt's `tokens` are the most that it can cost."""
-        self._judging: dict[Future[Any], Attempt] = {}
+        self._judging: set[Future[Any]] = set()
         self._errors = 0
         self._failure: SpeedtrapError | None = None
 
@@ -61,7 +63,9 @@ class Search:
         number = next(n for n in count() if n not in experiment.attempts and n not in under_way)
         chance = random.Random(f"{self._seed} {number}")
         parent = choose_parent(experiment, chance)
-        request = make_request(experiment, self._jury.brief, number, parent, chance.getrandbits(31))
+        request = make_request(
+            experiment, self._evaluator.description, number, parent, chance.getrandbits(31)
+        )
         asking = guess_tokens(self._proposer.prompt(request))
         room = limits.reply_tokens
         if limits.tokens:
@@ -84,11 +88,11 @@ class Search:
         except SpeedtrapError as error:
             self._failure = error
             return
-        source, attempt.flaw = read_kernel(proposal, self._jury.brief["entry"])
+        source, attempt.flaw = read_kernel(proposal, self._evaluator.description["entry"])
         attempt.prompt, attempt.reply = keep(self._keys.redact(prompt)), keep(proposal.reply)
         attempt.source, attempt.tokens = source and keep(source), proposal.tokens
         self._experiment.add(attempt)
-        self._judging[self._jury.submit(attempt)] = attempt
+        self._judging.add(self._evaluator.submit(attempt))
         self._errors = self._errors + 1 if proposal.error else 0
         if self._errors == _ERRORS_IN_A_ROW:
             text = f"the proposer failed {self._errors} times in a row: {proposal.error}"
@@ -98,7 +102,7 @@ class Search:
         """Returns the name of the limit that ended it. What was proposed is always judged."""
         for _, attempt in sorted(self._experiment.attempts.items()):
             if attempt.record is None:
-                self._judging[self._jury.submit(attempt)] = attempt
+                self._judging.add(self._evaluator.submit(attempt))
         while True:
             limit = None
             while not (limit or self._failure) and len(self._asking) + len(self._judging) < width:
@@ -114,7 +118,8 @@ class Search:
                 if future in self._asking:
                     self._receive(future)
                 else:
-                    self._jury.settle(self._judging.pop(future), future)
+                    self._judging.remove(future)
+                    self._evaluator.collect(future)
             self._experiment.mark_time()
         if self._failure:
             raise self._failure

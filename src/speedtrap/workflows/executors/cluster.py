@@ -1,4 +1,4 @@
-"""The Ray executor: an actor holds each GPU of the cluster, and keeps a station on it."""
+"""The Ray executor: an actor holds each GPU of the cluster, and keeps a judge process on it."""
 
 import logging
 import os
@@ -16,9 +16,9 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from speedtrap.core.errors import Unavailable
-from speedtrap.workflows.executors.job import Job, Lost, Reply
+from speedtrap.workflows.executors.job import Lost
+from speedtrap.workflows.executors.judge_process import JudgeProcess, Message
 from speedtrap.workflows.executors.pool import Pool
-from speedtrap.workflows.executors.station import Station
 
 _PATIENCE_SECONDS = 120
 _REACH_SECONDS = 10
@@ -59,25 +59,25 @@ def start_local_ray() -> Any:
             return start(**_QUIET)
 
 
-class _Host:
-    """The actor. Ray has set CUDA_VISIBLE_DEVICES to the card that it holds."""
+class _Actor:
+    """Ray has set CUDA_VISIBLE_DEVICES to the card that it holds."""
 
-    def greet(self, confined: bool) -> Reply:
-        self._station = Station(None, confined)
-        return self._station.greet()
+    def handshake(self, confined: bool) -> Message:
+        self._judge = JudgeProcess(None, confined)
+        return self._judge.handshake()
 
-    def run(self, job: Job) -> Reply:
-        return self._station.run(job)
+    def run(self, job: bytes) -> Message:
+        return self._judge.run(job)
 
 
-class _RemoteStation:
+class _RemoteJudge:
     def __init__(self, resources: dict[str, Any], confined: bool) -> None:
         self._ray = _ray()
-        self._actor = self._ray.remote(_Host).options(**resources).remote()
+        self._actor = self._ray.remote(_Actor).options(**resources).remote()
         self._confined = confined
         self._interrupted = threading.Event()
 
-    def _await(self, call: Any, patience: float = float("inf")) -> Reply:
+    def _await(self, call: Any, patience: float = float("inf")) -> Message:
         deadline = time.monotonic() + patience
         while not self._ray.wait([call], timeout=0.5)[0]:
             if self._interrupted.is_set():
@@ -92,10 +92,10 @@ class _RemoteStation:
                 raise cause from None
             raise Lost(f"the Ray worker was lost: {error}") from None
 
-    def greet(self) -> Reply:
-        return self._await(self._actor.greet.remote(self._confined), _PATIENCE_SECONDS)
+    def handshake(self) -> Message:
+        return self._await(self._actor.handshake.remote(self._confined), _PATIENCE_SECONDS)
 
-    def run(self, job: Job) -> Reply:
+    def run(self, job: bytes) -> Message:
         return self._await(self._actor.run.remote(job))
 
     def interrupt(self) -> None:
@@ -113,7 +113,7 @@ def _join(address: str) -> None:
         ray.init(address, **_QUIET)
 
 
-def _relay(notice: dict[str, Any], *_: Any, **__: Any) -> None:
+def _print_to_stderr(notice: dict[str, Any], *_: Any, **__: Any) -> None:
     """Ray prints the news of a dead worker to standard output, which is for results."""
     print("Ray:", *notice["lines"], file=sys.stderr)
 
@@ -133,7 +133,9 @@ def _connect(address: str | None) -> Callable[[], None]:
     if callable(on_termination) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_termination)  # Ray has put in its own.
     undo = ExitStack()
-    undo.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _relay, create=True))
+    undo.enter_context(
+        mock.patch("ray._private.worker.print_to_stdstream", _print_to_stderr, create=True)
+    )
     undo.callback(_ray().shutdown)
     return undo.close
 
@@ -145,9 +147,10 @@ def ray_pool(address: str | None, device: str | None, confined: bool) -> Pool:
     device = device or ("cuda" if gpus else "cpu")
     if device == "cuda":
         places = [{"num_gpus": 1, "num_cpus": 0}] * gpus
-    else:  # A CPU too times one thing at a time, so a station takes all of its node.
+    else:  # A CPU too times one thing at a time, so a judge takes all of its node.
         places = [{"num_cpus": node["CPU"]} for node in nodes if node.get("CPU")]
     if not places:
         disconnect()
         raise Unavailable(f"the Ray cluster has no {'GPU' if device == 'cuda' else 'CPU'}")
-    return Pool(device, [partial(_RemoteStation, it, confined) for it in places], disconnect)
+    openers = [partial(_RemoteJudge, it, confined) for it in places]
+    return Pool(device, openers, disconnect, remote=True)

@@ -1,69 +1,90 @@
-"""A job: a function to call at a station, with all that it needs."""
+"""A job, which is a function's name and its arguments, and the reply that it gives."""
 
+import base64
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from importlib import import_module
+from typing import Any, TypeVar
 
-Reply = dict[str, Any]
-"""JSON, since a station shares its sandbox with the kernels and so is never unpickled."""
+from speedtrap.core.record import Record
+from speedtrap.workflows.progress import Progress, silent
+
+Session = TypeVar("Session")
 
 
 class Lost(Exception):
-    """A station died or fell silent before it replied."""
+    """A judge process died or fell silent before it replied."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    records: list[Record] = field(default_factory=list)
+    blobs: list[bytes] = field(default_factory=list)
+    """The large parts whose hashes the records hold."""
+    data: dict[str, Any] = field(default_factory=dict)
+    """Whatever else the job has to say, as JSON values."""
+    unusable: str | None = None
+    """In place of records: why the job's kernel is no kernel at all."""
+
+    def to_json(self) -> dict[str, Any]:
+        """A judge process shares its sandbox with the kernels, so its replies are not pickled."""
+        return {
+            "records": [record.to_json() for record in self.records],
+            "blobs": [base64.b64encode(blob).decode() for blob in dict.fromkeys(self.blobs)],
+            "data": self.data,
+            "unusable": self.unusable,
+        }
+
+    @classmethod
+    def from_json(cls, reply: dict[str, Any]) -> "Reply":
+        records = [Record.from_json(record) for record in reply["records"]]
+        blobs = [base64.b64decode(blob) for blob in reply["blobs"]]
+        return cls(records, blobs, reply["data"], reply["unusable"])
 
 
 @dataclass(frozen=True)
 class Job:
     function: str
-    """As `module:name`, so that carrying a job imports nothing."""
+    """As `module:name`. It takes a `JobContext` and then the arguments, and returns a `Reply`."""
     arguments: dict[str, Any]
     files: dict[str, bytes] | None = None
-    """By absolute path. None if the station is to read the sender's own disk."""
+    """By absolute path. None if the job is to read the sender's own disk."""
     folder: str = field(default_factory=os.getcwd)
 
     @classmethod
-    def of(
-        cls, function: Callable[..., Reply], files: dict[str, bytes] | None, /, **arguments: Any
-    ) -> "Job":
-        return cls(f"{function.__module__}:{function.__name__}", arguments, files)
+    def of(cls, function: Callable[..., Reply], /, **arguments: Any) -> "Job":
+        return cls(f"{function.__module__}:{function.__name__}", arguments)
 
 
-class Mirror:
-    """Lays a job's files out under `root` as they lay at the sender, so that relative paths,
-    includes and imports all hold."""
+class JobContext:
+    """Runs the jobs of one process, and keeps a session open from one to the next."""
 
-    def __init__(self, root: str) -> None:
-        self._root = root
-        self._written: Iterable[str] = ()
+    def __init__(self) -> None:
+        self.progress: Progress = silent
+        self._open: tuple[tuple[Any, Any], Any] | None = None
+        self._cleanup = ExitStack()
 
-    def enter(self, job: Job) -> dict[str, Any]:
-        """Goes to the job's folder, and returns its arguments as they read there."""
-        if job.files is None:
-            os.chdir(job.folder)
-            return job.arguments
-        for name in self._written:
-            Path(self._root + name).unlink(missing_ok=True)
-        self._written = job.files
-        for name, content in job.files.items():
-            path = Path(self._root + name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        os.makedirs(self._root + job.folder, exist_ok=True)
-        os.chdir(self._root + job.folder)
-        return {name: self._moved(value) for name, value in job.arguments.items()}
+    def run(self, job: Job, progress: Progress = silent) -> Reply:
+        module, _, name = job.function.partition(":")
+        self.progress = progress
+        try:
+            reply: Reply = getattr(import_module(module), name)(self, **job.arguments)
+        except BaseException:
+            self.close()  # The session's workers may be in the middle of a request.
+            raise
+        return reply
 
-    def _moved(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._moved(it) for key, it in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._moved(it) for it in value]
-        if isinstance(value, str | Path) and os.path.isabs(value):
-            moved = self._root + os.path.normpath(value)
-            return moved if os.path.exists(moved) else value
-        return value
+    def session(self, kind: Callable[[Any], Session], request: Any) -> Session:
+        """`kind(request)`, reused while jobs ask for the same, so that its workers stay loaded."""
+        if self._open is None or self._open[0] != (kind, request):
+            self.close()
+            made: Any = kind(request)
+            self._open = (kind, request), self._cleanup.enter_context(closing(made))
+        session: Session = self._open[1]
+        return session
 
-    def as_sent(self, text: str) -> str:
-        """With paths as the sender knows them."""
-        return text.replace(self._root, "")
+    def close(self) -> None:
+        self._open = None
+        self._cleanup.close()

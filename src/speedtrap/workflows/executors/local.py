@@ -1,11 +1,11 @@
-"""The local executor: a station on each visible GPU, or one for the CPU."""
+"""The local executor: a judge process on each visible GPU, or one for the CPU."""
 
 import os
 from collections.abc import Sequence
 from functools import partial
 
+from speedtrap.workflows.executors.judge_process import JudgeProcess
 from speedtrap.workflows.executors.pool import Pool
-from speedtrap.workflows.executors.station import Station
 
 
 def visible_cards() -> list[str]:
@@ -19,5 +19,5 @@ def visible_cards() -> list[str]:
 
 def local_pool(device: str | None, confined: bool) -> Pool:
     cards: Sequence[str | None] = [] if device == "cpu" else visible_cards()
-    openers = [partial(Station, card, confined) for card in cards or [None]]
+    openers = [partial(JudgeProcess, card, confined) for card in cards or [None]]
     return Pool(device or ("cuda" if cards else "cpu"), openers)

@@ -1,9 +1,6 @@
-"""A queue of jobs, and a thread for each card that feeds them to its station one at a time.
+"""A queue of jobs, and for each card a thread that feeds them to its judge process."""
 
-Stations store nothing. A job counts only once its reply is here, so it can be run again when a
-station is lost and still yield exactly one result.
-"""
-
+import pickle
 import threading
 import warnings
 from collections import deque
@@ -15,45 +12,51 @@ from typing import Protocol
 
 from speedtrap.core import VERSION
 from speedtrap.core.errors import Unavailable
+from speedtrap.workflows.executors.base import Executor
 from speedtrap.workflows.executors.job import Job, Lost, Reply
+from speedtrap.workflows.executors.judge_process import Message
+from speedtrap.workflows.progress import Progress, silent
 
 _TRIES = 2
-"""Stations that one job may take down, and failed starts in a row that retire a card."""
+"""Judge processes that one job may take down, and failed starts in a row that retire a card."""
 
 
-class AnyStation(Protocol):
-    def greet(self) -> Reply: ...
-    def run(self, job: Job) -> Reply: ...
+class Judge(Protocol):
+    def handshake(self) -> Message: ...
+    def run(self, job: bytes) -> Message: ...
     def interrupt(self) -> None: ...
     def close(self) -> None: ...
 
 
 @dataclass
-class _Ticket:
+class _QueuedJob:
     job: Job
     future: "Future[Reply]" = field(default_factory=Future)
     losses: int = 0
 
 
-class Pool:
-    """Each opener makes a new station on one card, once there is work for it. Use in `with`."""
+class Pool(Executor):
+    """Each opener makes a new judge process on one card, once there is work for it."""
+
+    device: str
 
     def __init__(
         self,
         device: str,
-        openers: Sequence[Callable[[], AnyStation]],
+        openers: Sequence[Callable[[], Judge]],
         after: Callable[[], None] = lambda: None,
+        remote: bool = False,
     ) -> None:
-        self.device = device
+        self.device, self.remote = device, remote
         self.width = len(openers)
-        self.admit: Callable[[Reply], None] = lambda greeting: None
-        """Sees each station's greeting before it gets a job, and may raise `Unavailable`."""
+        self.on_start: Callable[[Message], None] = lambda handshake: None
+        """Sees each judge's handshake before it gets a job, and may raise `Unavailable`."""
         self._after = after
         self._changed = threading.Condition()
-        self._waiting: deque[_Ticket] = deque()
-        self._stations: set[AnyStation] = set()
+        self._waiting: deque[_QueuedJob] = deque()
+        self._judges: set[Judge] = set()
         self._free = 0
-        """Stations that are starting or idle."""
+        """Judges that are starting or idle."""
         self._closed = False
         self._retired: list[Exception] = []
         self._threads = [
@@ -69,19 +72,19 @@ class Pool:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-            for station in self._stations:
-                station.interrupt()
+            for judge in self._judges:
+                judge.interrupt()
         for thread in self._threads:
             thread.join()
         self._after()
 
-    def submit(self, job: Job) -> "Future[Reply]":
-        """The future raises `Lost` if the job took down its station on every try."""
-        ticket = _Ticket(job)
+    def submit(self, job: Job, progress: Progress = silent) -> "Future[Reply]":
+        """The future raises `Lost` if the job took down its judge on every try."""
+        queued = _QueuedJob(job)
         with self._changed:
-            self._waiting.append(ticket)
+            self._waiting.append(queued)
             self._wake()
-        return ticket.future
+        return queued.future
 
     def _wake(self) -> None:
         while len(self._retired) == self.width and self._waiting:
@@ -89,7 +92,7 @@ class Pool:
             self._waiting.popleft().future.set_exception(error)
         self._changed.notify_all()
 
-    def _serve(self, opener: Callable[[], AnyStation]) -> None:
+    def _serve(self, opener: Callable[[], Judge]) -> None:
         failures: list[Exception] = []
         while len(failures) < _TRIES:
             with self._changed:
@@ -98,7 +101,7 @@ class Pool:
                     return
                 self._free += 1
             try:
-                self._shift(opener())
+                self._feed(opener())
                 failures.clear()
             except Exception as error:
                 failures.append(error)
@@ -114,45 +117,47 @@ class Pool:
             self._free += change
             self._changed.notify_all()
 
-    def _shift(self, station: AnyStation) -> None:
-        """Until the station is lost or the pool closes. Raises if the station does not start."""
+    def _feed(self, judge: Judge) -> None:
+        """Until the judge is lost or the pool closes. Raises if the judge does not start."""
         try:
             with self._changed:
                 if self._closed:
                     return
-                self._stations.add(station)
-            greeting = station.greet()
-            if greeting["version"] != VERSION:
-                raise Unavailable(f"it has speedtrap {greeting['version']}, and this is {VERSION}")
-            self.admit(greeting)
-            while (ticket := self._take()) and self._run(station, ticket):
+                self._judges.add(judge)
+            handshake = judge.handshake()
+            if handshake["version"] != VERSION:
+                raise Unavailable(f"it has speedtrap {handshake['version']}, and this is {VERSION}")
+            self.on_start(handshake)
+            while (queued := self._take()) and self._run(judge, queued):
                 pass
         finally:
             with self._changed:
-                self._stations.discard(station)
-            station.close()
+                self._judges.discard(judge)
+            judge.close()
 
-    def _take(self) -> _Ticket | None:
+    def _take(self) -> _QueuedJob | None:
         with self._changed:
             self._changed.wait_for(lambda: self._closed or self._waiting)
             self._free -= 1
             return None if self._closed else self._waiting.popleft()
 
-    def _run(self, station: AnyStation, ticket: _Ticket) -> bool:
-        """Whether the station is still there."""
+    def _run(self, judge: Judge, queued: _QueuedJob) -> bool:
+        """Whether the judge is still there."""
         try:
-            settle = partial(ticket.future.set_result, station.run(ticket.job))
+            settle = partial(
+                queued.future.set_result, Reply.from_json(judge.run(pickle.dumps(queued.job)))
+            )
         except Lost as loss:
-            ticket.losses += 1
-            if ticket.losses == _TRIES:
-                ticket.future.set_exception(loss)
+            queued.losses += 1
+            if queued.losses == _TRIES:
+                queued.future.set_exception(loss)
             else:
                 with self._changed:
-                    self._waiting.appendleft(ticket)
+                    self._waiting.appendleft(queued)
                     self._wake()
             return False
         except Exception as error:
-            settle = partial(ticket.future.set_exception, error)
-        self._count_free(+1)  # First, or the sender's next job would start another station.
+            settle = partial(queued.future.set_exception, error)
+        self._count_free(+1)  # First, or the sender's next job would start another judge.
         settle()
         return True

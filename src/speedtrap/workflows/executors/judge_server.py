@@ -1,8 +1,9 @@
-"""What runs inside a station: takes one job at a time, for as long as its owner listens."""
+"""The loop inside a judge process: takes one job at a time, for as long as its owner listens."""
 
 import errno
 import json
 import os
+import pickle
 import queue
 import shutil
 import tempfile
@@ -17,19 +18,20 @@ from typing import Any
 from speedtrap.core import VERSION
 from speedtrap.core.errors import SpeedtrapError, StorageError
 from speedtrap.runner import fork_server
-from speedtrap.workflows.executors.job import Job, Mirror
+from speedtrap.workflows.executors.job import JobContext
+from speedtrap.workflows.executors.mirror import Mirror
 
 _HEARTBEAT_SECONDS = 10
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def attend(descriptor: int, scratch: str) -> None:
+def serve(descriptor: int, scratch: str) -> None:
     os.set_inheritable(descriptor, False)
     os.makedirs(scratch, exist_ok=True)
     connection, sending = Connection(descriptor), threading.Lock()
     tempfile.tempdir = scratch  # So that a job that is cut short leaves nothing behind.
-    mirror = Mirror(os.path.join(os.path.realpath(scratch), "mirror"))
-    jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+    mirror, context = Mirror(os.path.join(os.path.realpath(scratch), "mirror")), JobContext()
+    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def send(**message: Any) -> None:
         with sending, suppress(OSError):
@@ -39,26 +41,25 @@ def attend(descriptor: int, scratch: str) -> None:
         """Leaves even in the middle of a job. The workers' supervisors then end the workers."""
         try:
             while True:
-                jobs.put(connection.recv())
+                jobs.put(connection.recv_bytes())
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             os._exit(0)
 
-    def beat() -> None:
+    def heartbeat() -> None:
         while True:
             time.sleep(_HEARTBEAT_SECONDS)
             send()
 
-    for task in (listen, beat):
+    for task in (listen, heartbeat):
         threading.Thread(target=task, daemon=True).start()
     fork_server.start()
-    import_module("speedtrap.workflows.bench")
+    import_module("speedtrap.workflows.jobs.race")
     send(reply={"version": VERSION})
     while True:
         job = jobs.get()
-        module, _, name = job.function.partition(":")
         try:
-            send(reply=getattr(import_module(module), name)(**mirror.enter(job)))
+            send(reply=context.run(mirror.enter(pickle.loads(job))).to_json())
         except SpeedtrapError as error:
             send(error=type(error).__name__, message=str(error))
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Finds the files that must travel with a kernel or a problem."""
+"""Finds the files that must travel with a job."""
 
 import ast
 import os
@@ -38,7 +38,9 @@ def _beside(file: Path, content: bytes, folders: Sequence[Path]) -> Iterator[Pat
                 yield named
 
 
-def gather(names: Iterable[str | Path], problem: str | Path | None = None) -> dict[str, bytes]:
+def needed_files(
+    names: Iterable[str | Path], problem: str | Path | None = None
+) -> dict[str, bytes]:
     """These files, the problem's, and those that they need, by absolute path."""
     files: dict[str, bytes] = {}
     waiting, folders = [Path(os.path.abspath(name)) for name in names], []

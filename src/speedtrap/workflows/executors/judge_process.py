@@ -1,4 +1,4 @@
-"""A station: a judge in a process of its own, which sees one card and stays warm between jobs."""
+"""A judge in a process of its own, which sees one card and stays warm between jobs."""
 
 import json
 import os
@@ -11,22 +11,25 @@ import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 from speedtrap.core import errors
 from speedtrap.runner import sandbox
-from speedtrap.workflows.executors.job import Job, Lost, Reply
+from speedtrap.workflows.executors.job import Lost
+
+Message = dict[str, Any]
 
 _SILENCE_SECONDS = 300
 _LONGEST_REPLY = 1 << 28
 _LOG_TAIL = 1000
 
 
-class Station:
+class JudgeProcess:
     """`card` is a value for CUDA_VISIBLE_DEVICES; None leaves that as it is."""
 
     def __init__(self, card: str | None, confined: bool) -> None:
-        self._exposure = sandbox.obstacle() if confined else None
-        boxed = confined and not self._exposure
+        self._unconfined = sandbox.obstacle() if confined else None
+        boxed = confined and not self._unconfined
         self._scratch = None if boxed else tempfile.mkdtemp(prefix="speedtrap-")
         environment = sandbox.bare_environment(os.environ) if confined else dict(os.environ)
         if card is not None:
@@ -34,8 +37,8 @@ class Station:
         ours, theirs = socket.socketpair()
         path = [*filter(None, sys.path), str(Path(__file__).parents[3])]
         code = (
-            f"import sys; sys.path[:] = {path!r}; from {__package__}.attendant import attend; "
-            f"attend({theirs.fileno()}, {self._scratch or '/tmp/speedtrap-job'!r})"
+            f"import sys; sys.path[:] = {path!r}; from {__package__}.judge_server import serve; "
+            f"serve({theirs.fileno()}, {self._scratch or '/tmp/speedtrap-job'!r})"
         )
         command = [sys.executable, "-c", code]
         self._socket, self._connection = ours, Connection(os.dup(ours.fileno()))
@@ -51,17 +54,18 @@ class Station:
                 start_new_session=True,
             )
 
-    def greet(self) -> Reply:
-        """Waits until it is ready. `exposure` says why it is not confined as asked, or is None."""
-        return {**self._receive(), "exposure": self._exposure}
+    def handshake(self) -> Message:
+        """Waits until it is ready. `unconfined` says why the sandbox is missing, or is None."""
+        return {**self._receive(), "unconfined": self._unconfined}
 
-    def run(self, job: Job) -> Reply:
+    def run(self, job: bytes) -> Message:
+        """Takes a pickled `Job`, so that passing it on imports nothing."""
         with suppress(OSError):  # If it is gone, `_receive` says why.
-            self._connection.send(job)
+            self._connection.send_bytes(job)
         return self._receive()
 
-    def _receive(self) -> Reply:
-        message: Reply = {}
+    def _receive(self) -> Message:
+        message: Message = {}
         try:
             while not message:  # An empty one is a heartbeat.
                 if not self._connection.poll(_SILENCE_SECONDS):
@@ -84,7 +88,7 @@ class Station:
         return f"the judging process ended {how}\n{tail.decode(errors='replace')}".strip()
 
     def interrupt(self) -> None:
-        """Makes `greet` or `run` give up. For another thread to call."""
+        """Makes `handshake` or `run` give up. For another thread to call."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
