@@ -53,9 +53,9 @@ def _spellings(environment: tuple[tuple[str, str], ...]) -> list[str]:
     return sorted(spellings, key=len, reverse=True)
 
 
-def secrets() -> list[str]:
-    """Those of the environment as it is now."""
-    return _spellings(tuple(os.environ.items()))
+def secrets(*others: str) -> list[str]:
+    """Those of the environment as it is now, and `others` that their names do not give away."""
+    return _spellings((*os.environ.items(), *(("SECRET", it) for it in others)))
 
 
 def redact(data: T, known: list[str] | None = None) -> T:

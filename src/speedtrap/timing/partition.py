@@ -30,6 +30,7 @@ def enter_green_context(multiprocessors: int) -> None:
     """For the rest of this process's life."""
     from torch.cuda.green_contexts import GreenContext
 
-    context = GreenContext.create(num_sms=multiprocessors, device_id=torch.cuda.current_device())
+    device = torch.cuda.current_device()
+    context: Any = GreenContext.create(num_sms=multiprocessors, device_id=device)
     context.set_context()
     _entered.append(context)

@@ -12,7 +12,7 @@ from pathlib import Path
 from speedtrap.core.case import Case
 from speedtrap.core.errors import SpeedtrapError, StorageError, Unavailable, UsageError
 from speedtrap.core.record import Finding, Record
-from speedtrap.core.redaction import redact
+from speedtrap.core.redaction import redact, secrets
 from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.native_file import LANGUAGES
 from speedtrap.formats.revisions import split_revision
@@ -132,6 +132,8 @@ class Dispatch:
         """Waits for a task, stores its records, and returns the tasks that follow from it."""
         try:
             reply = future.result()
+            if self.executor.remote:
+                reply = reply.redacted(secrets())
         except Lost as loss:
             if parts := task.split():
                 return list(parts)

@@ -63,7 +63,8 @@ class Tracer(TorchFunctionMode):
         if name in _SAME_IN_EVERY_CALL:
             return func(*args, **kwargs)
         if name in ("shape", "size"):
-            shape = args[0].shape if args[0] is self._weight else _Shape(args[0].shape)
+            shape = args[0].shape
+            shape = shape if args[0] is self._weight else _Shape(shape)
             index = [*args[1:], *kwargs.values()]
             return shape[index[0]] if index else shape
         if torch.is_grad_enabled() != self._grad_enabled:

@@ -66,7 +66,7 @@ class Evaluator:
         self._dispatch.collect(self._tasks.pop(future), future)
 
     def _amend(self, attempt: Attempt, final: bool, reply: Reply) -> Reply:
-        reply = Reply.from_json(self._keys.redact(reply.to_json()))
+        reply = reply.redacted(self._keys.secrets)
         record, *baselines = reply.records
         if not record.source:  # No judge saw it, and it lies in no file.
             source = {record.kernel + self.suffix: attempt.source} if attempt.source else {}

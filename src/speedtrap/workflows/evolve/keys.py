@@ -7,10 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.redaction import is_secret
-
-_SHORTEST = 8
-"""A shorter value is a placeholder, such as EMPTY, and may well occur in honest source."""
+from speedtrap.core.redaction import is_secret, redact, secrets
 
 
 class Keys:
@@ -20,19 +17,12 @@ class Keys:
         # A key read from a file often ends in a line break, which no header may hold.
         named = {k: v.strip() for k, v in os.environ.items() if k == key_variable or is_secret(k)}
         self.api_key = named.get(key_variable)
-        values = (v for v in named.values() if len(v) >= _SHORTEST and not os.path.exists(v))
-        self._values = sorted(values, key=len, reverse=True)
+        self.secrets = secrets(self.api_key or "")
         self._names = {k for k, v in os.environ.items() if k in named or self.redact(v) != v}
 
     def redact(self, data: Any) -> Any:
         """Text or JSON data, with each key replaced."""
-        if isinstance(data, dict):
-            return {key: self.redact(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return [self.redact(value) for value in data]
-        for value in self._values if isinstance(data, str) else ():
-            data = data.replace(value, "[redacted]")
-        return data
+        return redact(data, self.secrets)
 
     @contextmanager
     def hidden(self) -> Iterator[None]:

@@ -69,7 +69,7 @@ def feedback(record: Record) -> str:
 def _task(experiment: Experiment, problem: dict[str, Any], parent: Attempt | None) -> str:
     parts = [
         f"Write a {problem['language']} kernel for this problem.\n{_fenced(problem['statement'])}",
-        f"It is timed on {problem['card']}, on the case {problem['case_name']}, with these inputs:\n"
+        f"It is timed on {problem['card']}, on the case {problem['case_name']}, with the inputs:\n"
         + "\n".join(f"- {it}" for it in problem["inputs"]),
     ]
     if problem["no_library"]:

@@ -4,11 +4,13 @@ import base64
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
-from speedtrap.core.record import Record
+from speedtrap.core.record import Finding, Record
+from speedtrap.core.redaction import redact
+from speedtrap.records.blobs import digest
 from speedtrap.workflows.progress import Progress, silent
 
 Session = TypeVar("Session")
@@ -27,6 +29,24 @@ class Reply:
     """Whatever else the job has to say, as JSON values."""
     unusable: str | None = None
     """In place of records: why the job's kernel is no kernel at all."""
+
+    def redacted(self, secrets: list[str]) -> "Reply":
+        """A judge in a sandbox, or on another machine, does not know the sender's secrets."""
+        blobs = [redact(blob, secrets) for blob in self.blobs]
+        changed = (pair for pair in zip(self.blobs, blobs, strict=True) if pair[0] != pair[1])
+        hashes = {digest(old): digest(new) for old, new in changed}
+
+        def clean(record: Record) -> Record:
+            return replace(
+                record,
+                findings=[Finding(**redact(asdict(it), secrets)) for it in record.findings],
+                description=redact(record.description, secrets),
+                source={name: hashes.get(it, it) for name, it in record.source.items()},
+                problem={name: hashes.get(it, it) for name, it in record.problem.items()},
+            )
+
+        data, unusable = redact(self.data, secrets), redact(self.unusable, secrets)
+        return Reply([*map(clean, self.records)], blobs, data, unusable)
 
     def to_json(self) -> dict[str, Any]:
         """A judge process shares its sandbox with the kernels, so its replies are not pickled."""
