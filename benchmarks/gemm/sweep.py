@@ -19,8 +19,8 @@ from speedtrap.ops.matmul.cuda.cost import estimate
 from speedtrap.ops.matmul.cuda.menu import plans
 from speedtrap.ops.matmul.cuda.planner import NEAR
 from speedtrap.ops.registry import get_op
+from speedtrap.timing.blocking_kernel import BlockingKernel
 from speedtrap.timing.flush import Flush
-from speedtrap.timing.gate import Gate
 from speedtrap.toolchains.driver import Event
 from speedtrap.workflows.cases import CaseOptions
 
@@ -31,7 +31,8 @@ TURN_US, ROUNDS = 300, 3
 class Sweeper:
     def __init__(self):
         self.values = torch.randn(2 << 30, device="cuda", dtype=torch.bfloat16)
-        self.gate, self.flush, self.start, self.end = Gate(), Flush(), Event(), Event()
+        self.blocker, self.flush = BlockingKernel(), Flush()
+        self.start, self.end = Event(), Event()
 
     def operands(self, m, n, k, layout, count):
         """`count` sets that share no memory."""
@@ -46,13 +47,13 @@ class Sweeper:
 
     def turn(self, launch, sets):
         stream = torch.cuda.current_stream().cuda_stream
-        self.gate.close(stream)
+        self.blocker.block(stream)
         self.flush()
         self.start.record(stream)
         for operands in sets:
             launch(*operands, gemm.PLAIN)
         self.end.record(stream)
-        self.gate.open()
+        self.blocker.unblock()
         seconds = self.end.seconds_since(self.start)
         time.sleep(seconds)
         return seconds * 1e6 / len(sets)

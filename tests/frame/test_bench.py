@@ -68,7 +68,7 @@ def test_the_sustained_regime(device):
 
 
 @pytest.mark.gpu
-def test_a_kernel_that_synchronises_is_timed_without_the_gate(kernel_file):
+def test_a_kernel_that_synchronises_is_timed_with_no_blocking_kernel(kernel_file):
     file = kernel_file("def matmul(a, b):\n    torch.cuda.synchronize()\n    return a @ b")
     baseline, record = speedtrap.bench(kernel=file, device="cuda", **QUICK)
     assert baseline.method["gated"] and not record.method["gated"]

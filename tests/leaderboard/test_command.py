@@ -13,7 +13,7 @@ import pytest
 from leaderboard.made_up import fill
 from support import run_cli
 
-from speedtrap.board import sharing
+from speedtrap.board import parallel
 from speedtrap.board.pages import Pages
 from speedtrap.core.errors import UsageError
 
@@ -89,8 +89,8 @@ def test_two_processes_write_the_same_site_as_one(records, monkeypatch):
 
     fill(records)
     alone = contents()
-    monkeypatch.setattr(sharing, "FEWEST_SHARED", 1)
-    monkeypatch.setattr(sharing, "_STRETCH", 2)
+    monkeypatch.setattr(parallel, "FEWEST_SHARED", 1)
+    monkeypatch.setattr(parallel, "_CHUNK", 2)
     assert contents() == alone
 
 
@@ -99,10 +99,10 @@ def test_two_processes_write_the_same_site_as_one(records, monkeypatch):
     [(lambda: os.stat("/no/such/file"), "No such"), (lambda: os._exit(9), "killed")],
 )
 def test_a_failure_of_the_second_process_is_not_lost(monkeypatch, fault, cause):
-    monkeypatch.setattr(sharing, "FEWEST_SHARED", 1)
-    monkeypatch.setattr(sharing, "_STRETCH", 1)
+    monkeypatch.setattr(parallel, "FEWEST_SHARED", 1)
+    monkeypatch.setattr(parallel, "_CHUNK", 1)
     with pytest.raises(OSError, match=cause):
-        sharing.run_all([lambda: None, fault], set, lambda share: None)
+        parallel.run_all([lambda: None, fault], set, lambda share: None)
 
 
 def test_serve_shows_the_site_and_nothing_else(records):

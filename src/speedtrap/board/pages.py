@@ -12,7 +12,7 @@ from speedtrap.board.downloads import Downloads
 from speedtrap.board.listing import listing
 from speedtrap.board.model import COMPILED, NATIVE, Contender, Contest, Entry, Experiment, Problem
 from speedtrap.board.names import page_url
-from speedtrap.board.sharing import Job
+from speedtrap.board.parallel import Job
 from speedtrap.core import VERSION
 from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from speedtrap.board.folder import site_folder
 from speedtrap.board.gather import gather
 from speedtrap.board.pages import Pages
+from speedtrap.board.parallel import run_all
 from speedtrap.board.reading import read_results, record_files
-from speedtrap.board.sharing import run_all
 from speedtrap.core.errors import UsageError
 from speedtrap.records.blobs import FOLDER
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from speedtrap.cli import commands
-from speedtrap.cli.endings import plain_endings
+from speedtrap.cli.errors import reporting_errors
 from speedtrap.core import VERSION
 
 app = typer.Typer(
@@ -40,5 +40,5 @@ def _root(
 
 
 def main() -> None:
-    with plain_endings():
+    with reporting_errors():
         app(prog_name="speedtrap")

@@ -27,7 +27,7 @@ def _descendants() -> list[int]:
     return found[1:]
 
 
-class Stops:
+class SignalHandler:
     """Turns the first signal into KeyboardInterrupt. A second one kills at once."""
 
     advice = ""

@@ -118,7 +118,7 @@ class Harness:
         return contender.receive_turn()
 
     def _warm_up(self, contenders: Sequence[Contender], case: Case, plan: TurnPlan) -> list[float]:
-        """Two untimed turns each, the first without the gate. Returns the times of the second."""
+        """Two untimed turns each, the first with no blocking kernel. Returns the second's times."""
         turns = []
         for step in (replace(plan, gated=False), plan):
             seeds = self._take_seeds(case, step)

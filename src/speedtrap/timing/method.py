@@ -29,7 +29,7 @@ class TurnPlan:
     lead_in: int = 0
     """Untimed calls just before the timed ones."""
     gated: bool = True
-    """On a GPU, whether the stream is held until every call is queued: see gate.py."""
+    """On a GPU, whether the stream is held until every call is queued: see blocking_kernel.py."""
     spaced: bool = False
     """On a GPU, whether another kernel runs before each call: see spacer.py."""
     probed: bool = False

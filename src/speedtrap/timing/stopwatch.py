@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.op import Inputs
+from speedtrap.timing.blocking_kernel import BlockingKernel
 from speedtrap.timing.cpu_contention import CoreWait
 from speedtrap.timing.flush import Flush
-from speedtrap.timing.gate import Gate
 from speedtrap.timing.gpu_contention import PROBE_SECONDS, ContentionProbe
 from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.partition import green_multiprocessors
@@ -31,6 +31,7 @@ class Turn:
     """For one call: device time on a GPU, wall time on a CPU."""
     host_seconds: float
     gated: bool = False
+    """Whether a blocking kernel held the stream until every call was queued."""
     sensors: dict[str, Any] = field(default_factory=dict)
     contention: float = 0.0
     """The share of the time for which other processes had a core or the GPU that it needed."""
@@ -76,14 +77,14 @@ class Stopwatch:
 class GpuStopwatch(Stopwatch):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._gate, self._flush, self._spacer = Gate(), Flush(), Spacer()
+        self._blocker, self._flush, self._spacer = BlockingKernel(), Flush(), Spacer()
         self._probe = ContentionProbe()
         self._start, self._end = Event(), Event()
         self._synchronises = False
 
     def turn(self, sets: Sequence[Inputs], plan: TurnPlan) -> Turn:
         if plan.gated and not self._synchronises:
-            for _ in range(2):  # A one-off, such as loading a module, can also force the gate.
+            for _ in range(2):  # A one-off, such as loading a module, can also time it out.
                 turn = self._attempt(sets, plan, gated=True)
                 if turn.gated:
                     return turn
@@ -102,14 +103,14 @@ class GpuStopwatch(Stopwatch):
 
     def _time_spacers(self, count: int, stream: int) -> float:
         """The time between the two events with the calls left out."""
-        self._gate.close(stream)
+        self._blocker.block(stream)
         try:
             self._start.record(stream)
             for _ in range(count):
                 self._spacer.launch(stream)
             self._end.record(stream)
         finally:
-            self._gate.open()
+            self._blocker.unblock()
         return self._end.seconds_since(self._start)
 
     def _attempt(self, sets: Sequence[Inputs], plan: TurnPlan, gated: bool) -> Turn:
@@ -121,9 +122,10 @@ class GpuStopwatch(Stopwatch):
         wait = CoreWait() if plan.probed and not gated else None  # Then the host is timed too.
         stream = torch.cuda.current_stream().cuda_stream
         if gated:
-            self._gate.close(stream)
+            self._blocker.block(stream)
         try:
-            # The inputs arrive behind the gate, and the last output is copied as the clock stops.
+            # The inputs are copied in behind the blocking kernel, and the last output is copied
+            # as the clock stops.
             # Work that escapes to another stream, earlier or later, so gives a wrong result.
             arrived = tree_map_only(Tensor, _copy, sets)
             self._flush()
@@ -136,12 +138,12 @@ class GpuStopwatch(Stopwatch):
             self._end.record(stream)
             self.results[-1] = tree_map_only(Tensor, torch.clone, self.results[-1])
         finally:
-            self._gate.open()
+            self._blocker.unblock()
         seconds = self._end.seconds_since(self._start)
         contention = max(contention, wait.share() if wait else 0.0)
         sensors = read_sensors()
         torch.cuda.synchronize()
-        gated = gated and not self._gate.gave_way
+        gated = gated and not self._blocker.timed_out
         if plan.spaced:  # The shortest, so that no interruption is taken off the kernel's time.
             seconds -= min(self._time_spacers(plan.calls, stream) for _ in range(3))
             seconds = max(seconds, _SHORTEST_SECONDS * plan.calls)

@@ -8,7 +8,7 @@ import typer
 
 from speedtrap.cli import options as o
 from speedtrap.cli.executor_options import Address, Executor
-from speedtrap.cli.signals import Stops
+from speedtrap.cli.signals import SignalHandler
 from speedtrap.core.errors import UsageError, unknown
 
 
@@ -95,7 +95,7 @@ def command(
     options["out"] = out = out or _default_file(resume)
     for path in export or ():
         tables.check_target(path, [out])
-    Stops.advice = f"; finished races are in {out}, and --resume goes on from there"
+    SignalHandler.advice = f"; finished races are in {out}, and --resume goes on from there"
     request = Request.from_keywords(**options, by_language=bool(by))
     if is_collection(problem):
         status = sweep_table.run(request, as_json, timed=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from speedtrap.cli.signals import Stops
+from speedtrap.cli.signals import SignalHandler
 from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
 from speedtrap.core.redaction import excerpt
 
@@ -42,17 +42,17 @@ def _leave(status: int) -> NoReturn:
 
 
 @contextmanager
-def plain_endings() -> Iterator[None]:
+def reporting_errors() -> Iterator[None]:
     """A traceback is left for what can only be a bug, which is no verdict on a kernel."""
-    stops = Stops()
+    signals = SignalHandler()
     warnings.formatwarning = lambda message, *_, **__: excerpt(f"warning: {message}\n")  # type: ignore[assignment]
     try:
         yield
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
             raise
-        if stops.received:
-            _leave(stops.report())
+        if signals.received:
+            _leave(signals.report())
         # Typer and Rich turn a closed pipe into status 1, which here means a wrong kernel.
         cause = error.__context__ if isinstance(error, SystemExit) else error
         if isinstance(cause, BrokenPipeError):

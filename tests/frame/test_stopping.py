@@ -180,7 +180,7 @@ def test_output_that_cannot_be_written(form):
 
 
 def failing_on(statement):
-    program = f"from speedtrap.cli.endings import *\nwith plain_endings():\n    {statement}"
+    program = f"from speedtrap.cli.errors import *\nwith reporting_errors():\n    {statement}"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     return done.returncode, done.stderr.splitlines()
 

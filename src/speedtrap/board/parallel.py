@@ -12,13 +12,13 @@ Summary = TypeVar("Summary")
 Job = Callable[[], None]
 
 FEWEST_SHARED = 2000
-_STRETCH = 100
+_CHUNK = 100
 """Neighbouring pages share sources, so each process takes this many in a row."""
 
 
 def _work(jobs: Sequence[Job], progress: Callable[[float], None]) -> None:
     for done, job in enumerate(jobs):
-        if done % _STRETCH == 0:
+        if done % _CHUNK == 0:
             progress(done / len(jobs))
         job()
 
@@ -30,7 +30,7 @@ def run_all(
     if len(jobs) < FEWEST_SHARED:
         _work(jobs, progress)
         return [summarise()]
-    mine, theirs = ([it for at, it in enumerate(jobs) if at // _STRETCH % 2 == n] for n in (0, 1))
+    mine, theirs = ([it for at, it in enumerate(jobs) if at // _CHUNK % 2 == n] for n in (0, 1))
     reader, writer = os.pipe()
     gc.freeze()  # Or collections would touch, and so copy, every page of memory.
     with warnings.catch_warnings():  # The child takes no lock of the progress bar's thread.
