@@ -198,6 +198,36 @@ def test_a_cluster_that_is_down_is_named(tmp_path):
     assert done.returncode == 3 and f"cannot reach Ray at {address}" in done.stderr
 
 
+ONLY_LOOPBACK = """
+import os, sys
+def hook(event, arguments):
+    "Notes each address that a Python process turns to, and stops any but loopback."
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
+        address = arguments[:1] if event == "socket.getaddrinfo" else arguments[1]
+        if isinstance(address, tuple):
+            print(address[0], file=open(os.environ["CONTACTED"], "a"), flush=True)
+            if address[0] not in ("127.0.0.1", "::1", "localhost"):
+                raise PermissionError(address)
+sys.addaudithook(hook)
+print(*sys.orig_argv[:3], file=open(os.environ["STARTED"], "a"), flush=True)
+"""
+
+
+def test_a_local_ray_contacts_nothing_but_loopback(tmp_path):
+    """Left to itself, its API server asks each cloud's metadata address where it runs."""
+    pytest.importorskip("ray")
+    (tmp_path / "sitecustomize.py").write_text(ONLY_LOOPBACK)
+    contacted, started = tmp_path / "contacted", tmp_path / "started"
+    contacted.touch()
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    watched = {"PYTHONPATH": path, "CONTACTED": contacted, "STARTED": started}
+    files = write(tmp_path, {"right": "pass"})
+    done = run_cli("check", *files, *COMMON, "--executor", "ray", cwd=tmp_path, **watched)
+    assert done.returncode == 0, done.stderr
+    assert set(contacted.read_text().split()) <= {"127.0.0.1", "::1", "localhost"}
+    assert "worker.py" in started.read_text() and "dashboard.py" not in started.read_text()
+
+
 ON_TWO_CARDS = """
 import json, os, time
 from pathlib import Path
