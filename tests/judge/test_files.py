@@ -45,6 +45,17 @@ def test_a_shape_file_reads_the_same_however_it_was_saved(
     assert (case, case.name) == (MATMUL.case((4096, 8, 16), "bf16"), "café")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("names", [["naïve €"], ["ÿ", "ÿ"], ["é", "é", "Ölçü", "a", "µs"]])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_short_table_with_rare_letters_keeps_them(tmp_path, encoding, names, end):
+    rows = [f"{name};{at + 1};1;1" for at, name in enumerate(names)]
+    (path := tmp_path / "s.csv").write_bytes(
+        ("\r".join(["name;m;n;k", *rows]) + end).encode(encoding)
+    )
+    assert [case.name for case in read_shapes(MATMUL, path, "fp32")] == names
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

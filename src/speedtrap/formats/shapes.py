@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -84,11 +85,13 @@ def parse_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
 def _decode(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    # A table of figures is no prose, so no limit is put on how little it resembles a language.
-    text = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
-    if not text:
+    # The library ranks readings by how much they resemble prose. A table is mostly ASCII instead.
+    readings = from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not readings:
         raise UsageError("it is not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text.best())
+    return min(map(str, readings), key=lambda text: len(re.sub(r"[\t-~]", "", text)))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
