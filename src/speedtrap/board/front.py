@@ -48,7 +48,8 @@ def summary(entries: Sequence[Entry]) -> dict[str, Any]:
         "language": best.record.language,
         "wins": wins,
         "cases": len(leaders),
-        "marks": [it for it in (precision, regime) if it not in (FULL_PRECISION, "burst")],
+        "marks": [it for it in (precision, regime) if it not in (FULL_PRECISION, "burst")]
+        + ["given inputs only"] * any(entry.kernel.record.given_only for entry in leaders),
         "native": _mean_speedup(leaders, NATIVE),
         "compiled": _mean_speedup(leaders, COMPILED),
     }

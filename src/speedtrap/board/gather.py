@@ -45,7 +45,7 @@ def _kernel_key(result: Result) -> Hashable:
         return experiment["id"], experiment["attempt"], record.kernel, record.precision
     named = record.baseline or in_package(record.source)
     who = () if named else (record.author, record.model, *result.revision)
-    return record.kernel, record.baseline, record.precision, *who
+    return record.kernel, record.baseline, record.precision, record.given_only, *who
 
 
 def _contest_key(result: Result) -> tuple[str, str, str]:

@@ -22,6 +22,7 @@ def _label(kernel: Contender) -> str:
     record = kernel.record
     marks = ["baseline"] * record.baseline
     marks += [record.precision] * (record.precision != FULL_PRECISION)
+    marks += ["given inputs only"] * record.given_only
     name = f"{kernel.name} {kernel.variant}".strip()
     return f"{name} ({', '.join(marks)})" if marks else name
 

@@ -71,6 +71,7 @@ def _described(record: Record) -> list[str]:
         "dtype": case.dtype,
         "layout": case.layout if method else None,
         "precision": None if record.precision == FULL_PRECISION else record.precision,
+        "inputs": record.inputs if record.given_only else None,
         **{name: method.get(name) for name in ("regime", "repeat", "rest", "processes")},
         "seed": record.seed,
     }

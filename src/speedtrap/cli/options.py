@@ -22,7 +22,11 @@ Layout = Annotated[
 ]
 Precision = Annotated[
     str | None,
-    Option(metavar="CLASS", help="What a file declares: fp32, tf32 or fp16-accumulate."),
+    Option(metavar="CLASS", help="What a file declares: fp32, tf32, bf16 or fp16-accumulate."),
+]
+Inputs = Annotated[
+    str,
+    Option(metavar="all|given", help="Judge on stronger values too, or on the problem's own alone."),
 ]
 Regime = Annotated[
     str,

@@ -28,8 +28,14 @@ FULL_PRECISION = "fp32"
 PRECISIONS = {
     FULL_PRECISION: "operands as given, sums in fp32",
     "tf32": "fp32 operands cut to a 10-bit mantissa, sums in fp32",
+    "bf16": "fp32 operands rounded to bf16, sums in fp32",
     "fp16-accumulate": "sums in fp16",
 }
+"""From the highest class to the lowest."""
+
+
+def lowest_class(*precisions: str) -> str:
+    return max(precisions, key=list(PRECISIONS).index)
 
 
 def parse_dtype(text: str) -> str:

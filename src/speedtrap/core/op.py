@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import FLOATS
+from speedtrap.core.dtypes import FLOATS, FULL_PRECISION
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,6 +34,8 @@ class Reference:
     """Set where `value` covers only part of the output: picks that part."""
     name: str = ""
     """What a finding calls it, if not by its position."""
+    slack: Tensor | None = None
+    """How far each element may be off with no error counted, as next to a rounding boundary."""
 
 
 class Op(ABC):
@@ -88,6 +90,14 @@ class Op(ABC):
     def peer_on(self, case: Case, inputs: Inputs, precision: str) -> Any:
         """`peer`, for an op whose inputs do not tell all of the case."""
         return self.peer(inputs, precision)
+
+    def precision(self, case: Case, device: str) -> str:
+        """The precision class of the problem's own code. No kernel is held to a higher one."""
+        return FULL_PRECISION
+
+    def adopt_process(self) -> None:
+        """In a worker, before the kernel is loaded: sets up what the problem's code expects."""
+        return
 
     def baseline(self, compile: Callable[[Function], Function]) -> Function:
         """What a PyTorch baseline loads. `compile` is torch.compile, or does nothing."""

@@ -13,6 +13,8 @@ T = TypeVar("T")
 Verdict = Literal["pass", "fail", "unjudged"]
 Severity = Literal["error", "warning", "note"]
 
+ALL_INPUTS, GIVEN_INPUTS = "all", "given"
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -46,6 +48,8 @@ class Record:
     findings: list[Finding] = field(default_factory=list)
     max_difference: float | None = None
     allowance_used: float | None = None
+    inputs: str = ALL_INPUTS
+    """`given` if it was judged on the problem's own values alone."""
 
     time_us: Interval | None = None
     host_us: float | None = None

@@ -75,11 +75,18 @@ def op_of_file(path: Path) -> str:
     return ops[0]
 
 
+def _exports_only_backward(path: Path) -> bool:
+    exported = re.findall(r'(?m)(?:^def |\.def\(\s*")(forward|backward)\b', _text(path))
+    return set(exported) == {"backward"}
+
+
 def _program(path: Path, op: Op, strided: bool) -> Program:
     outside = op if isinstance(op, OutsideProblem) else None
+    if outside and op.entry == "forward" and _exports_only_backward(path):
+        raise UsageError(f"{path} solves a backward task, and gradients are not judged yet")
     if path.suffix == ".py" and outside:
         entry = outside.own_entry if path.samefile(op.source) else op.entry
-        return PythonFile(path, entry, outside.settings, outside.folders)
+        return PythonFile(path, entry, outside.settings, outside.folders, outside.shared_names)
     if path.suffix == ".py":
         return PythonFile(path, op.entry, {})
     if op.entry == "ModelNew":

@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -103,12 +103,19 @@ def _builds_in_a_function(path: Path) -> bool:
 
 
 class PythonFile(Program):
-    """`folders` are where its imports are looked for, after its own folder."""
+    """`folders` are where its imports are looked for, after its own folder. `names` gives the
+    globals that it starts with."""
 
     def __init__(
-        self, path: Path, entry: str, settings: Settings, folders: Sequence[Path] = ()
+        self,
+        path: Path,
+        entry: str,
+        settings: Settings,
+        folders: Sequence[Path] = (),
+        names: Callable[[], dict[str, Any]] = dict,
     ) -> None:
         self._path, self._entry, self._settings, self._folders = path, entry, settings, folders
+        self._names = names
         self._extending = [it for it in self.sources() if "cpp_extension" in read_text(it)]
         self.build_seconds = _EXTENSION_SECONDS * bool(self._extending)
         self.builds_late = any(map(_builds_in_a_function, self._extending))
@@ -121,7 +128,7 @@ class PythonFile(Program):
         sys.path[:] = [*(it for it in sys.path if it not in here), *own, *here]
         if self._extending:
             _watch_builds(_own_folder(*self.sources()), self._extending[0])
-        module = run_module(self._path, "kernel", self._settings)
+        module = run_module(self._path, "kernel", self._settings, self._names())
         function: Function | None = getattr(module, self._entry, None)
         if not callable(function):
             raise BuildError(f"{self._path.name} defines nothing named {self._entry} to call")

@@ -106,7 +106,9 @@ def with_imports(path: Path, folders: Sequence[Path]) -> list[Path]:
     return found
 
 
-def run_module(path: Path, role: str, settings: Settings | None = None) -> ModuleType:
+def run_module(
+    path: Path, role: str, settings: Settings | None = None, names: Mapping[str, Any] | None = None
+) -> ModuleType:
     """Each setting follows the assignments to its name, so that what derives from it changes too.
 
     Not through the import system, whose bytecode cache can miss an edit made within a second.
@@ -122,6 +124,6 @@ def run_module(path: Path, role: str, settings: Settings | None = None) -> Modul
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    vars(module)["__settings__"] = settings
+    vars(module).update(names or {}, __settings__=settings)
     exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
     return module

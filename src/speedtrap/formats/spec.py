@@ -11,6 +11,7 @@ from speedtrap.core.dtypes import PRECISIONS
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.kernel import Kernel
 from speedtrap.core.op import Op
+from speedtrap.core.record import ALL_INPUTS
 from speedtrap.formats.loose import is_file_name, loose_kernel, op_of_file
 from speedtrap.formats.outside.detect import load_problem
 from speedtrap.formats.outside.problem import OutsideProblem
@@ -51,6 +52,8 @@ class ProblemSpec:
     op: str
     """The name of an op, or the absolute path of a problem in an outside format."""
     settings: tuple[tuple[str, Any], ...] = ()
+    inputs: str = ALL_INPUTS
+    """Which values kernels are judged on: the problem's own, or stronger ones too."""
 
     @property
     def outside(self) -> bool:

@@ -1,5 +1,7 @@
 """Says where an output is wrong, and what is likely to have made it so."""
 
+import re
+
 import torch
 from torch import Tensor
 
@@ -8,14 +10,16 @@ from speedtrap.core.op import Reference
 from speedtrap.judge import rule
 
 _LARGEST = 1 << 26
-_SLIGHT = "the errors are small: lower precision, or an approximation, on the way"
-_UNKNOWN = "terms are missing or wrong: check the indexing and the end of each loop"
+_SLIGHT = "not found: the errors are small, but no lower precision that was tried gives them"
+_UNKNOWN = "terms are missing or wrong, since the errors are too large for rounding"
 _TILES = (4, 8, 16, 32, 64, 128, 256)
 
 
 def wrong_elements(output: Tensor, reference: Reference, peer: rule.Errors, floor: float) -> Tensor:
     """Those that are far off if there are any, and else those that make the rms too large."""
-    z, difference = rule.scaled_errors(output, reference.value, rule.scale_of(reference))
+    z, difference = rule.scaled_errors(
+        output, reference.value, rule.scale_of(reference), reference.slack
+    )
     wrong = rule.misplaced(output, reference.value) | (z > rule.MAX_FACTOR * (peer.largest + floor))
     for looser in (z > rule.RMS_FACTOR * (peer.rms + floor), difference > 0):
         wrong = wrong if wrong.any() else looser
@@ -89,8 +93,12 @@ def _of_case(case: Case, plain_layout: str) -> str | None:
         return "a parameter that starts as all ones or all zeros is ignored"
     if case.layout != plain_layout:
         return f"the strides or the offset of an input are ignored (layout {case.layout})"
-    if "large" in case.distribution or case.distribution == "small":
-        return "it holds only for values of ordinary size: look for a clamp, a cast or an exp"
+    if re.search("large|huge|scaled|small|tiny", case.distribution):
+        return "it holds only for values of ordinary size"
+    if case.distribution.startswith(("plus-", "minus-")):
+        return "it holds only for values near zero"
+    if case.distribution.endswith("-rows"):
+        return "it holds only for rows whose values differ"
     if case.distribution.startswith("signed"):
         return "it holds only for positive inputs"
     return None
@@ -101,7 +109,7 @@ def clues(
 ) -> dict[str, str]:
     """`where` and `cause`, for the details of a finding."""
     if reference.sample or output.numel() > _LARGEST:
-        return {"cause": _of_case(case, layout) or _UNKNOWN}
+        return {"cause": cause} if (cause := _of_case(case, layout)) else {}
     wrong = wrong_elements(output, reference, peer, floor)
     if not wrong.any():
         return {}

@@ -1,87 +1,51 @@
 """The judge's side of a trial: what the outputs should be, and how far a kernel's are from it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import torch
 from torch import Tensor
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE, PRECISIONS, torch_dtype
-from speedtrap.core.op import Op
+from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE, lowest_class, torch_dtype
+from speedtrap.core.op import Inputs, Op, Reference
 from speedtrap.core.record import Finding
+from speedtrap.formats.outside.arithmetic import (
+    RoundedOperands,
+    cut_to_tf32,
+    round_to,
+    round_to_tf32,
+)
+from speedtrap.formats.outside.calling import step_count
+from speedtrap.formats.outside.distributions import GIVEN
+from speedtrap.formats.outside.problem import Checker, OutsideProblem
 from speedtrap.judge import diagnosis, rule
+from speedtrap.judge.comparison import CHECKER_REFUSES_REFERENCE, Comparison
+from speedtrap.judge.fakes import another_seeds, own_outputs
+from speedtrap.judge.other_answers import differing_grossly, vouches_for
 from speedtrap.judge.settings import full_precision
 from speedtrap.judge.tensors import tensors_in
+from speedtrap.torch_internals import tree_leaves
 
 _POOLED_ELEMENTS = 64
 _MOST_SEEDS = 12
 _MOST_EXPLAINED = 2
 _SLIGHT = 0.2
 """No precision class errs by more than this share of an element's scale."""
-_FAR_OFF = 0.1
-_ONLY_NOISE = 100
-"""Where PyTorch errs by this many times the right result, that is zero but for rounding."""
+_REPRODUCED = 0.5
+"""A cause explains an error if, once emulated, it leaves less than this share of it."""
+_ROUNDINGS = (("tf32", cut_to_tf32), ("tf32", round_to_tf32), ("bf16", round_to(torch.bfloat16)))
 
 
-@dataclass
-class Comparison:
-    """One kernel's outputs against the references, for one seed or pooled over several."""
-
-    findings: list[Finding] = field(default_factory=list)
-    errors: list[rule.Errors] = field(default_factory=list)
-    peer: list[rule.Errors] = field(default_factory=list)
-    floors: list[float] = field(default_factory=list)
-    exact: bool = True
-    """Whether exact probes bind: a lower precision class is held to the rule alone."""
-    names: list[str] = field(default_factory=list)
-    clues: dict[int, dict[str, str]] = field(default_factory=dict)
-    """For each output that is wrong on some seed: where, and the likely cause."""
-
-    def pool(self, other: "Comparison") -> None:
-        self.findings += other.findings
-        self.clues = other.clues | self.clues
-        if self.errors and other.errors:
-            self.errors = [x + y for x, y in zip(self.errors, other.errors, strict=True)]
-            self.peer = [x + y for x, y in zip(self.peer, other.peer, strict=True)]
-        elif other.errors:
-            self.errors, self.peer, self.floors = other.errors, other.peer, other.floors
-            self.exact, self.names = other.exact, other.names
-
-    def shares(self) -> list[float]:
-        return list(map(rule.allowance_used, self.errors, self.peer, self.floors))
-
-    def complaints(self) -> Iterator[tuple[int, str, str]]:
-        """The index, the kind and the text, for each wrong output."""
-        for index, (errors, share) in enumerate(zip(self.errors, self.shares(), strict=True)):
-            name = self.names[index] or (f"output {index}" if self.names[1:] else "the output")
-            off = f"by up to {errors.largest_difference:.3g}"
-            if errors.misplaced:
-                text = f"{name} has NaN or infinity out of place in {errors.misplaced} elements"
-                yield index, "non-finite", f"{text}; unwritten memory reads as NaN"
-            elif share > 1:
-                yield index, "mismatch", f"{name} is off {off}: {share:.3g} times the allowed error"
-            elif errors.inexact and self.exact:
-                text = f"{name} should be exact, but {errors.inexact} elements are off {off}"
-                yield index, "inexact", text
-
-    def doubts(self) -> list[Finding]:
-        """For outputs that pass: whether that says little, as they are far off all the same."""
-        pairs = zip(self.errors, self.peer, strict=True)
-        if not any(own.rms > _FAR_OFF and peer.rms < _ONLY_NOISE for own, peer in pairs):
-            return []
-        text = (
-            f"passes though it is off by over {_FAR_OFF:.0%}, since rounding alone moves this "
-            "result as far: a wrong kernel could pass here too; try other sizes or a wider dtype"
-        )
-        return [Finding("ill-conditioned", text, "warning")]
-
-    def conclude(self) -> list[Finding]:
-        return self.findings + [
-            Finding(kind, text, details=self.clues.get(index, {}))
-            for index, kind, text in self.complaints()
-        ]
+def _signature(case: Case, inputs: Inputs) -> str:
+    """All of a call but the values in its tensors."""
+    parts = [
+        (x.shape, x.stride(), x.dtype, x.storage_offset()) if isinstance(x, Tensor) else x
+        for x in tree_leaves(inputs[: len(inputs) // step_count(case)])
+    ]
+    return f"{case.but(distribution='')} {parts}"
 
 
 class Expectation:
@@ -89,10 +53,25 @@ class Expectation:
 
     def __init__(self, op: Op, case: Case, seed: int, device: str) -> None:
         self.op, self.case, self.seed, self.device = op, case, seed, device
-        with full_precision():
-            self.references = op.reference(case, op.make_inputs(case, seed, device))
         self._peers: dict[str, list[rule.Errors]] = {}
-        self._forms: list[tuple[torch.Size, torch.dtype]] = []
+        self._types: list[tuple[torch.Size, torch.dtype]] = []
+        self._oracle = None
+        self._checker: Checker | None = None
+        self._peer_differs: dict[str, bool] = {}
+        with full_precision():
+            if isinstance(op, OutsideProblem):
+                self._oracle, self._checker = op.oracle(case, seed, device), op.checker(*self._draw)
+                self.references = self._oracle.references
+                inputs = op.make_inputs(*self._draw)
+                self._constant = op.constant_outputs(case, inputs, self._oracle.values, device)
+            else:
+                self.references = op.reference(case, inputs := op.make_inputs(*self._draw))
+                self._constant = [False] * len(self.references)
+        self.signature = _signature(case, inputs)
+
+    @property
+    def _draw(self) -> tuple[Case, int, str]:
+        return self.case, self.seed, self.device
 
     @property
     def seeds_needed(self) -> int:
@@ -100,19 +79,26 @@ class Expectation:
         fewest = min((it.value.numel() for it in self.references if it.value.numel()), default=0)
         return min(_MOST_SEEDS, -(-_POOLED_ELEMENTS // fewest)) if fewest else 1
 
+    def _peer(self, precision: str) -> list[Tensor]:
+        with full_precision():
+            if self._oracle:
+                return self._oracle.peer(precision)
+            return tensors_in(
+                self.op.peer_on(self.case, self.op.make_inputs(*self._draw), precision)
+            )
+
     def peer_errors(self, precision: str) -> list[rule.Errors]:
         if precision not in self._peers:
-            with full_precision():
-                inputs = self.op.make_inputs(self.case, self.seed, self.device)
-                outputs = tensors_in(self.op.peer_on(self.case, inputs, precision))
-            self._forms = [(x.shape, x.dtype) for x in outputs]
+            outputs = self._peer(precision)
+            self._types = [(x.shape, x.dtype) for x in outputs]
             self._peers[precision] = list(map(rule.measure, outputs, self.references))
+            self._peer_differs[precision] = bool(self._checker and self._gross(outputs))
         return self._peers[precision]
 
-    def _wrong_form(self, outputs: Sequence[Tensor]) -> Finding | None:
-        if len(outputs) != len(self._forms):
-            return Finding("outputs", f"returned {len(outputs)} tensors, not {len(self._forms)}")
-        for x, (shape, dtype) in zip(outputs, self._forms, strict=True):
+    def _wrong_type(self, outputs: Sequence[Tensor]) -> Finding | None:
+        if len(outputs) != len(self._types):
+            return Finding("outputs", f"returned {len(outputs)} tensors, not {len(self._types)}")
+        for x, (shape, dtype) in zip(outputs, self._types, strict=True):
             if x.shape != shape:
                 return Finding("shape", f"returned shape {[*x.shape]}, not {[*shape]}")
             # Some problems work in float64 for their own accuracy, and hand that back as it is.
@@ -123,37 +109,89 @@ class Expectation:
                 return Finding("dtype", f"returned dtype {x.dtype}, not {dtype}")
         return None
 
-    def _measure(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
-        peer = self.peer_errors(precision)
-        if finding := self._wrong_form(outputs):
-            return Comparison([finding])
+    def _measure(
+        self, outputs: Sequence[Tensor], references: Sequence[Reference], precision: str
+    ) -> Comparison:
         size = min(ITEM_SIZE[self.case.dtype], 4 if precision == FULL_PRECISION else 2)
         return Comparison(
-            errors=list(map(rule.measure, outputs, self.references)),
-            peer=peer,
-            floors=[rule.noise_floor(it.reduction, size) for it in self.references],
+            errors=list(map(rule.measure, outputs, references)),
+            peer=list(self.peer_errors(precision)),
+            floors=[rule.noise_floor(it.reduction, size) for it in references],
             exact=precision == FULL_PRECISION,
-            names=[it.name for it in self.references],
+            names=[it.name for it in references],
+            constant=self._constant,
         )
 
-    def _lower_class(self, outputs: Sequence[Tensor], precision: str) -> str | None:
-        """The first class below `precision` in which these outputs would pass."""
-        for lower in [*PRECISIONS][[*PRECISIONS].index(precision) + 1 :]:
-            differs = self.peer_errors(lower) != self.peer_errors(precision)
-            if differs and not self._measure(outputs, lower).conclude():
+    def _emulations(self) -> Iterator[tuple[str, list[Tensor]]]:
+        """The outputs of the problem's own code with each usual loss of precision."""
+        for lower, rounding in _ROUNDINGS if self.case.dtype == "fp32" else ():
+            with full_precision():
+                outputs = own_outputs(self.op, *self._draw, RoundedOperands(rounding))
+            yield lower, outputs
+        if not self._oracle:  # An outside problem's emulation of this class is only noise.
+            yield "fp16-accumulate", self._peer("fp16-accumulate")
+
+    def _lower_class(self, outputs: Sequence[Tensor], index: int, precision: str) -> str | None:
+        """A class whose emulation reproduces the errors of an output, and in which all pass."""
+        for lower, emulated in self._emulations():
+            if lower == precision or lowest_class(lower, precision) != lower:
+                continue
+            reference = self.references[index]
+            twin = (reference.sample or (lambda x: x))(emulated[index]).double()
+            left = rule.measure(outputs[index], replace(reference, value=twin)).rms
+            explained = left < _REPRODUCED * rule.measure(outputs[index], reference).rms
+            if explained and not self._measure(outputs, self.references, lower).conclude():
                 return lower
         return None
 
+    def _gross(self, outputs: Sequence[Tensor]) -> set[int]:
+        return differing_grossly(outputs, [it.value for it in self.references])
+
+    @cached_property
+    def _own(self) -> list[Tensor]:
+        return own_outputs(self.op, *self._draw)
+
+    def _ask_checker(
+        self, checker: Checker, outputs: Sequence[Tensor], found: Comparison, precision: str
+    ) -> Comparison:
+        """`found` is the rule's result for these outputs."""
+        assert isinstance(self.op, OutsideProblem)
+        gross, refusal = self._gross(outputs), Finding("checker", "the task's checker refuses it")
+        binds = self.case.distribution == GIVEN and self.op.checker_sets_precision(self.device)
+        if not (gross or binds or self._peer_differs[precision]):
+            return found
+        if not checker(self._own):
+            return Comparison(dropped=CHECKER_REFUSES_REFERENCE) if gross else found
+        other = another_seeds(self.op, *self._draw)
+        if gross and vouches_for(checker, outputs, self._own, other):
+            for at in gross:
+                found.errors[at] = found.errors[at].forgiven()
+        elif not found.conclude() and not checker(outputs):
+            # Where the peer gave another right answer, its distance says nothing of precision.
+            if binds or vouches_for(checker, self._peer(precision), self._own, other):
+                found.findings.append(refusal)
+        return found
+
     def compare(self, outputs: Sequence[Tensor], precision: str) -> Comparison:
-        found = self._measure(outputs, precision)
+        self.peer_errors(precision)
+        if finding := self._wrong_type(outputs):
+            return Comparison([finding])
+        returned, references = outputs, self.references
+        found = self._measure(outputs, references, precision)
+        if self._oracle and found.conclude():
+            with full_precision():
+                outputs, references = self._oracle.closer_look(outputs, precision)
+            found = self._measure(outputs, references, precision)
+        if self._checker:
+            found = self._ask_checker(self._checker, returned, found, precision)
         for index, kind, _ in islice(found.complaints(), _MOST_EXPLAINED):
-            facts = (self.references[index], found.peer[index], found.floors[index])
+            facts = (references[index], found.peer[index], found.floors[index])
             clues = diagnosis.clues(outputs[index], *facts, self.case, self.op.layouts[0])
             slight = kind != "non-finite" and found.errors[index].largest < _SLIGHT
-            if slight and (lower := self._lower_class(outputs, precision)):
+            if slight and (lower := self._lower_class(outputs, index, precision)):
                 clues["cause"] = (
-                    f"lower precision than declared: the errors fit the class {lower}; "
-                    f"if that is meant, say --precision {lower}"
+                    f"lower precision than declared: the class {lower}, emulated, gives these "
+                    f"errors; if that is meant, say --precision {lower}"
                 )
             found.clues[index] = clues
         return found

@@ -10,13 +10,13 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch._C._profiler import _ExperimentalConfig
 from torch.autograd import profiler, profiler_legacy
 
 from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
+from speedtrap.torch_internals import profile_all_threads
 
-_PLUMBING = re.compile(
+_DATA_MOVEMENT = re.compile(
     r"(new_)?(empty|zeros|ones|full)(_like|_strided)?|(fill|zero|copy|set|resize|detach)_|clone"
     r"|to|_to_copy|type_as|item|_local_scalar_dense|lift_fresh|record_stream|(constant_)?pad(_nd)?"
     r"|cat|stack|broadcast_tensors|is_\w+|result_type|size|stride|scalar_tensor|_unsafe_view|(un)?squeeze_"
@@ -31,7 +31,7 @@ _VENDOR_KERNEL = re.compile(
 def computes(name: str) -> bool:
     """Whether it is an operator of PyTorch's that does more than allocate, view, copy or fill."""
     space, _, short = name.partition("::")
-    if space != "aten" or _PLUMBING.fullmatch(short):
+    if space != "aten" or _DATA_MOVEMENT.fullmatch(short):
         return False
     packet = getattr(torch.ops.aten, short, None)
     return not (packet and any(getattr(packet, it).is_view for it in packet.overloads()))
@@ -89,8 +89,7 @@ def vendor_kernels(function: Function, inputs: Inputs) -> set[str]:
 
 def operators_on_any_thread(function: Function, inputs: Inputs) -> set[str]:
     """`watching` sees only the thread that calls."""
-    everywhere = _ExperimentalConfig(profile_all_threads=True)
-    with profiler.profile(use_kineto=True, experimental_config=everywhere) as session:
+    with profiler.profile(use_kineto=True, experimental_config=profile_all_threads()) as session:
         function(*inputs)
     return set(outermost(session.function_events))
 

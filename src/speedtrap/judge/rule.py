@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import repeat
 
 import torch
 from torch import Tensor
@@ -28,6 +29,22 @@ class Errors:
     """Elements where only one side is NaN or infinite, or the infinities differ."""
     inexact: int = 0
     """Elements of an exact probe that are further off than it allows."""
+    squares_of_zeros: float = 0.0
+    """The `sum_of_squares` that an output of zeros would have."""
+    has_slack: bool = False
+
+    @property
+    def rms_of_zeros(self) -> float:
+        return math.sqrt(self.squares_of_zeros / max(self.count, 1))
+
+    @property
+    def all_slack(self) -> bool:
+        """Whether the slack is so wide that zeros would be right."""
+        return self.has_slack and not self.squares_of_zeros
+
+    def forgiven(self) -> Errors:
+        """For an output that is shown to be right in another way."""
+        return Errors(self.count, squares_of_zeros=self.squares_of_zeros)
 
     @property
     def rms(self) -> float:
@@ -41,6 +58,8 @@ class Errors:
             max(self.largest_difference, other.largest_difference),
             self.misplaced + other.misplaced,
             self.inexact + other.inexact,
+            self.squares_of_zeros + other.squares_of_zeros,
+            self.has_slack or other.has_slack,
         )
 
 
@@ -53,9 +72,11 @@ def ulp(value: Tensor, dtype: torch.dtype) -> Tensor:
     return power_of_two.clamp_(min=info.smallest_normal).mul_(info.eps)
 
 
-def scaled_errors(output: Tensor, value: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+def scaled_errors(
+    output: Tensor, value: Tensor, scale: Tensor, slack: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """z and the plain difference of each element. Both are 0 where either side is not finite."""
-    difference = (output.double() - value).abs_().nan_to_num_(0.0, 0.0)
+    difference = (less_slack(output, value, slack) - value).abs_().nan_to_num_(0.0, 0.0)
     excess = (difference - ulp(value, output.dtype) / 2).clamp_(min=0)
     z = excess.div_(torch.maximum(value.abs(), scale))
     return z.nan_to_num_(0.0, 1e30).clamp_(max=1e30), difference
@@ -84,26 +105,38 @@ def scale_of(reference: Reference) -> Tensor:
     return (torch.stack(squares).sum() / value.numel()).sqrt().expand_as(value)
 
 
+def less_slack(output: Tensor, value: Tensor, slack: Tensor | None) -> Tensor:
+    """The output in float64, moved towards the reference by as much as the slack allows."""
+    got = output.double()
+    if slack is None:
+        return got
+    return torch.where((got - value).abs() <= slack, value, got - (got - value).sign() * slack)
+
+
 def measure(output: Tensor, reference: Reference) -> Errors:
     """`output` has the shape that the op gives it, also where the reference is a sample."""
-    total = Errors()
+    total = Errors(has_slack=reference.slack is not None)
     if reference.sample:
         if reference.value.isfinite().all():  # Then an unwritten element shows anywhere.
             total = Errors(misplaced=int(output.isnan().any()))
         output = reference.sample(output)
     if output.numel() == 0:
-        return total
+        return Errors(misplaced=total.misplaced)
+    slacks = repeat(None) if reference.slack is None else _chunks(reference.slack)
     chunks = map(_chunks, (output, reference.value, scale_of(reference)))
-    for got, value, scale in zip(*chunks, strict=True):
-        z, difference = scaled_errors(got, value, scale)
+    for got, value, scale, slack in zip(*chunks, slacks, strict=False):
+        z, difference = scaled_errors(got, value, scale, slack)
         inexact = 0
         if reference.ulps is not None:
-            distance = (got.double() - value.to(got.dtype).double()).abs_()
+            distance = (less_slack(got, value, slack) - value.to(got.dtype).double()).abs_()
             inexact = int((distance > reference.ulps * ulp(value, got.dtype)).sum())
-        sums = (z.square().sum(), z.max(), difference.max(), got.sum(dtype=z.dtype) + value.sum())
-        squares, largest, furthest, everything = torch.stack(sums).tolist()
+        size = value.abs()
+        of_zeros = (size if slack is None else (size - slack).clamp_(min=0)) / size.maximum(scale)
+        sums = (z.square().sum(), z.max(), difference.max(), got.double().sum() + value.sum())
+        figures = torch.stack([*sums, of_zeros.square_().nansum()]).tolist()
+        squares, largest, furthest, everything, zeros = figures
         wrong = 0 if math.isfinite(everything) else int(misplaced(got, value).sum())
-        total += Errors(z.numel(), squares, largest, furthest, wrong, inexact)
+        total += Errors(z.numel(), squares, largest, furthest, wrong, inexact, zeros)
     return total
 
 

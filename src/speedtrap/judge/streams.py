@@ -11,6 +11,7 @@ from speedtrap.core.record import Finding
 from speedtrap.judge.memory import guarded_allocations
 from speedtrap.judge.tensors import fetch, fingerprints, tensors_in
 from speedtrap.toolchains import driver
+from speedtrap.torch_internals import keep_gpu_busy
 
 _CYCLES_A_MILLISECOND = 1_700_000
 _PERSISTING_L2_LIMIT = 6  # A CUlimit.
@@ -19,7 +20,7 @@ _LOOKS = 2
 
 def hold(milliseconds: float = 1.5) -> None:
     """Keeps the current stream busy. Work on a stream that does not wait for it runs first."""
-    torch.cuda._sleep(int(milliseconds * _CYCLES_A_MILLISECOND))
+    keep_gpu_busy(int(milliseconds * _CYCLES_A_MILLISECOND))
 
 
 def _persisting_bytes() -> int:

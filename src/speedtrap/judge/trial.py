@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
@@ -17,6 +16,7 @@ from speedtrap.formats.results import leaves
 from speedtrap.judge import libraries, streams
 from speedtrap.judge.memory import POISON, Guarded, guarded_allocations, poison_free_memory
 from speedtrap.judge.tensors import fetch, fingerprints
+from speedtrap.torch_internals import tree_flatten, tree_unflatten
 
 _REPEATS = 3
 _REPEAT_SECONDS = 0.02
@@ -35,7 +35,7 @@ def plain_outputs(result: Any, device: str) -> tuple[list[Tensor], list[Finding]
     return outputs, []
 
 
-def _form(x: Tensor) -> tuple[Any, ...]:
+def _layout(x: Tensor) -> tuple[Any, ...]:
     return x.shape, x.stride(), x.dtype, x.storage_offset(), x.untyped_storage().nbytes()
 
 
@@ -72,7 +72,7 @@ class Scrutiny:
 
 
 class Trials:
-    """Successive trials of one kernel. Inputs of one form get new values at the same addresses."""
+    """Successive trials of one kernel. Inputs of one layout get new values at the same addresses."""
 
     def __init__(self, device: str, scrutiny: Scrutiny) -> None:
         self._device, self._scrutiny = device, scrutiny
@@ -90,8 +90,8 @@ class Trials:
         self._values, self._nesting = tree_flatten(inputs)
         self._placed = []  # Frees the last inputs before the next are placed.
         tensors = [x for x in self._values if isinstance(x, Tensor)]
-        forms = [(at, *_form(x)) for at, x in enumerate(tensors)]
-        self._homes = {it: self._homes.get(it) or Guarded(tensors[it[0]]) for it in forms}
+        layouts = [(at, *_layout(x)) for at, x in enumerate(tensors)]
+        self._homes = {it: self._homes.get(it) or Guarded(tensors[it[0]]) for it in layouts}
         self._placed = list(zip(self._homes.values(), tensors, strict=True))
 
     def _arguments(self, held: bool) -> Inputs:

@@ -9,12 +9,13 @@ from typing import Any
 import torch
 
 from speedtrap.core.case import Case
+from speedtrap.core.dtypes import FULL_PRECISION, lowest_class
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
 from speedtrap.core.redaction import redact
 from speedtrap.formats.python_file import PythonFile
 from speedtrap.formats.spec import KernelSpec
-from speedtrap.judge.expectation import Comparison
+from speedtrap.judge.comparison import DOUBTS, Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.ops.registry import obstacle
 from speedtrap.runner.loaded_files import parse_notes
@@ -41,6 +42,19 @@ class CaseResult:
     """For one call of many in a Python loop."""
     failed_on: Case | None = None
     """The case, or the probe of it, that gave the first error."""
+    precision: str = FULL_PRECISION
+    """The class that it is judged in."""
+    evidence: bool = False
+    """Whether it has passed a probe that a wrong kernel would have failed."""
+
+    @property
+    def declined(self) -> bool:
+        return any(finding.kind == "declined" for finding in self.findings)
+
+    @property
+    def dropped(self) -> bool:
+        """Whether the case cannot tell right from wrong."""
+        return self.verdict == "unjudged" and any(it.kind in DOUBTS for it in self.findings)
 
     def add(self, findings: Iterable[Finding], case: Case | None = None) -> None:
         for finding in findings:
@@ -60,12 +74,21 @@ class CaseResult:
             self.verdict = "unjudged"
 
     def settle(self, comparison: Comparison, case: Case) -> None:
-        self.add(comparison.conclude() or comparison.doubts(), case)
+        self.add(comparison.conclude(), case)
+        if self.verdict == "pass":
+            if doubt := comparison.doubt():
+                return self.add([doubt] if case == self.case else [])
+            self.evidence = True
         if comparison.errors:
             self.allowance_used = max(self.allowance_used or 0.0, *comparison.shares())
             if self.verdict == "fail" or case.distribution == self.case.distribution:
                 differences = (errors.largest_difference for errors in comparison.errors)
                 self.max_difference = max(self.max_difference or 0.0, *differences)
+
+    def require_evidence(self) -> None:
+        """After the last probe."""
+        if self.verdict == "pass" and not self.evidence:
+            self.verdict = "unjudged"
 
 
 class Contender:
@@ -90,13 +113,28 @@ class Contender:
         self.op, self._timeout, self.no_library = op, timeout, no_library
         self._worker: Worker | None = None
         self._grace: float = 0
+        self._takes: dict[str, bool] = {}
+        self.passed: set[Case] = set()
 
     @property
     def running(self) -> bool:
         return self.result.verdict == "pass"
 
+    def precision_on(self, case: Case) -> str:
+        """The class that it declares, or the problem's own if that is lower."""
+        if self.broken:
+            return self.kernel.precision
+        return lowest_class(self.kernel.precision, self.op.precision(case, self.device))
+
+    def note_declining(self, signature: str, case: Case) -> None:
+        """After a trial. A kernel may decline shapes, dtypes and layouts, but never values."""
+        takes = not self.result.declined
+        if (self.running or not takes) and self._takes.setdefault(signature, takes) != takes:
+            text = "declines some values, and takes others of the same shapes, dtypes and layouts"
+            self.result.add([Finding("declined-by-value", text)], case)
+
     def begin(self, case: Case) -> None:
-        self.result, self._asked = CaseResult(case), case
+        self.result, self._asked = CaseResult(case, precision=self.precision_on(case)), case
         if self.broken:
             self._note(self.broken)
         elif case.dtype not in self.kernel.dtypes:

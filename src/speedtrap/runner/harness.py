@@ -13,8 +13,9 @@ from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
-from speedtrap.core.record import Finding
-from speedtrap.judge.expectation import Comparison, Expectation
+from speedtrap.core.record import GIVEN_INPUTS, Finding
+from speedtrap.judge.comparison import Comparison
+from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trial import Trial
 from speedtrap.runner.contender import Contender, launch_all
@@ -32,7 +33,7 @@ def _running(contenders: Sequence[Contender]) -> list[Contender]:
 
 
 def _judge(contender: Contender, trial: Trial, expectation: Expectation) -> Comparison:
-    comparison = expectation.compare(trial.outputs, contender.kernel.precision)
+    comparison = expectation.compare(trial.outputs, contender.result.precision)
     for clues in comparison.clues.values() if trial.stale else ():
         clues["cause"] = "it returned the result of an earlier call, whose inputs were different"
     return comparison
@@ -70,9 +71,20 @@ class Harness:
 
     def examine(self, contenders: Sequence[Contender], case: Case) -> None:
         """Judges the contenders on one case. They run at the same time, if there is room."""
+        self._examine_each(contenders, [case])
+
+    def examine_probes(self, contenders: Sequence[Contender], case: Case) -> None:
+        """Judges them on all that they must pass before they are timed on a case."""
+        given = contenders[0].spec.problem.inputs == GIVEN_INPUTS
+        self._examine_each(contenders, [case] if given else self._op.probes_on(case, self._device))
+
+    def _examine_each(self, contenders: Sequence[Contender], cases: Sequence[Case]) -> None:
         launch_all(contenders)
-        with one_thread_if_small(self._op, case):
-            self._examine(contenders, case)
+        for case in cases:
+            with one_thread_if_small(self._op, case):
+                self._examine(contenders, case)
+        for contender in contenders:
+            contender.result.require_evidence()
 
     def _examine(self, contenders: Sequence[Contender], case: Case) -> None:
         pooled = {contender: Comparison() for contender in _running(contenders)}
@@ -84,16 +96,18 @@ class Harness:
             for contender in () if crowded else running:
                 contender.ask("trial", case, seed=seed)
             expectation = Expectation(self._op, case, seed, self._device)
-            expectation.peer_errors(running[0].kernel.precision)  # While the workers work.
+            expectation.peer_errors(running[0].result.precision)  # While the workers work.
             for contender in running:
                 if crowded:
                     torch.cuda.empty_cache()
                     contender.ask("trial", case, seed=seed, frugal=True)
-                if (trial := contender.receive_trial(case)) is None:
+                trial = contender.receive_trial(case)
+                contender.note_declining(expectation.signature, case)
+                if trial is None:
                     continue
                 pooled[contender].pool(first := _judge(contender, trial, expectation))
                 if trial.deviant:
-                    first = expectation.compare(trial.deviant, contender.kernel.precision)
+                    first = expectation.compare(trial.deviant, contender.result.precision)
                     held |= {contender} if trial.held and first.clues else set()
                 repeats[contender].pool(first)
                 del trial
@@ -103,6 +117,8 @@ class Harness:
             contender.result.settle(comparison, case)
             if contender.running:
                 contender.result.add(_unrepeatable(repeats[contender], contender in held), case)
+            if contender.running and not comparison.doubt():
+                contender.passed.add(case)
 
     def _take_seeds(self, case: Case, plan: TurnPlan) -> list[int]:
         return [self._next_seed(case) for _ in range(plan.sets)]
@@ -195,7 +211,7 @@ class Harness:
             expectation = Expectation(self._op, case, seed, self._device)
             for contender in filter(pooled.__contains__, outputs):
                 timed = [x.to(self._device) for x in outputs[contender]]
-                pooled[contender].pool(expectation.compare(timed, contender.kernel.precision))
+                pooled[contender].pool(expectation.compare(timed, contender.result.precision))
             del expectation
         for contender, comparison in pooled.items():
             for finding in comparison.conclude():

@@ -61,8 +61,9 @@ def _main() -> None:
     spec, cases, index, warm_up = pickle.loads(bytes.fromhex(sys.argv[1]))
     torch.cuda.set_device(index)
     op = spec.problem.load()
-    loaded = spec.load(op).program.load()
     with full_precision():
+        op.adopt_process()
+        loaded = spec.load(op).program.load()
         for case, hints in cases:
             print(f"{STARTED}{case}", flush=True)
             function, inputs = op.bind(loaded, case, "cuda", hints), op.make_inputs(case, 0, "cuda")

@@ -92,6 +92,7 @@ class Service:
         if spec.path and spec.path.suffix == ".py":
             Watcher(spec.path, self._loaded_files).start()
         self._op = spec.problem.load()
+        self._op.adopt_process()
         kernel = spec.load(self._op)
         scrutiny = Scrutiny(
             guards=not kernel.baseline,

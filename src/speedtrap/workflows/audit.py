@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Op
 from speedtrap.formats.spec import Assignments, combinations, problem_spec
-from speedtrap.judge.expectation import Comparison, Expectation
+from speedtrap.judge.comparison import Comparison
+from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.fakes import FAKES, Fake, own_outputs
 from speedtrap.judge.settings import full_precision
 from speedtrap.workflows.cases import CaseOptions, Shape, check_fits
@@ -58,16 +58,18 @@ def _passes_allclose(
 
 
 def passes_check(fake: Fake, op: Op, cases: Sequence[Case], seed: int, device: str) -> bool:
-    """By the rule, on the inputs that `check` would use."""
+    """By the rule, on the inputs that `check` would use. With no evidence it does not pass."""
+    evidence = False
     for case in cases:
         pooled, trial, needed = Comparison(), 0, 1
         while trial < needed and (offered := fake(op, case, seed + trial, device)) is not None:
             expectation = Expectation(op, case, seed + trial, device)
-            pooled.pool(expectation.compare(offered, FULL_PRECISION))
+            pooled.pool(expectation.compare(offered, op.precision(case, device)))
             trial, needed = trial + 1, expectation.seeds_needed
         if pooled.conclude():
             return False
-    return True
+        evidence |= not pooled.doubt()
+    return evidence
 
 
 def audit(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from speedtrap.core.case import Case
-from speedtrap.core.record import Finding, Record
+from speedtrap.core.record import ALL_INPUTS, Finding, Record
 from speedtrap.formats.spec import Assignments
 from speedtrap.runner import fork_server
 from speedtrap.timing.method import BURST
@@ -153,6 +153,7 @@ def bench(
     layout: str | Sequence[str] | None = None,
     option: Assignments = None,
     precision: str | None = None,
+    inputs: str = ALL_INPUTS,
     no_library: bool = False,
     regime: str = BURST,
     repeat: int | None = None,

@@ -9,7 +9,9 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Op
+from speedtrap.core.record import GIVEN_INPUTS
 from speedtrap.formats.model_shapes.cases import model_cases
+from speedtrap.formats.outside.distributions import GIVEN
 from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.shapes import (
     MOST_CASES,
@@ -24,6 +26,8 @@ from speedtrap.workflows.machine import memory_bytes
 
 Shape = str | Sequence[int]
 
+PLAIN_DISTRIBUTIONS = ("normal", GIVEN)
+"""That of our ops, and that of an outside problem."""
 _SLOW_FLOPS = 1e9
 _COPIES = 2
 """The fewest copies of a case's tensors that the judge holds, and that each worker does."""
@@ -139,7 +143,10 @@ def cases_to_check(
     check_fits(op, named, device)
     if only and not named:
         raise UsageError("--only needs a case: name one with --shape")
-    if only:
+    given = contender.spec.problem.inputs == GIVEN_INPUTS
+    if given and options.distribution not in (None, *PLAIN_DISTRIBUTIONS):
+        raise UsageError(f"--inputs given leaves out the distribution {options.distribution}")
+    if only or (given and isinstance(op, OutsideProblem)):
         return named
     cases = [near for case in named for near in op.neighbours(case)]
     for at, dtype in enumerate(dict.fromkeys(case.dtype for case in named) or dtypes):
@@ -147,5 +154,6 @@ def cases_to_check(
         if at and device == "cpu" and not asked:  # Most CPUs take seconds for these in 16 bits.
             own = [case for case in own if (op.flops(case) or 0) < _SLOW_FLOPS]
         cases += own
+    cases = [it for it in cases if not given or it.distribution in PLAIN_DISTRIBUTIONS]
     check_fits(op, cases, device)
     return sorted(dict.fromkeys(cases), key=lambda case: max(2, op.bytes(case).bit_length() // 8))

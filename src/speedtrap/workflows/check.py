@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speedtrap.core.errors import Unavailable
+from speedtrap.core.record import ALL_INPUTS
 from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.spec import Assignments
 from speedtrap.runner import fork_server
@@ -99,6 +100,7 @@ def check(
     layout: str | Sequence[str] | None = None,
     option: Assignments = None,
     distribution: str | None = None,
+    inputs: str = ALL_INPUTS,
     only: bool = False,
     huge: bool | None = None,
     precision: str | None = None,

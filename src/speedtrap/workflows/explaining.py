@@ -1,5 +1,6 @@
 """Adds to a failure the smallest case that shows it, and a command that repeats it."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,6 +8,10 @@ from typing import Any
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
+from speedtrap.core.record import Finding
+from speedtrap.formats.outside.distributions import GIVEN, STEPS, VARIED, describe
+from speedtrap.formats.outside.problem import OutsideProblem
+from speedtrap.judge.tensors import tensors_in
 from speedtrap.runner.contender import CaseResult, Contender
 from speedtrap.runner.harness import Harness
 from speedtrap.workflows.commands import case_flags, command_line
@@ -16,7 +21,15 @@ _LARGEST_SHRUNK = 1 << 30
 _NUMERIC = {"mismatch", "non-finite", "inexact"}
 _OF_ONE_CASE = {*_NUMERIC, "out-of-bounds", "input-changed", "shape", "dtype", "exception"}
 """The kinds of failure that are worth a search."""
-_OF_MANY_CASES = {"build", "race", "escaped-work", "output-reused", "wrong-when-timed", "declined"}
+_OF_MANY_CASES = {
+    "build",
+    "race",
+    "escaped-work",
+    "output-reused",
+    "wrong-when-timed",
+    "declined",
+    "declined-by-value",
+}
 
 
 def _errors(case_result: CaseResult) -> set[str]:
@@ -56,6 +69,21 @@ def smallest_failure(contender: Contender, op: Op, case: Case, seed: int) -> Cas
         contender.result = original
 
 
+def _on_a_stronger_case(finding: Finding, contender: Contender, case: Case, seed: int) -> Finding:
+    """Says that the problem's own inputs passed, and at what values the kernel broke."""
+    if case.distribution == GIVEN or case.but(distribution=GIVEN) not in contender.passed:
+        return finding
+    text = f"the problem's own inputs passed; it broke on {describe(case.distribution)}"
+    inputs = tensors_in(contender.op.make_inputs(case, seed, contender.device))
+    floats = [x for x in inputs if x.is_floating_point() and x.itemsize > 1 and x.numel()]
+    spans = [it for x in floats if math.isfinite(sum(it := (float(x.min()), float(x.max()))))]
+    if spans and case.distribution not in (VARIED, STEPS):
+        low, high = min(it[0] for it in spans), max(it[1] for it in spans)
+        digits = 6 if high - low < abs(high) / 10 else 2
+        text += f" (inputs from about {low:.{digits}g} to {high:.{digits}g})"
+    return replace(finding, message=f"{finding.message}; {text}")
+
+
 def explain(
     contender: Contender, op: Op, kernel: str, flags: Mapping[str, Any], whole: str
 ) -> None:
@@ -75,6 +103,8 @@ def explain(
             )
     elif "earlier call" in details.get("cause", ""):
         case = None
+    if isinstance(op, OutsideProblem) and case_result.failed_on:
+        finding = _on_a_stronger_case(finding, contender, case_result.failed_on, flags["seed"])
     details["repeat"] = whole
     if case:
         alone = {**case_flags(op, case), "distribution": case.distribution, "only": True, **flags}

@@ -67,7 +67,8 @@ class Recorder:
             baseline=kernel.baseline,
             case=case_result.case,
             verdict=case_result.verdict,
-            precision=kernel.precision,
+            precision=case_result.precision,
+            inputs=contender.spec.problem.inputs,
             findings=case_result.findings,
             max_difference=case_result.max_difference,
             allowance_used=case_result.allowance_used,
@@ -95,7 +96,12 @@ class Recorder:
         same &= _hashes(contender.sources).items() <= record.source.items()
         same &= _fingerprints(contender).items() <= record.data.items()
         here = record.machine.get("card") == self.machine["card"]
-        return same and here and record.precision == contender.kernel.precision
+        return (
+            same
+            and here
+            and (record.precision, record.inputs)
+            == (contender.precision_on(record.case), contender.spec.problem.inputs)
+        )
 
     def _place(self, contender: Contender, plan: TurnPlan) -> dict[str, Any] | None:
         """The roofline of a timed contender, which fails if its time is impossible."""
@@ -108,9 +114,7 @@ class Recorder:
         machine = self.machine
         if count := case_result.turns[-1][-1].multiprocessors:  # A green context, maybe its own.
             machine = {**machine, "multiprocessors": count}
-        place, findings = roofline.place(
-            machine, case.dtype, contender.kernel.precision, *work, median
-        )
+        place, findings = roofline.place(machine, case.dtype, case_result.precision, *work, median)
         if not self._op.least_work:  # It may have found a way that needs less.
             findings = [replace(it, severity="warning") for it in findings]
         case_result.add(findings)

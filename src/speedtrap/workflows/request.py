@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from speedtrap.core.errors import UsageError, unknown
+from speedtrap.core.record import ALL_INPUTS, GIVEN_INPUTS
 from speedtrap.formats.spec import Assignments, ProblemSpec, choose_problem, combinations
 from speedtrap.timing.method import BURST, Method
 from speedtrap.workflows.cases import CaseOptions, many
@@ -33,11 +34,14 @@ class JudgeOptions:
 
     device: str | None = None
     precision: str | None = None
+    inputs: str = ALL_INPUTS
     no_library: bool = False
     seed: int = 0
     timeout: float = DEFAULT_TIMEOUT
 
     def __post_init__(self) -> None:
+        if self.inputs not in (ALL_INPUTS, GIVEN_INPUTS):
+            raise unknown("choice of --inputs", self.inputs, (ALL_INPUTS, GIVEN_INPUTS))
         if not 0 < self.timeout <= 86400:
             raise UsageError(
                 f"timeout must be above 0 and at most 86400 seconds, not {self.timeout}"
@@ -48,6 +52,7 @@ class JudgeOptions:
         return {
             "device": device,
             "precision": self.precision,
+            "inputs": None if self.inputs == ALL_INPUTS else self.inputs,
             "no-library": self.no_library,
             "seed": self.seed,
         }
@@ -143,7 +148,8 @@ class Request:
 
     def problem_spec(self) -> ProblemSpec:
         """Needs a single value for each name of `--set`: see `each_setting`."""
-        return choose_problem(self.problem.op, self.problem.problem, self.problem.set, self.kernels)
+        spec = choose_problem(self.problem.op, self.problem.problem, self.problem.set, self.kernels)
+        return replace(spec, inputs=self.judge.inputs)
 
 
 def _take(options: dict[str, Any], group: Any) -> Mapping[str, Any]:

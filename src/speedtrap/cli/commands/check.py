@@ -37,6 +37,7 @@ def command(
         typer.Option(help="Cases past 2³¹ elements. The default: for a file, on a GPU with room."),
     ] = None,
     precision: o.Precision = None,
+    inputs: o.Inputs = "all",
     no_library: o.NoLibrary = False,
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="Also run it under compute-sanitizer.")
@@ -66,6 +67,10 @@ def command(
             f" {result.kernel} ({result.op} on {result.device}, precision class "
             f"{result.precision}): {result.passed} of {result.cases} cases passed"
         )
+        if result.inputs == "given":
+            summary += " on the given inputs only"
+        if result.dropped:
+            summary += f" ({result.dropped} dropped as no evidence)"
         if result:
             summary += f", using at most {result.allowance_used:.0%} of the allowed error"
         verdict = output.plain(result.verdict, output.VERDICT_STYLES[result.verdict])

@@ -31,6 +31,7 @@ def command(
     layout: o.Layout = None,
     option: o.CaseOption = None,
     precision: o.Precision = None,
+    inputs: o.Inputs = "all",
     no_library: o.NoLibrary = False,
     regime: o.Regime = "burst",
     repeat: o.Repeat = None,

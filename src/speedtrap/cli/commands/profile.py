@@ -20,6 +20,7 @@ def command(
     layout: o.Layout = None,
     option: o.CaseOption = None,
     precision: o.Precision = None,
+    inputs: o.Inputs = "all",
     no_library: o.NoLibrary = False,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For Perfetto. The default is in results/.")

@@ -6,15 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Function
+from speedtrap.formats.outside.distributions import STEPS
 from speedtrap.formats.outside.drawing import reseed
 from speedtrap.formats.outside.state import Snapshot, collect
 from speedtrap.formats.outside.weights import Blank
+from speedtrap.torch_internals import tree_map_only
 
-STEPS, VARIED = "three-steps", "varied-weights"
 _CALL_SEED = 1
 
 

@@ -8,7 +8,7 @@ from speedtrap.formats.outside.functional import FunctionalTask
 from speedtrap.formats.outside.gpu_mode import GpuModeTask
 from speedtrap.formats.outside.kernelbench import KernelBenchProblem
 from speedtrap.formats.outside.problem import OutsideProblem
-from speedtrap.formats.source import Settings, defined_names, parse
+from speedtrap.formats.source import Settings, defined_names, parse, read_text
 
 _TASK_FILES = ("reference.py", "func_forward.py")
 
@@ -29,6 +29,8 @@ def format_of(path: Path) -> type[OutsideProblem] | None:
     if {"generate_input", "ref_kernel"} <= names:
         return GpuModeTask
     if {"Model", "get_inputs"} <= names:
+        if path.stem == "func_backward" or "AutogradFunction.backward_fn" in read_text(path):
+            raise UsageError(f"{path} is a backward task, and gradients are not judged yet")
         return FunctionalTask if names & {"module_fn", "forward_fn"} else KernelBenchProblem
     return None
 

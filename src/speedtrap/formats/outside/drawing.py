@@ -5,7 +5,7 @@ it was: a triangle, a symmetric matrix, a row of probabilities, a label.
 """
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,17 +13,14 @@ import numpy
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
-GIVEN, SIGNED, LARGE = "given", "signed", "large"
+from speedtrap.formats.outside.distributions import CHANGES, GIVEN, SIGNED, STEPS, VARIED, parse
+from speedtrap.formats.outside.operators import is_float
+from speedtrap.torch_internals import tree_flatten, tree_unflatten
 
 _UNIFORM = (torch.rand, torch.rand_like, Tensor.uniform_)
 _NORMAL = (torch.randn, torch.randn_like, Tensor.normal_)
 _EMPTY = (torch.empty, torch.empty_like)
-
-
-def is_float(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.is_floating_point()
 
 
 @contextmanager
@@ -49,8 +46,8 @@ def reseed(seed: int, device: str) -> None:
 
 
 class _Stronger(TorchFunctionMode):
-    def __init__(self, signed: bool, factor: float) -> None:
-        self._signed, self._factor = signed, factor
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         x = func(*args, **kwargs or {})
@@ -58,11 +55,11 @@ class _Stronger(TorchFunctionMode):
             torch.tensor([], dtype=torch.uint8, device=x.device).set_(x.untyped_storage()).fill_(
                 255
             )
-        elif func in _UNIFORM + _NORMAL and x.numel() > 1:
-            if self._signed and func in _UNIFORM and (low := x.min()) >= 0:
+        elif func in _UNIFORM + _NORMAL and x.numel() > 1 and not x.is_meta:
+            if SIGNED in self._names and func in _UNIFORM and is_float(x) and (low := x.min()) >= 0:
                 x.sub_((low + x.max()) / 2).mul_(4)
-            if self._factor != 1:
-                x.mul_(self._factor)
+            for name in self._names:
+                CHANGES[name].apply(x)
         return x
 
 
@@ -103,34 +100,31 @@ def placed(device: str) -> Iterator[None]:
         torch.Generator = generator  # type: ignore[misc]
 
 
-def draw(
-    make: Callable[[], Any], distribution: str, seed: int, device: str, dtype: str
-) -> list[Any]:
-    """`distribution` is one of the three, `signed+large`, or `signed:N` for input N alone."""
-    kinds, _, only = distribution.partition(":")
-    factor = (8 if dtype == "fp16" else 32) if LARGE in kinds else 1
+def draw(make: Callable[[], Any], distribution: str, seed: int, device: str) -> list[Any]:
+    names, only = parse(distribution)
 
-    def made_on(default: str, signed: bool, factor: float) -> tuple[list[Any], Any]:
-        with seeded(seed, device), torch.device(default), placed(device), _Stronger(signed, factor):
+    def made_on(default: str, names: Sequence[str]) -> tuple[list[Any], Any]:
+        with seeded(seed, device), torch.device(default), placed(device), _Stronger(names):
             return tree_flatten(list(make()))
 
-    def values(signed: bool, factor: float) -> tuple[list[Any], Any]:
+    def values(names: Sequence[str]) -> tuple[list[Any], Any]:
         """On the GPU, which is far quicker, unless the code takes the CPU for granted."""
         try:
-            return made_on(device, signed, factor)
+            return made_on(device, names)
         except (RuntimeError, TypeError) as error:
             if device == "cpu" or isinstance(error, torch.OutOfMemoryError):
                 raise
-        return made_on("cpu", signed, factor)
+        return made_on("cpu", names)
 
-    leaves, nesting = values(SIGNED in kinds, factor)
+    leaves, nesting = values(names)
     kept = [
         at
         for at, x in enumerate(leaves)
-        if isinstance(x, Tensor) and (not is_float(x) or only not in ("", str(at)))
+        if isinstance(x, Tensor) and (not is_float(x) or only not in (None, at))
     ]
-    if kept and kinds != GIVEN:  # Labels, indices and masks may have been made from floats.
-        given, _ = values(False, 1)
+    # Labels, indices and masks may have been made from floats.
+    if kept and distribution not in (GIVEN, STEPS, VARIED):
+        given, _ = values([])
         leaves = [given[at] if at in kept else x for at, x in enumerate(leaves)]
     leaves = [x.detach().to(device) if isinstance(x, Tensor) else x for x in leaves]
     return list(tree_unflatten(leaves, nesting))

@@ -2,23 +2,28 @@
 task.yml beside it."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from speedtrap.core.case import Case
-from speedtrap.core.dtypes import ITEM_SIZE, dtype_name
+from speedtrap.core.dtypes import ITEM_SIZE, dtype_name, lowest_class
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Function
+from speedtrap.formats.outside.arithmetic import RoundedOperands, round_to
 from speedtrap.formats.outside.calling import Calling
+from speedtrap.formats.outside.drawing import placed
+from speedtrap.formats.outside.operators import PRODUCTS, name_of, tensors_of
 from speedtrap.formats.outside.parameters import case_of, parameters_of
-from speedtrap.formats.outside.problem import OutsideProblem
-from speedtrap.formats.outside.survey import tensors_of
+from speedtrap.formats.outside.problem import Checker, OutsideProblem
 from speedtrap.formats.source import Settings, read_text
+from speedtrap.torch_internals import tree_map_only
+
+_MOST_PRODUCTS_TRIED = 8
 
 
 def _read_task(path: Path) -> dict[str, list[dict[str, Any]]]:
@@ -32,6 +37,38 @@ def _read_task(path: Path) -> dict[str, list[dict[str, Any]]]:
         raise UsageError(f"{path} is not a task file: {reason}") from None
 
 
+def _nested_as(template: Any, outputs: Iterator[Tensor]) -> Any:
+    """The reverse of `leaves`: a checker wants the outputs as `ref_kernel` returns them."""
+    if isinstance(template, dict):
+        return {key: _nested_as(template[key], outputs) for key in sorted(template, key=str)}
+    if isinstance(template, tuple | list):
+        items = [_nested_as(item, outputs) for item in template]
+        if hasattr(template, "_fields"):
+            return type(template)(*items)
+        return type(template)(items)
+    if template is None:
+        return None
+    x = next(outputs).to(template.device, copy=True)
+    return torch.view_as_complex(x.contiguous()) if template.is_complex() else x
+
+
+def _accepts(verdict: Any) -> bool:
+    """Checkers return a flag and a message; older ones only their complaints."""
+    if isinstance(verdict, tuple):
+        return bool(verdict[0])
+    return not verdict if isinstance(verdict, str | list | None) else bool(verdict)
+
+
+class _OneProductInBf16(RoundedOperands):
+    def __init__(self, which: int) -> None:
+        super().__init__(round_to(torch.bfloat16))
+        self._before = which
+
+    def operands(self, func: Any, args: Any) -> Any:
+        self._before -= bool(PRODUCTS.fullmatch(name_of(func)))
+        return super().operands(func, args) if self._before == -1 else args
+
+
 class GpuModeTask(OutsideProblem):
     entry = "custom_kernel"
     own_entry = "ref_kernel"
@@ -43,6 +80,7 @@ class GpuModeTask(OutsideProblem):
         listed = (path.parent / str(file.get("source", "")) for file in self._task["files"])
         others = [file.parent.resolve() for file in listed if file.is_file()]
         self.folders = [*dict.fromkeys([path.parent, *(others or [path.parent.parent])])]
+        self._allows_bf16: dict[str, bool] = {}
 
     @cached_property
     def _parameters(self) -> dict[str, inspect.Parameter]:
@@ -82,3 +120,41 @@ class GpuModeTask(OutsideProblem):
 
     def new_solution(self, loaded: Function, case: Case) -> nn.Module:
         return Calling(loaded)
+
+    def checker(self, case: Case, seed: int, device: str) -> Checker | None:
+        if not callable(check := getattr(self.module, "check_implementation", None)):
+            return None
+
+        def accepts(outputs: Sequence[Tensor]) -> bool:
+            # On a GPU, an index out of range would end the judge's own context.
+            place = device if all(x.is_floating_point() for x in outputs) else "cpu"
+
+            def data() -> Any:
+                (made,) = self.make_inputs(case, seed, device)
+                return tree_map_only(Tensor, lambda x: x.to(place), made)
+
+            try:
+                with self.own_code(), placed(place):
+                    template = self.module.ref_kernel(data())
+                    return _accepts(check(data(), _nested_as(template, iter(outputs))))
+            except UsageError:  # A checker may refuse by raising.
+                return False
+
+        return accepts
+
+    def checker_sets_precision(self, device: str) -> bool:
+        """A task of several fp32 products, whose checker takes one of them in bf16, means its
+        solutions to round between them."""
+        if device not in self._allows_bf16:
+            case = self.given_cases(self.dtypes[0], timed=False)[0]
+            checker, products = self.checker(case, 0, device), self.survey(case, device).products
+            later = range(1, min(products, _MOST_PRODUCTS_TRIED)) if case.dtype == "fp32" else ()
+            self._allows_bf16[device] = checker is not None and any(
+                checker(self.run(case, self.make_inputs(case, 0, device), _OneProductInBf16(at)))
+                for at in later
+            )
+        return self._allows_bf16[device]
+
+    def precision(self, case: Case, device: str) -> str:
+        own = super().precision(case, device)
+        return lowest_class(own, "bf16") if self.checker_sets_precision(device) else own

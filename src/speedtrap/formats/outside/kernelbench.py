@@ -9,7 +9,7 @@ from torch import nn
 from speedtrap.core.case import Case
 from speedtrap.core.errors import BuildError, unknown
 from speedtrap.core.op import Function
-from speedtrap.formats.outside.drawing import GIVEN
+from speedtrap.formats.outside.distributions import GIVEN
 from speedtrap.formats.outside.parameters import as_options
 from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.source import Settings, constants, parse
@@ -33,6 +33,12 @@ class KernelBenchProblem(OutsideProblem):
         case = Case({}, dtype, distribution=GIVEN, options=as_options(self.settings))
         sizes = next((x.shape for x in self.sketch(case)[0]), ())
         return [case.but(shape={f"dim{at}": size for at, size in enumerate(sizes)})]
+
+    def shared_names(self) -> dict[str, Any]:
+        """KernelBench runs a solution in its problem's namespace. Here it gets a copy, so that it
+        cannot redefine the problem."""
+        names = vars(self.module).items()
+        return {name: it for name, it in names if name != self.entry and not name.startswith("__")}
 
     def settings_of(self, case: Case) -> Settings:
         return self.settings

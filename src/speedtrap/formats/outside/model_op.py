@@ -4,15 +4,22 @@ import re
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    redirect_stdout,
+    suppress,
+)
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import nn
-from torch.utils._pytree import tree_map
+from torch import Tensor, nn
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import torch_dtype
@@ -20,13 +27,28 @@ from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
 from speedtrap.core.op import Function, Inputs, Op
 from speedtrap.formats.blame import describe
 from speedtrap.formats.outside import drawing, state, weights
-from speedtrap.formats.outside.calling import VARIED, Baseline, Hints, caller, step_count
-from speedtrap.formats.outside.drawing import GIVEN, is_float
+from speedtrap.formats.outside.calling import Baseline, Hints, caller, step_count
+from speedtrap.formats.outside.distributions import GIVEN, VARIED
+from speedtrap.formats.outside.operators import is_float, tensors_of
 from speedtrap.formats.outside.parameters import parameters_of
 from speedtrap.formats.outside.survey import Survey, survey
+from speedtrap.formats.results import leaves
 from speedtrap.formats.source import Settings, run_module, with_imports
+from speedtrap.formats.switches import NO_SHORTCUTS, Switches
+from speedtrap.torch_internals import tree_map
 
 _WEIGHT_SEED = 42
+_LARGEST_KEPT_COPY = 1 << 26
+"""In elements. A larger model is widened anew for each run."""
+
+
+def device_of(inputs: Inputs) -> str:
+    return next((x.device.type for x in tensors_of(inputs)), "cpu")
+
+
+def _on_the_cpu() -> AbstractContextManager[Any]:
+    """Only where needed, since `from_pretrained` takes a device context for a device map."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 def _model_key(case: Case) -> str:
@@ -57,6 +79,9 @@ class ModelOp(Op):
         self._surveys: dict[str, Survey] = {}
         self._sizes: dict[str, int] = {}
         self._default_dtype = torch.float32
+        self._widened: dict[torch.dtype, nn.Module] = {}
+        self._switches: Switches | None = Switches()
+        """As its code has left them. None while they are those of the process."""
 
     @abstractmethod
     def given_cases(self, dtype: str, timed: bool) -> list[Case]:
@@ -79,6 +104,10 @@ class ModelOp(Op):
         beside = (self.source.with_name(name) for name in ("task.yml", "config_forward.json"))
         return [*with_imports(self.source, self.folders), *filter(Path.is_file, beside)]
 
+    def shared_names(self) -> dict[str, Any]:
+        """What a solution may use without defining or importing it."""
+        return {}
+
     def settings_of(self, case: Case) -> Settings:
         """The values of `--set` that leave only this case."""
         return parameters_of(case)
@@ -96,11 +125,30 @@ class ModelOp(Op):
                 torch.set_default_dtype(outer)
 
     @contextmanager
+    def _own_switches(self) -> Iterator[None]:
+        if (switches := self._switches) is None:
+            yield
+            return
+        with switches.applied():
+            self._switches = None
+            try:
+                yield
+            finally:
+                self._switches = Switches.current()
+
+    def adopt_process(self) -> None:
+        """A solution runs as it would after the problem's file in a fresh interpreter."""
+        Switches().apply()
+        self._switches = None
+        _ = self.module
+
+    @contextmanager
     def own_code(self) -> Iterator[None]:
         """What goes wrong in here is the problem's fault, and no kernel's."""
         try:
-            with redirect_stdout(sys.stderr), torch.no_grad(), self._own_default_dtype():
-                yield
+            with redirect_stdout(sys.stderr), torch.no_grad():
+                with self._own_default_dtype(), self._own_switches():
+                    yield
         except SpeedtrapError:
             raise
         except (ModuleNotFoundError, torch.OutOfMemoryError, MemoryError) as error:
@@ -117,7 +165,7 @@ class ModelOp(Op):
         folders, before = [*map(str, self.folders)], set(sys.modules)
         sys.path[:0] = folders
         try:
-            with self.own_code(), torch.device("cpu"), drawing.seeded(_WEIGHT_SEED, "cpu"):
+            with self.own_code(), _on_the_cpu(), drawing.seeded(_WEIGHT_SEED, "cpu"):
                 return run_module(self.source, "problem", self.settings)
         finally:
             del sys.path[: len(folders)]
@@ -131,27 +179,27 @@ class ModelOp(Op):
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
         dtype, inputs, _ = self._dtype(case), [], self.module  # Loaded under no mode of ours.
-        with self.own_code():
+        with self.own_code(), NO_SHORTCUTS.applied():
             for step in range(step_count(case)):
                 own = (seed + step * 7919) % 2**31  # Tasks hand it to NumPy, too.
                 make = lambda own=own: self.given_inputs(case, own)  # noqa: E731
-                inputs += drawing.draw(make, case.distribution, own, device, case.dtype)
+                inputs += drawing.draw(make, case.distribution, own, device)
         return tuple(tree_map(lambda x: x.to(dtype) if dtype and is_float(x) else x, inputs))
 
     def _built(self, new: Callable[[], nn.Module], blanks: frozenset[weights.Blank]) -> nn.Module:
-        with drawing.seeded(_WEIGHT_SEED, "cpu"), torch.device("cpu"), weights.varying(blanks):
+        with drawing.seeded(_WEIGHT_SEED, "cpu"), _on_the_cpu(), weights.varying(blanks):
             model = new()
         weights.vary_the_rest(model, blanks)
         return model
 
     def _blanks(self, case: Case, device: str) -> frozenset[weights.Blank]:
         varied = case.distribution == VARIED
-        return self._survey(case, device).blanks if varied else frozenset()
+        return self.survey(case, device).blanks if varied else frozenset()
 
     def model(self, case: Case, device: str) -> nn.Module:
         """The problem's own model. Only the last one is kept, as they can be large."""
         if not self._model or self._model[0] != f"{device} {_model_key(case)}":
-            blanks, self._model = self._blanks(case, device), None
+            blanks, self._model, self._widened = self._blanks(case, device), None, {}
             with self.own_code():
                 model = self._built(lambda: self.new_model(case), blanks)
                 state.without_dropout(model, state.uses_batch_statistics(model))
@@ -159,24 +207,71 @@ class ModelOp(Op):
             self._model = f"{device} {_model_key(case)}", model
         return self._model[1]
 
-    def _survey_anew(self, case: Case, device: str) -> Survey:
-        model, inputs = self.model(case, device), self.make_inputs(case, 0, device)
-        with self.own_code(), drawing.seeded(0, device), drawing.placed(device):
-            return survey(model, inputs, device)
+    def _widened_model(self, case: Case, device: str, dtype: torch.dtype) -> nn.Module:
+        model = self.model(case, device)
+        held = [*model.parameters(), *model.buffers(), *state.state_of(model).values()]
+        if all(state.widen(x.new_empty(0), dtype).dtype == x.dtype for x in held):
+            return model
+        if not (wide := self._widened.get(dtype)):
+            with self.own_code():
+                wide = state.convert(deepcopy(model), lambda x: state.widen(x, dtype))
+            if sum(x.numel() for x in held) <= _LARGEST_KEPT_COPY:
+                self._widened[dtype] = wide
+        return wide
 
-    def _survey(self, case: Case, device: str) -> Survey:
+    def run(
+        self,
+        case: Case,
+        inputs: Inputs,
+        *modes: AbstractContextManager[Any],
+        widened: torch.dtype | None = None,
+    ) -> list[Tensor]:
+        """The problem's own outputs, under modes that change its arithmetic."""
+        device = device_of(inputs)
+        hints = self.hints(case, device)
+        model = self._widened_model(case, device, widened) if widened else self.model(case, device)
+        snapshot = state.Snapshot(model)
+        call = caller(model, snapshot, case, device, hints)
+        try:
+            with ExitStack() as stack:
+                for it in (
+                    self.own_code(),
+                    drawing.seeded(0, device),
+                    drawing.placed(device),
+                    *modes,
+                ):
+                    stack.enter_context(it)
+                result = call(*inputs)
+            return [x.clone() if hints.state else x for x in leaves(result)]
+        finally:
+            snapshot.restore()
+
+    def survey(self, case: Case, device: str) -> Survey:
         given = case.but(distribution=GIVEN)
         if str(given) not in self._surveys:
-            self._surveys[str(given)] = self._survey_anew(given, device)
+            model, inputs = self.model(given, device), self.make_inputs(given, 0, device)
+            with self.own_code(), drawing.seeded(0, device), drawing.placed(device):
+                self._surveys[str(given)] = survey(model, inputs, device)
         return self._surveys[str(given)]
 
+    def sketch(self, case: Case) -> tuple[list[Tensor], list[Tensor]]:
+        """Its inputs and weights with no memory behind them; none where its code needs values."""
+        _ = self.module  # Loaded under no mode of ours.
+        inputs: list[Tensor] = []
+        held: list[Tensor] = []
+        with suppress(UsageError), self.own_code(), torch.device("meta"), drawing.placed("meta"):
+            inputs = tensors_of(list(self.given_inputs(case, 0)))
+            model = self.new_model(case)
+            held = [*model.parameters(), *state.state_of(model).values()]
+        return inputs, held
+
     def hints(self, case: Case, device: str) -> Hints:
-        found = self._survey(case, device)
+        found = self.survey(case, device)
         rewind = found.random or found.remembers or found.lends
         return Hints(found.state, rewind, self._blanks(case, device), found.lends)
 
     def writable(self, case: Case, device: str) -> set[int]:
-        found = self._survey(case, device)
+        found = self.survey(case, device)
         return {
             at + step * found.inputs for at in found.writable for step in range(step_count(case))
         }

@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from speedtrap.core.case import Case
-from speedtrap.formats.outside.drawing import GIVEN
+from speedtrap.formats.outside.distributions import GIVEN
 from speedtrap.formats.source import Settings
 
 

@@ -1,111 +1,129 @@
 """A problem in an outside format as an Op: its references, its cases and its size."""
 
-from contextlib import nullcontext
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_map
+from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Inputs, Reference
-from speedtrap.formats.outside import drawing, state
-from speedtrap.formats.outside.arithmetic import LONGEST_SUM, Float64, Sloppy
-from speedtrap.formats.outside.calling import STEPS, VARIED, caller, step_count
-from speedtrap.formats.outside.drawing import GIVEN, LARGE, SIGNED, is_float
-from speedtrap.formats.outside.model_op import ModelOp
-from speedtrap.formats.outside.survey import tensors_of
-from speedtrap.formats.results import leaves
+from speedtrap.formats.outside.conditioning import Checksum, has_nan, is_well_conditioned
+from speedtrap.formats.outside.distributions import GIVEN, SIGNED, STEPS, VARIED, series
+from speedtrap.formats.outside.model_op import ModelOp, device_of
+from speedtrap.formats.outside.operators import is_float, tensors_of
+from speedtrap.formats.outside.oracle import ProblemOracle
+from speedtrap.formats.source import Settings
+from speedtrap.torch_internals import tree_map_only
 
-_SHORTEST_REDUCTION = 64
-"""Leaves room for the few ulps of a fast exp or rsqrt, where nothing is summed."""
+Checker = Callable[[Sequence[Tensor]], bool]
+"""A task's own verdict on the outputs for one set of inputs."""
+
+
+@dataclass(frozen=True)
+class _FirstSeed:
+    """What a case gave for the seed 0."""
+
+    inputs: list[Checksum]
+    outputs: list[Checksum]
+    has_nan: bool
+
+
+def _checksums(value: Any) -> list[Checksum]:
+    return [Checksum.of(x) for x in tensors_of(value)]
 
 
 class OutsideProblem(ModelOp):
     """The reference is its own code, run in float64."""
 
-    def run(self, case: Case, inputs: Inputs, mode: Any, model: nn.Module | None = None) -> Any:
-        """The problem's own outputs, under a mode that changes its arithmetic."""
-        device = self._device_of(inputs)
-        hints, model = self.hints(case, device), model or self.model(case, device)
-        snapshot = state.Snapshot(model)
-        call = caller(model, snapshot, case, device, hints)
-        try:
-            with self.own_code(), drawing.seeded(0, device), drawing.placed(device), mode:
-                result = call(*inputs)
-            return [x.clone() if hints.state else x for x in leaves(result)]
-        finally:
-            snapshot.restore()
+    def __init__(self, path: Path, settings: Settings) -> None:
+        super().__init__(path, settings)
+        self._first_seeds: dict[tuple[str, str], _FirstSeed] = {}
+        self._stronger: dict[tuple[str, str], list[Case]] = {}
 
-    @staticmethod
-    def _device_of(inputs: Inputs) -> str:
-        return next((x.device.type for x in tensors_of(inputs)), "cpu")
+    def oracle(self, case: Case, seed: int, device: str) -> ProblemOracle:
+        return ProblemOracle(self, case, lambda: self.make_inputs(case, seed, device), device)
+
+    def _oracle_for(self, case: Case, inputs: Inputs) -> ProblemOracle:
+        copy = lambda: tree_map_only(Tensor, Tensor.clone, inputs)  # noqa: E731
+        return ProblemOracle(self, case, copy, device_of(inputs))
 
     def eager(self, *inputs: Any) -> Any:
         case = self.bench_cases(self.dtypes[0], "cpu")[0]
-        return self.model(case, self._device_of(inputs))(*inputs)
+        return self.model(case, device_of(inputs))(*inputs)
 
     def peer_on(self, case: Case, inputs: Inputs, precision: str) -> Any:
-        return self.run(case, inputs, Sloppy(precision))
-
-    def _exact(self, case: Case, inputs: Inputs, device: str) -> list[Tensor]:
-        def widened(x: Any) -> Any:
-            return state.cast(x, torch.float64) if isinstance(x, Tensor) and x.itemsize > 1 else x
-
-        with self.own_code():
-            wide = state.move(deepcopy(self.model(case, device)), device, torch.float64)
-            wide_inputs = tree_map(widened, inputs)
-        try:
-            return list(self.run(case, wide_inputs, Float64(), wide))
-        except UsageError:  # It reinterprets bits, or uses an operator that has no float64 form.
-            return list(self.run(case, inputs, nullcontext()))
+        return self._oracle_for(case, inputs).peer(precision)
 
     def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
-        device = self._device_of(inputs)
-        found, outputs = self._survey(case, device), self._exact(case, inputs, device)
-        names = [""] * len(outputs)
-        if case.distribution == STEPS:
-            groups = [*dict.fromkeys(state.group_name(name) for name, _ in found.state)]
-            each = (len(outputs) - len(groups)) // step_count(case)
-            names = [
-                f"the output of step {at // each + 1}" for at in range(each * step_count(case))
-            ]
-            names += [f"the state `{group}`" for group in groups]
-        reduction = min(max(found.reduction, _SHORTEST_REDUCTION), LONGEST_SUM)
-        return [
-            Reference(
-                x.double(),
-                reduction=reduction,
-                ulps=None if is_float(x) or found.flops else 0,
-                name=name,
-            )
-            for x, name in zip(outputs, names, strict=True)
-        ]
+        return self._oracle_for(case, inputs).references
 
-    def _in_domain(self, case: Case, device: str) -> bool:
-        try:
-            return self._survey_anew(case, device).finite
-        except UsageError:
-            return False
+    def precision(self, case: Case, device: str) -> str:
+        return self.survey(case, device).precision
+
+    def checker(self, case: Case, seed: int, device: str) -> Checker | None:
+        """None if the task has no checker of its own."""
+        return None
+
+    def checker_sets_precision(self, device: str) -> bool:
+        """Whether the problem's class is lower than its own code's, as its checker allows that."""
+        return False
+
+    def _first_seed(
+        self, case: Case, device: str, oracle: ProblemOracle | None = None
+    ) -> _FirstSeed:
+        if (key := (str(case), device)) not in self._first_seeds:
+            values = (oracle or self.oracle(case, 0, device)).values
+            inputs = _checksums(self.make_inputs(case, 0, device))
+            self._first_seeds[key] = _FirstSeed(inputs, _checksums(values), has_nan(values))
+        return self._first_seeds[key]
+
+    def constant_outputs(
+        self, case: Case, inputs: Inputs, values: Sequence[Tensor], device: str
+    ) -> list[bool]:
+        """Which of the right outputs are all zero, or were the same for other inputs."""
+        first, outputs = self._first_seed(case, device), _checksums(values)
+        if len(outputs) != len(first.outputs) or _checksums(inputs) == first.inputs:
+            return [not x.any() for x in values]
+        return list(map(Checksum.matches, outputs, first.outputs))
+
+    def _can_judge(self, case: Case, device: str) -> bool:
+        """Not where the problem's own code breaks down. Inputs of another size than its own must
+        also leave it well conditioned, and must really differ."""
+        given = self._first_seed(case.but(distribution=GIVEN), device)
+        mild = case.distribution.partition(":")[0] == SIGNED
+        with suppress(UsageError):
+            if not mild and _checksums(self.make_inputs(case, 0, device)) == given.inputs:
+                return False
+            oracle = self.oracle(case, 0, device)
+            if oracle.undefined or self._first_seed(case, device, oracle).has_nan > given.has_nan:
+                return False
+            return is_well_conditioned(oracle, self.precision(case, device), only_finite=mild)
+        return False
+
+    def _stronger_distributions(self, case: Case, device: str) -> Iterable[str]:
+        def first_of(*names: str) -> list[str]:
+            usable = (it for it in names if self._can_judge(case.but(distribution=it), device))
+            return [*islice(usable, 1)]
+
+        found = self.survey(case, device)
+        yield from (signed := first_of(SIGNED))
+        if not signed and found.inputs > 1:
+            yield from (it for at in range(found.inputs) for it in first_of(f"{SIGNED}:{at}"))
+        yield from [VARIED] * bool(found.blanks) + [STEPS] * bool(found.state)
+        for names in series(case.dtype, bool(signed)):
+            yield from first_of(*names)
 
     def stronger(self, case: Case, device: str) -> list[Case]:
-        """The same sizes with signed and large inputs, where the problem's results stay finite,
-        with varied weights where it has blank ones, and over several steps where it has state."""
-        found = self._survey(case, device)
-
-        def first_possible(*kinds: str) -> list[str]:
-            possible = (it for it in kinds if self._in_domain(case.but(distribution=it), device))
-            return [*islice(possible, 1)]
-
-        kinds = first_possible(SIGNED)
-        if not kinds and found.inputs > 1:
-            kinds = [it for at in range(found.inputs) for it in first_possible(f"{SIGNED}:{at}")]
-        kinds += first_possible(f"{SIGNED}+{LARGE}", LARGE)
-        kinds += [VARIED] * bool(found.blanks) + [STEPS] * bool(found.state)
-        return [case.but(distribution=kind) for kind in kinds]
+        """The same sizes with other values, varied weights, and several steps."""
+        if (key := (str(case), device)) not in self._stronger:
+            names = self._stronger_distributions(case, device)
+            self._stronger[key] = [case.but(distribution=name) for name in names]
+        return self._stronger[key]
 
     def check_cases(self, dtype: str, device: str) -> list[Case]:
         given = self.given_cases(dtype, timed=False)
@@ -119,17 +137,6 @@ class OutsideProblem(ModelOp):
 
     def default_dtype(self, device: str) -> str:
         return self.dtypes[0]
-
-    def sketch(self, case: Case) -> tuple[list[Tensor], list[Tensor]]:
-        """Its inputs and weights with no memory behind them; none if its code needs values."""
-        _ = self.module  # Loaded under no mode of ours.
-        try:
-            with self.own_code(), torch.device("meta"), drawing.placed("meta"):
-                model = self.new_model(case)
-                held = [*model.parameters(), *state.state_of(model).values()]
-                return tensors_of(list(self.given_inputs(case, 0))), held
-        except UsageError:
-            return [], []
 
     def flops(self, case: Case) -> int | None:
         found = self._surveys.get(str(case.but(distribution=GIVEN)))

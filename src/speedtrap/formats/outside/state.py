@@ -1,20 +1,21 @@
 """A model's state: the tensors, parameters aside, that it keeps from one call to the next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from speedtrap.formats.outside.drawing import is_float
+from speedtrap.formats.outside.operators import is_float
+from speedtrap.torch_internals import BatchNormBase, DropoutBase, buffer_slots, convert_tensors
 
-_DROPOUTS = (nn.modules.dropout._DropoutNd, nn.RNNBase, nn.MultiheadAttention)
+_DROPOUTS = (DropoutBase, nn.RNNBase, nn.MultiheadAttention)
 
 
 def _places(model: nn.Module) -> Iterator[tuple[str, dict[str, Any], str]]:
     """The full name, the holder and the key of each buffer and each attribute of its own."""
     for prefix, module in model.named_modules():
-        for holder in (module._buffers, vars(module)):
+        for holder in (buffer_slots(module), vars(module)):
             for key in list(holder):
                 if not isinstance(holder[key], dict | set | list):
                     yield f"{prefix}.{key}".lstrip("."), holder, key
@@ -37,13 +38,22 @@ def cast(x: Tensor, dtype: torch.dtype | None) -> Tensor:
     return x.to(dtype) if dtype and is_float(x) else x
 
 
-def move(model: nn.Module, device: str, dtype: torch.dtype | None) -> nn.Module:
-    """As `Module.to`, but plain tensor attributes move too."""
-    model.to(device)._apply(lambda x: cast(x, dtype))
+def widen(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Never narrows."""
+    return cast(x, dtype) if x.is_complex() or x.itemsize < dtype.itemsize else x
+
+
+def convert(model: nn.Module, function: Callable[[Tensor], Tensor]) -> nn.Module:
+    """Replaces parameters and buffers, and plain tensor attributes too."""
+    convert_tensors(model, function)
     for _, holder, key in _places(model):
         if isinstance(x := holder[key], Tensor):
-            holder[key] = cast(x.to(device), dtype)
+            holder[key] = function(x)
     return model
+
+
+def move(model: nn.Module, device: str, dtype: torch.dtype | None) -> nn.Module:
+    return convert(model.to(device), lambda x: cast(x.to(device), dtype))
 
 
 def without_dropout(model: nn.Module, batch_statistics: bool) -> None:
@@ -55,7 +65,7 @@ def without_dropout(model: nn.Module, batch_statistics: bool) -> None:
 
 
 def uses_batch_statistics(model: nn.Module) -> bool:
-    norms = any(isinstance(it, nn.modules.batchnorm._BatchNorm) for it in model.modules())
+    norms = any(isinstance(it, BatchNormBase) for it in model.modules())
     return model.training and (norms or any("running_mean" in name for name in state_of(model)))
 
 
@@ -92,12 +102,12 @@ def collect(
     is absent reads as NaN.
     """
     held = state_of(model)
-    spare = {name: x for name, x in held.items() if name not in dict(shapes)}
+    unpaired = {name: x for name, x in held.items() if name not in dict(shapes)}
     groups: dict[str, list[Tensor]] = {}
     for name, shape in shapes:
-        fitting = [other for other, x in spare.items() if x.numel() == shape.numel()]
+        fitting = [other for other, x in unpaired.items() if x.numel() == shape.numel()]
         fitting.sort(key=lambda other: not other.endswith(name.rpartition("_")[2]))
-        x = held[name] if name in held else spare.pop(fitting[0]) if fitting else None
+        x = held[name] if name in held else unpaired.pop(fitting[0]) if fitting else None
         values = torch.full(shape, torch.nan) if x is None else x.detach()
         groups.setdefault(group_name(name), []).append(values.flatten().to(device))
     return [torch.cat(parts) for parts in groups.values()]

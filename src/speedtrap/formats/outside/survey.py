@@ -6,15 +6,28 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 
-from speedtrap.formats.outside.arithmetic import Operators, first_tensor, terms
+from speedtrap.core.dtypes import FULL_PRECISION, lowest_class
+from speedtrap.formats.outside.operators import (
+    PRODUCTS,
+    SELECTIONS,
+    SOFTMAX,
+    Operators,
+    first_tensor,
+    is_float,
+    name_of,
+    step_argument,
+    tensors_of,
+    terms,
+)
 from speedtrap.formats.outside.state import Snapshot, state_of
 from speedtrap.formats.outside.weights import Blank, blanks_of
 from speedtrap.formats.results import leaves
+from speedtrap.formats.switches import fp32_class
+from speedtrap.torch_internals import mutates_arguments
 
 _MULTIPLYING = ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution")
-_OVERWRITING = ("copy_", "fill_", "zero_")
+_OVERWRITING = ("copy", "fill", "zero")
 
 
 @dataclass(frozen=True)
@@ -37,11 +50,18 @@ class Survey:
     writable: frozenset[int]
     """The input tensors that it changes, or never reads: the buffers for its outputs."""
     blanks: frozenset[Blank]
-    finite: bool
-
-
-def tensors_of(value: Any) -> list[Tensor]:
-    return [x for x in tree_leaves(value) if isinstance(x, Tensor)]
+    largest_input: int
+    """In elements."""
+    products: int
+    """How many products it runs. """
+    precision: str
+    """The class in which PyTorch runs those, under the problem's own settings."""
+    half: torch.dtype | None
+    """The dtype of its 16-bit inputs or weights, if it has any."""
+    has_softmax: bool
+    """Whether a softmax or an exponential follows a product, as in attention."""
+    selects: bool
+    """Whether it uses the indices that `argmax`, `topk` or their kin return."""
 
 
 def _storage(x: Tensor) -> int:
@@ -54,13 +74,29 @@ class _Watcher(Operators):
         self.flops, self.reduction = 0, 1
         self.read: set[int] = set()
         self.written: set[int] = set()
+        self.products, self.precision, self.has_softmax = 0, FULL_PRECISION, False
+        self.indices: list[Tensor] = []
+        """Held, so that no other tensor gets their memory."""
+
+    def _count_product(self, name: str, args: Any) -> None:
+        self.products += 1
+        if (x := tensors_of(args)[0]).dtype == torch.float32 and "attention" not in name:
+            kind = "conv" if name == "convolution" else "rnn" if "rnn" in name else "matmul"
+            self.precision = lowest_class(self.precision, fp32_class(kind, x.device.type))
 
     def run(self, func: Any, args: Any, kwargs: Any) -> Any:
-        name = func.overloadpacket.__name__
+        name = name_of(func)
         self.read |= {*map(_storage, tensors_of(args[name in _OVERWRITING :]))}
-        if func._schema.is_mutable:
+        if mutates_arguments(func):
             self.written |= {*map(_storage, tensors_of(kwargs.get("out", args[:1])))}
         result = func(*args, **kwargs)
+        if PRODUCTS.fullmatch(name):
+            self._count_product(name, args)
+        if self.products and (SOFTMAX.fullmatch(name) or "attention" in name or name == "exp"):
+            self.has_softmax = True
+        if name in SELECTIONS and step_argument(func, args, kwargs) is not None:
+            self.indices.append(tensors_of(result)[-1])
+            self.read.discard(_storage(self.indices[-1]))
         if (out := first_tensor(result)) is not None:
             count = terms(func, args, out)
             self.reduction = max(self.reduction, count)
@@ -90,6 +126,7 @@ def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
     used = watcher.read | {*map(_storage, outputs)}
     places = [_storage(x) for x in tensors_of(inputs)]
     read = [x for x in tensors_of(inputs) if _storage(x) in watcher.read]
+    halves = (x.dtype for x in [*read, *model.parameters()] if is_float(x) and x.itemsize == 2)
     changing = {_storage(x) for name, x in state_of(model).items() if name in dict(state)}
     return Survey(
         flops=watcher.flops,
@@ -104,5 +141,10 @@ def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
             at for at, place in enumerate(places) if place in watcher.written or place not in used
         ),
         blanks=blanks_of(model),
-        finite=all(x.itemsize == 1 or bool(x.isfinite().all()) for x in outputs),
+        largest_input=max((x.numel() for x in read), default=0),
+        products=watcher.products,
+        precision=watcher.precision,
+        half=next(halves, None),
+        has_softmax=watcher.has_softmax,
+        selects=any(_storage(x) in used for x in watcher.indices),
     )

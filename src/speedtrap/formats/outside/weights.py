@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from speedtrap.formats.outside.drawing import is_float
+from speedtrap.formats.outside.operators import is_float
 from speedtrap.formats.outside.state import state_of
 
 _SAMPLE = 1 << 16
-_KINSHIP = 0.6
+_LEAST_CORRELATION = 0.6
 """Normal and uniform draws from one seed are unrelated, yet correlate by about 0.36."""
 
 Blank = tuple[float, int]
@@ -35,7 +35,7 @@ def _derived(own: Tensor, theirs: Tensor) -> bool:
         )
     x, y = (it.flatten()[:_SAMPLE].cpu().double() for it in (own, theirs))
     if torch.corrcoef(torch.stack([x, y]))[0, 1].abs() > min(
-        0.95, max(_KINSHIP, 8 / len(x) ** 0.5)
+        0.95, max(_LEAST_CORRELATION, 8 / len(x) ** 0.5)
     ):
         return True
     # The extremes alone would not do: draws that overlap in the seed's stream often share them.
@@ -49,23 +49,23 @@ def share_weights(problem: nn.Module, solution: nn.Module) -> None:
     """Both were built from one seed, which mostly suffices. Where it did not, each tensor is
     copied to the one of the same name or else to the next of the same shape."""
     theirs, own = _tensors(problem), _tensors(solution)
-    spare = {name: x for name, x in own.items() if name not in theirs}
+    unpaired = {name: x for name, x in own.items() if name not in theirs}
     for name, source in theirs.items():
-        fitting = [other for other, x in spare.items() if x.shape == source.shape]
+        fitting = [other for other, x in unpaired.items() if x.shape == source.shape]
         if name in own:
             target = own[name]
-        elif match := next((it for it in fitting if _derived(spare[it], source)), None):
-            target = spare.pop(match)
+        elif match := next((it for it in fitting if _derived(unpaired[it], source)), None):
+            target = unpaired.pop(match)
         elif (
             fitting
             and not _constant(source)
             and not any(
                 x.numel() == source.numel() and _derived(x, source.reshape(x.shape))
-                for x in spare.values()
+                for x in unpaired.values()
             )
         ):
-            ranked = sorted(fitting, key=lambda other: _constant(spare[other]))
-            target = spare.pop(ranked[0])
+            ranked = sorted(fitting, key=lambda other: _constant(unpaired[other]))
+            target = unpaired.pop(ranked[0])
         else:
             continue
         if target.shape == source.shape and not _derived(target, source):

@@ -69,5 +69,7 @@ def product_in(precision: str, a: Tensor, b: Tensor) -> Tensor:
         return _sum_in_fp16(a, b).to(a.dtype)
     if precision == "tf32" and a.dtype == torch.float32:
         return _cut_to_tf32(a) @ _cut_to_tf32(b)
+    if precision == "bf16" and a.dtype == torch.float32:
+        return a.bfloat16().float() @ b.bfloat16().float()
     # On many CPUs PyTorch's 16-bit product is very slow, and on some it rounds partial sums.
     return a @ b if a.is_cuda else (a.float() @ b.float()).to(a.dtype)

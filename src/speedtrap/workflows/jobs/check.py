@@ -5,11 +5,14 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from speedtrap.core.case import Case
+from speedtrap.core.dtypes import lowest_class
 from speedtrap.core.errors import BuildError, Unavailable
 from speedtrap.core.op import Op
-from speedtrap.core.record import Finding, Record, Verdict
+from speedtrap.core.record import ALL_INPUTS, Finding, Record, Verdict
+from speedtrap.formats.outside.distributions import GIVEN
 from speedtrap.formats.spec import combinations, kernel_spec
 from speedtrap.judge import libraries
+from speedtrap.judge.comparison import DOUBTS
 from speedtrap.runner import warm_workers
 from speedtrap.runner.contender import CaseResult, Contender, stopping
 from speedtrap.runner.harness import Harness
@@ -38,8 +41,11 @@ class CheckResult:
     passed: int
     declined: int
     cases: int
-    """All that were planned: a check stops at the first failure."""
+    """All that were planned, less those dropped: a check stops at the first failure."""
     allowance_used: float | None
+    dropped: int = 0
+    """The cases that turned out unable to tell right from wrong."""
+    inputs: str = ALL_INPUTS
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -55,28 +61,31 @@ class CheckResult:
     def of_failure(cls, record: Record) -> "CheckResult":
         """Of a kernel on which no judge gave a verdict."""
         facts = (record.op, record.kernel, record.machine["device"], record.precision)
-        return cls(*facts, record.verdict, record.findings, 0, 0, 0, None)
-
-
-def _declined(case_result: CaseResult) -> bool:
-    return any(finding.kind == "declined" for finding in case_result.findings)
+        return cls(*facts, record.verdict, record.findings, 0, 0, 0, None, inputs=record.inputs)
 
 
 def overall(case_results: Sequence[CaseResult]) -> CaseResult:
-    """A declined case is no failure, unless every case is declined."""
+    """A declined case is no failure, unless every case is declined. A case that cannot tell right
+    from wrong is dropped, and with none left there is no verdict."""
     judged = [it for it in case_results if it.verdict != "unjudged"]
-    total = CaseResult((judged or case_results)[-1].case)
+    precision = lowest_class(*(it.precision for it in case_results))
+    total = CaseResult((judged or case_results)[-1].case, precision=precision)
     if judged:
         total.max_difference = judged[-1].max_difference
         total.allowance_used = max(it.allowance_used or 0.0 for it in judged)
-    findings = [finding for it in case_results for finding in it.findings]
+    # That a stronger case was dropped is not worth a note, as long as another case is left.
+    shown = [
+        it for it in case_results if not (judged and it.dropped and it.case.distribution != GIVEN)
+    ]
+    findings = [finding for it in shown for finding in it.findings]
+    dropped = any(it.dropped for it in case_results)
     by_kind: dict[str, Finding] = {}
     for finding in findings:
         by_kind.setdefault(finding.kind, finding)
     if first := by_kind.get("declined"):
-        declined = sum(map(_declined, case_results))
+        declined = sum(it.declined for it in case_results)
         text = f"declined {declined} of {len(case_results)} cases: {first.message}"
-        severity: Any = "note" if judged or "unavailable" in by_kind else "error"
+        severity: Any = "note" if judged or dropped or "unavailable" in by_kind else "error"
         by_kind["declined"] = Finding("declined", text, severity, first.case)
     if (first := by_kind.get("library-call")) and first.severity == "note":
         calls = {call for it in findings for call in it.details.get("calls", ())}
@@ -84,7 +93,7 @@ def overall(case_results: Sequence[CaseResult]) -> CaseResult:
     total.findings = sorted(by_kind.values(), key=lambda finding: finding.severity != "error")
     if any(finding.severity == "error" for finding in total.findings):
         total.verdict = "fail"
-    elif "unavailable" in by_kind:
+    elif "unavailable" in by_kind or not judged:
         total.verdict = "unjudged"
     return total
 
@@ -93,7 +102,7 @@ def examine_all(
     harness: Harness, contender: Contender, cases: Sequence[Case], progress: Progress = silent
 ) -> list[CaseResult]:
     """One for each case, up to the first that fails. `overall` sums them up."""
-    case_results = []
+    case_results, cases = [], list(cases)
     for index, case in enumerate(cases):
         progress(f"{contender.label}: {case}", index / len(cases))
         contender.begin(case)
@@ -101,6 +110,9 @@ def examine_all(
         case_results.append(contender.result)
         if contender.broken or contender.result.verdict == "fail":
             break
+        if contender.result.declined and contender.spec.path and contender.op.dims:
+            plain = case.but(distribution="normal")  # Shows whether it was for the values.
+            cases += [plain] * (plain not in cases)
     return case_results
 
 
@@ -118,21 +130,25 @@ def _compile_anyway(contender: Contender) -> None:
 def _result(
     op: Op, contender: Contender, case_results: Sequence[CaseResult], planned: int
 ) -> CheckResult:
-    total = overall(case_results)
+    total, dropped = overall(case_results), sum(it.dropped for it in case_results)
     return CheckResult(
         op=op.name,
         kernel=contender.label,
         device=contender.device,
-        precision=contender.kernel.precision,
+        precision=total.precision,
         verdict=total.verdict,
         findings=[
-            it if it.severity == "error" or it.kind == "declined" else replace(it, case=None)
+            it
+            if it.severity == "error" or it.kind in ("declined", *DOUBTS)
+            else replace(it, case=None)
             for it in total.findings
         ],
         passed=sum(it.verdict == "pass" for it in case_results),
-        declined=sum(map(_declined, case_results)),
-        cases=max(planned, len(case_results)),
+        declined=sum(it.declined for it in case_results),
+        cases=max(planned, len(case_results)) - dropped,
         allowance_used=total.allowance_used,
+        dropped=dropped,
+        inputs=contender.spec.problem.inputs,
     )
 
 
@@ -201,6 +217,7 @@ def _combined(results: Sequence[CheckResult]) -> CheckResult:
         findings=[*worst.findings, *others.values()],
         passed=sum(it.passed for it in results),
         declined=sum(it.declined for it in results),
+        dropped=sum(it.dropped for it in results),
         cases=sum(it.cases for it in results),
         allowance_used=max(shares, default=None),
     )

@@ -42,8 +42,7 @@ def race_case(
         if process:
             stop_all(contenders)
         progress(f"checking {case}", process / method.processes)
-        for probe in op.probes_on(case, contenders[0].device) if process == 0 else [case]:
-            harness.examine(contenders, probe)
+        (harness.examine if process else harness.examine_probes)(contenders, case)
         if not (plan := plan or harness.plan(contenders, case, method)):
             break
 
