@@ -26,7 +26,9 @@ Precision = Annotated[
 ]
 Inputs = Annotated[
     str,
-    Option(metavar="all|given", help="Judge on stronger values too, or on the problem's own alone."),
+    Option(
+        metavar="all|given", help="Judge on stronger values too, or on the problem's own alone."
+    ),
 ]
 Regime = Annotated[
     str,

@@ -51,6 +51,7 @@ def _cells(record: Record, baselines: Sequence[str], by_language: bool) -> dict[
         "compile s": _figure(record.extra.get("compile_seconds")),
         "J/call": f"{sensors['energy_j']:.3g}" if "energy_j" in sensors else "",
         "accumulation": record.precision,
+        "inputs": "given only" if record.given_only else "",
         "throttling": (", ".join(sensors["throttle"]) or "none") if sensors else "",
     }
 
@@ -64,7 +65,7 @@ def show_race(records: Sequence[Record], by_language: bool = False) -> None:
     baselines = [record.kernel for record in records if record.baseline and record.time_us]
     rows = [_cells(record, baselines, by_language) for record in records]
     headers = [header for header in rows[0] if any(str(row[header]) for row in rows)]
-    words = ("kernel", "language", "verdict", "accumulation", "throttling")
+    words = ("kernel", "language", "verdict", "accumulation", "inputs", "throttling")
     numbers = [header for header in headers if header not in words]
     show_table(headers, ([row[header] for header in headers] for row in rows), numbers)
     for record in records:

@@ -86,6 +86,11 @@ class Record:
         """Whether other work got in the way of its race, so that its times decide nothing."""
         return any(finding.kind == "disturbed" for finding in self.findings)
 
+    @property
+    def given_only(self) -> bool:
+        """Whether a kernel was spared the stronger values. A baseline's verdict is no claim."""
+        return self.inputs == GIVEN_INPUTS and not self.baseline
+
     def to_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
 

@@ -67,7 +67,8 @@ class SearchSession:
     def _race(self, candidate: Contender, recorder: Recorder, seed: int, command: str) -> Record:
         candidate.begin(self.case)
         Harness(self.op, self.device, seed).examine([candidate], self.case)
-        if not candidate.running:  # As most that fail do, and then the baseline need not run.
+        # Most that fail do so here, and then the baseline need not run.
+        if not (candidate.running or candidate.result.dropped):
             return recorder.verdict(candidate, candidate.result, command)
         harness, contenders = Harness(self.op, self.device, seed), [candidate, self._baseline]
         plan = race_case(harness, self.op, contenders, self.case, self._method, silent)
