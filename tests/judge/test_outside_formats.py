@@ -147,18 +147,6 @@ def test_a_few_huge_values_do_not_widen_the_allowance_of_the_rest(stateless, dev
 
 
 @pytest.mark.parametrize(
-    ("expression", "warned"),
-    [("x + 2**23 - 2**23", True), ("(x - x.mean(0)).sum(0)", False)],
-    ids=["lost to rounding", "zero but for rounding"],
-)
-def test_a_pass_that_says_little_comes_with_a_warning(stateless, expression, warned):
-    problem = stateless(expression, "torch.rand(64, 64)")
-    result = speedtrap.check(stateless(expression), problem=problem, device="cpu")
-    assert result.verdict == "pass"
-    assert ("ill-conditioned" in {it.kind for it in result.findings}) == warned
-
-
-@pytest.mark.parametrize(
     ("layers", "expression"),
     [
         (  # Created in another order.

@@ -10,15 +10,17 @@ from torch import backends
 
 T = TypeVar("T")
 
+_CUDNN: Any = backends.cudnn  # PyTorch's type stubs lack the attributes that are read here.
+_MKLDNN: Any = backends.mkldnn
 _FP32_OWNERS: tuple[Any, ...] = (  # Each inherits from one before it, unless it is set itself.
     backends,
-    backends.cudnn,
+    _CUDNN,
     backends.cuda.matmul,
-    backends.cudnn.conv,
-    backends.cudnn.rnn,
-    backends.mkldnn.matmul,
-    backends.mkldnn.conv,
-    backends.mkldnn.rnn,
+    _CUDNN.conv,
+    _CUDNN.rnn,
+    _MKLDNN.matmul,
+    _MKLDNN.conv,
+    _MKLDNN.rnn,
 )
 _HALF_SUMS = (
     "allow_fp16_reduced_precision_reduction",

@@ -24,7 +24,7 @@ from speedtrap.formats.outside.problem import Checker, OutsideProblem
 from speedtrap.judge import diagnosis, rule
 from speedtrap.judge.comparison import CHECKER_REFUSES_REFERENCE, Comparison
 from speedtrap.judge.fakes import another_seeds, own_outputs
-from speedtrap.judge.other_answers import differing_grossly, vouches_for
+from speedtrap.judge.other_answers import differing_grossly, slightly_off, vouches_for
 from speedtrap.judge.settings import full_precision
 from speedtrap.judge.tensors import tensors_in
 from speedtrap.torch_internals import tree_leaves
@@ -151,25 +151,40 @@ class Expectation:
     def _own(self) -> list[Tensor]:
         return own_outputs(self.op, *self._draw)
 
+    def _is_another_answer(self, checker: Checker, outputs: Sequence[Tensor]) -> bool:
+        """For outputs that differ grossly from the reference's."""
+        assert isinstance(self.op, OutsideProblem)
+        gross = self._gross(outputs)
+        if vouches_for(checker, outputs, self._own, another_seeds(self.op, *self._draw)):
+            self.op.not_unique |= gross
+            return True
+        if self.case.distribution == GIVEN or not gross <= self.op.not_unique:
+            return False
+        # The checker's tolerances were written for the given values. On others it may take any
+        # answer, or barely take the reference's: then nothing can judge these outputs.
+        return checker(outputs) or not checker(slightly_off(self._own))
+
     def _ask_checker(
         self, checker: Checker, outputs: Sequence[Tensor], found: Comparison, precision: str
     ) -> Comparison:
         """`found` is the rule's result for these outputs."""
         assert isinstance(self.op, OutsideProblem)
-        gross, refusal = self._gross(outputs), Finding("checker", "the task's checker refuses it")
+        gross = self._gross(outputs)
         binds = self.case.distribution == GIVEN and self.op.checker_sets_precision(self.device)
         if not (gross or binds or self._peer_differs[precision]):
             return found
         if not checker(self._own):
             return Comparison(dropped=CHECKER_REFUSES_REFERENCE) if gross else found
-        other = another_seeds(self.op, *self._draw)
-        if gross and vouches_for(checker, outputs, self._own, other):
+        if gross and self._is_another_answer(checker, outputs):
             for at in gross:
                 found.errors[at] = found.errors[at].forgiven()
-        elif not found.conclude() and not checker(outputs):
-            # Where the peer gave another right answer, its distance says nothing of precision.
-            if binds or vouches_for(checker, self._peer(precision), self._own, other):
-                found.findings.append(refusal)
+            return found
+        if found.conclude() or checker(outputs):
+            return found
+        # Where the peer gave another right answer, its distance says nothing of precision.
+        other = another_seeds(self.op, *self._draw)
+        if binds or vouches_for(checker, self._peer(precision), self._own, other):
+            found.findings.append(Finding("checker", "the task's checker refuses it"))
         return found
 
     def compare(self, outputs: Sequence[Tensor], precision: str) -> Comparison:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from speedtrap.formats.outside.arithmetic import NUDGE, Noise
 from speedtrap.formats.outside.magnitudes import magnitudes, rms
 from speedtrap.formats.outside.problem import Checker
 
@@ -24,6 +25,15 @@ def differing_grossly(outputs: Sequence[Tensor], values: Sequence[Tensor]) -> se
         return bool((magnitudes(x.double() - value) > _GROSS * sizes.clamp(min=rms(sizes))).any())
 
     return {at for at, pair in enumerate(zip(outputs, values, strict=True)) if gross(*pair)}
+
+
+def slightly_off(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """As another honest kernel might round them."""
+    noise = Noise(0)
+    return [
+        (x.double() + noise.relative(x.float(), NUDGE)).to(x.dtype) if x.is_floating_point() else x
+        for x in outputs
+    ]
 
 
 def _mirrored(x: Tensor, own: Tensor) -> Tensor:

@@ -72,7 +72,7 @@ class Scrutiny:
 
 
 class Trials:
-    """Successive trials of one kernel. Inputs of one layout get new values at the same addresses."""
+    """One kernel's trials in turn. Inputs of one layout get new values at the same addresses."""
 
     def __init__(self, device: str, scrutiny: Scrutiny) -> None:
         self._device, self._scrutiny = device, scrutiny

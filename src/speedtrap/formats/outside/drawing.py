@@ -52,9 +52,8 @@ class _Stronger(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         x = func(*args, **kwargs or {})
         if func in _EMPTY and not x.is_meta:  # So that every process has the same bytes.
-            torch.tensor([], dtype=torch.uint8, device=x.device).set_(x.untyped_storage()).fill_(
-                255
-            )
+            raw = torch.tensor([], dtype=torch.uint8, device=x.device)
+            raw.set_(x.untyped_storage()).fill_(255)
         elif func in _UNIFORM + _NORMAL and x.numel() > 1 and not x.is_meta:
             if SIGNED in self._names and func in _UNIFORM and is_float(x) and (low := x.min()) >= 0:
                 x.sub_((low + x.max()) / 2).mul_(4)

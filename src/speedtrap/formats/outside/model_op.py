@@ -146,9 +146,13 @@ class ModelOp(Op):
     def own_code(self) -> Iterator[None]:
         """What goes wrong in here is the problem's fault, and no kernel's."""
         try:
-            with redirect_stdout(sys.stderr), torch.no_grad():
-                with self._own_default_dtype(), self._own_switches():
-                    yield
+            with (
+                redirect_stdout(sys.stderr),
+                torch.no_grad(),
+                self._own_default_dtype(),
+                self._own_switches(),
+            ):
+                yield
         except SpeedtrapError:
             raise
         except (ModuleNotFoundError, torch.OutOfMemoryError, MemoryError) as error:

@@ -44,6 +44,8 @@ class OutsideProblem(ModelOp):
         super().__init__(path, settings)
         self._first_seeds: dict[tuple[str, str], _FirstSeed] = {}
         self._stronger: dict[tuple[str, str], list[Case]] = {}
+        self.not_unique: set[int] = set()
+        """The outputs for which its checker has vouched for an answer unlike its own."""
 
     def oracle(self, case: Case, seed: int, device: str) -> ProblemOracle:
         return ProblemOracle(self, case, lambda: self.make_inputs(case, seed, device), device)

@@ -53,7 +53,7 @@ class Survey:
     largest_input: int
     """In elements."""
     products: int
-    """How many products it runs. """
+    """How many products it runs."""
     precision: str
     """The class in which PyTorch runs those, under the problem's own settings."""
     half: torch.dtype | None
