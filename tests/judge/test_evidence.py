@@ -21,7 +21,7 @@ class ModelNew(nn.Module):
         ("x.softmax(1).sum(1)", "constant-reference"),
         ("x.clamp(max=0).relu()", "constant-reference"),
         ("(x - x.mean(0)).sum(0)", "constant-reference"),
-        ("x + 2.0**60 - 2.0**60", "ill-conditioned"),
+        ("x.sin() + 2.0**25 - 2.0**25", "ill-conditioned"),
     ],
 )
 def test_a_problem_that_cannot_tell_right_from_wrong_gives_no_pass(stateless, expression, reason):
@@ -90,7 +90,7 @@ def test_given_inputs_narrow_a_check_and_show_everywhere(stateless, tmp_path):
 
     (record,) = speedtrap.bench(kernel=identity, problem=problem, out=out, resume=True, **QUICK)
     assert (record.verdict, record.inputs) == ("fail", "all")
-    assert "the problem's own inputs passed" in record.findings[0].message
+    assert "the problem's own inputs passed" in record.findings[-1].message
 
 
 def test_other_choices_of_inputs_are_refused():

@@ -73,7 +73,8 @@ def share_weights(problem: nn.Module, solution: nn.Module) -> None:
 
 
 def _blank(x: Tensor) -> Blank | None:
-    value = float(x.flatten()[0]) if x.numel() and is_float(x) else None
+    has_values = x.numel() and not x.is_meta  # `from_pretrained` builds on the meta device.
+    value = float(x.flatten()[0]) if has_values and is_float(x) else None
     return (value, x.numel()) if value in (0, 1) and bool((x == value).all()) else None
 
 

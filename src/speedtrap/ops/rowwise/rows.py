@@ -35,7 +35,7 @@ class RowOp(Op):
     dims = ("rows", "cols")
     layouts = (*ARRANGEMENTS, "batched")
     suites = Path(__file__).with_name("suites.csv")
-    distributions: tuple[str, ...] = ("normal", "uniform", "large", "spike", "non-finite")
+    distributions: tuple[str, ...] = ("normal", "uniform", "large", "spike", "flat", "non-finite")
 
     def values(self, case: Case, draw: Draw) -> Tensor:
         shape = rows, cols = case.sizes(*self.dims)
@@ -46,6 +46,8 @@ class RowOp(Op):
             places = draw.indices((rows, 1), 0, cols)
             places[:1] = cols - 1
             x.scatter_(1, places, 100)
+        if case.distribution == "flat":  # Rows of zeros, and constant rows.
+            x[::3], x[1::3] = 0, 0.5
         if case.distribution == "non-finite" and cols:
             for row, value in enumerate((math.nan, math.inf, -math.inf)):
                 x[row::7, (row + 1) * cols // 3 - 1] = value

@@ -16,12 +16,14 @@ from speedtrap.ops.rowwise.rows import RowOp
 class Softmax(RowOp):
     name = "softmax"
     source = Path(__file__)
-    distributions = (*RowOp.distributions, "negative", "masked")
+    distributions = (*RowOp.distributions, "negative", "far-negative", "masked")
 
     def values(self, case: Case, draw: Draw) -> Tensor:
         x = super().values(case, draw)
         if case.distribution == "negative":  # Shows a maximum that starts at 0, or padding of 0.
             return x - 120
+        if case.distribution == "far-negative":  # Shows a maximum that starts at a finite value.
+            return x.round() * 512 - (6e4 if case.dtype == "fp16" else 2**20)
         if case.distribution == "masked" and x.numel():  # As in attention: -inf at either end.
             rows, cols = x.shape
             hidden = torch.arange(cols, device=x.device) > draw.indices((rows, 1), 0, cols)
