@@ -1,7 +1,6 @@
 """Uses the seconds that importing PyTorch takes. Call it before anything imports that."""
 
 import atexit
-import ctypes
 import gc
 import re
 import threading
@@ -15,19 +14,14 @@ from speedtrap.formats.source import read_text, with_imports
 from speedtrap.runner import fork_server
 from speedtrap.toolchains import driver
 
-_MAJOR, _MINOR = 75, 76  # Each a CUdevice_attribute.
-
 
 def _prepare_gpu(path: Path) -> None:
     """Builds a .cu file, and creates the judge's context. Any error will come up again."""
-    major, minor = ctypes.c_int(), ctypes.c_int()
     with suppress(SpeedtrapError, OSError):
         driver.call("cuInit", 0)
-        driver.call("cuDeviceGetAttribute", ctypes.byref(major), _MAJOR, 0)
-        driver.call("cuDeviceGetAttribute", ctypes.byref(minor), _MINOR, 0)
         if path.suffix == ".cu" and "PYBIND11_MODULE" not in read_text(path):
-            CudaFile(path, (major.value, minor.value)).build()
-        driver.call("cuDevicePrimaryCtxRetain", ctypes.byref(ctypes.c_void_p()), 0)
+            CudaFile(path, driver.capability(0)).build()
+        driver.call("cuDevicePrimaryCtxRetain", 0)
 
 
 def _takes_triton_as_it_is(name: str) -> bool:

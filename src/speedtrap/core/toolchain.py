@@ -11,3 +11,5 @@ class Toolchain:
     """What is installed, or None."""
     remedy: str
     """How to get it."""
+    fault: Callable[[], str | None] = lambda: None
+    """Why it cannot be used here whether or not it is found: it, or the driver, is too old."""

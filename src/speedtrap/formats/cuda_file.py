@@ -2,12 +2,13 @@
 
 import ctypes
 import zlib
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 from speedtrap.core.errors import LaunchError, UsageError
 from speedtrap.toolchains.cuda import CudaLibrary
-from speedtrap.toolchains.native import PACKAGE, Call
+from speedtrap.toolchains.native import PACKAGE
 
 _HEADER = "formats/pending_error.h"
 _SHELL_CHARACTERS = '$`"'
@@ -29,14 +30,14 @@ class CudaFile(CudaLibrary):
         return [*super().flags(), *added]
 
     @cached_property
-    def call(self) -> Call:
-        launch = super().call
-        pending = ctypes.CDLL(str(self.build())).speedtrap_pending_error
+    def entry(self) -> Callable[[bytes], int]:
+        launch, pending = self.loaded.speedtrap_run, self.loaded.speedtrap_pending_error
         pending.restype = ctypes.c_char_p
 
-        def call(arguments: bytes) -> None:
-            launch(arguments)
-            if error := pending():
+        def entry(arguments: bytes) -> int:
+            status: int = launch(arguments)
+            if not status and (error := pending()):
                 raise LaunchError(f"a launch failed, yet it returned kOk: {error.decode()}")
+            return status
 
-        return call
+        return entry

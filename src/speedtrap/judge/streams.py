@@ -1,6 +1,5 @@
 """What a kernel does with the GPU that its outputs do not show."""
 
-import ctypes
 from collections.abc import Callable
 
 import torch
@@ -14,7 +13,6 @@ from speedtrap.toolchains import driver
 from speedtrap.torch_internals import keep_gpu_busy
 
 _CYCLES_A_MILLISECOND = 1_700_000
-_PERSISTING_L2_LIMIT = 6  # A CUlimit.
 _LOOKS = 2
 
 
@@ -24,12 +22,11 @@ def hold(milliseconds: float = 1.5) -> None:
 
 
 def _persisting_bytes() -> int:
-    size = ctypes.c_size_t()
+    limit = driver.api().CUlimit.CU_LIMIT_PERSISTING_L2_CACHE_SIZE
     try:
-        driver.call("cuCtxGetLimit", ctypes.byref(size), _PERSISTING_L2_LIMIT)
+        return int(driver.call("cuCtxGetLimit", limit))
     except LaunchError:
         return 0
-    return size.value
 
 
 class Habits:

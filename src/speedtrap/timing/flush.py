@@ -1,15 +1,11 @@
 """Empties the GPU's L2 cache."""
 
-import ctypes
 from contextlib import suppress
 
 import torch
 
 from speedtrap.core.errors import LaunchError
 from speedtrap.toolchains import driver
-
-_ACCESS_WINDOW = 1  # A CUstreamAttrID.
-_ATTRIBUTE_BYTES = 64
 
 
 def l2_bytes() -> int:
@@ -27,9 +23,10 @@ class Flush:
         if torch.cuda.get_device_capability() >= (8, 0):
             driver.call("cuCtxResetPersistingL2Cache")
             # A window left on the stream would pin the next inputs as they are copied in.
-            stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+            stream, api = torch.cuda.current_stream().cuda_stream, driver.api()
+            window = api.CUstreamAttrID.CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW
             with suppress(LaunchError):
-                driver.call("cuStreamSetAttribute", stream, _ACCESS_WINDOW, bytes(_ATTRIBUTE_BYTES))
+                driver.call("cuStreamSetAttribute", stream, window, api.CUstreamAttrValue())
 
     def __call__(self) -> None:
         self._buffer.sum()

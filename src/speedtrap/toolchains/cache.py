@@ -1,6 +1,7 @@
 """The build cache. An entry is a folder named after the content of all that went into it."""
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
@@ -8,8 +9,8 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ PREBUILT = Path(__file__).resolve().parent.parent / "prebuilt"
 """A second cache, which is only read. It is in the wheels of `scripts/wheel --prebuilt`."""
 
 _NOTE = "entry.json"
-_UNFINISHED = ".building-"
+_UNFINISHED, _LOCK = ".building-", ".lock-"
 _ABANDONED_AFTER_SECONDS = 6 * 3600  # Told by age, since the builder may be on another machine.
 
 
@@ -55,10 +56,27 @@ def usable(binary: Path, compiler: str | None = None) -> bool:
 
 def _clear_abandoned() -> None:
     """Removes what killed builds have left."""
-    for folder in root().glob(f"{_UNFINISHED}*"):
+    for path in [*root().glob(f"{_UNFINISHED}*"), *root().glob(f"{_LOCK}*")]:
         with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                shutil.rmtree(folder)
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+
+@contextmanager
+def _one_builder(name: str) -> Iterator[None]:
+    """Spares processes that start together from each building the same binary. The lock ends with
+    its process. Nothing rests on it, so a file system without locks only costs time."""
+    path = root() / f"{_LOCK}{name}"
+    with path.open("a") as file:
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_UN)  # A forked child may still have the file open.
+            with suppress(OSError):
+                path.unlink()
 
 
 class Entry:
@@ -71,11 +89,13 @@ class Entry:
         name = Path(f"{Path(filename).stem}-{key.hexdigest()[:24]}", filename)
         self.binary, self.prebuilt = root() / name, PREBUILT / name
 
+    def find(self, compiler: str | None) -> Path | None:
+        return next((it for it in (self.prebuilt, self.binary) if usable(it, compiler)), None)
+
     def get(self, compiler: str | None, build: Callable[[Path], str], remedy: str) -> Path:
         """The binary. If needed, `build` writes it to the path it is given and returns its log."""
-        for place in (self.prebuilt, self.binary):
-            if usable(place, compiler):
-                return place
+        if found := self.find(compiler):
+            return found
         if jit_forbidden():
             raise Unavailable(
                 f"{self.binary.name} is not in the cache at {root()}, and SPEEDTRAP_NO_JIT "
@@ -84,8 +104,16 @@ class Entry:
         if compiler is None:
             lack = _NotInTheWheel if PREBUILT.is_dir() else Unavailable
             raise lack(f"{self.binary.name} is not in the cache and needs a build: {remedy}")
+        with ExitStack() as stack:
+            try:
+                root().mkdir(parents=True, exist_ok=True)
+                stack.enter_context(_one_builder(self.binary.parent.name))
+            except OSError as error:
+                raise unwritable(error) from error
+            return self.find(compiler) or self._build(compiler, build)
+
+    def _build(self, compiler: str, build: Callable[[Path], str]) -> Path:
         try:
-            root().mkdir(parents=True, exist_ok=True)
             _clear_abandoned()
             stage = Path(tempfile.mkdtemp(prefix=_UNFINISHED, dir=root()))
         except OSError as error:

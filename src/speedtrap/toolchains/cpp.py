@@ -27,15 +27,18 @@ class CppLibrary(Library):
 
     toolchain = TOOLCHAIN
 
+    def compiler(self) -> str:
+        return str(_compiler())
+
     def flags(self) -> list[str]:
         return ["-std=c++17", "-O3", "-ffp-contract=fast", "-shared", "-fPIC"]
 
     def compile(self, arguments: list[str], scratch: Path) -> str:
         # OpenMP shares PyTorch's thread pool; a second pool would fight it for the cores.
         try:
-            return run_compiler([str(_compiler()), "-fopenmp", *arguments], self.source, scratch)
+            return run_compiler([self.compiler(), "-fopenmp", *arguments], self.source, scratch)
         except BuildError as error:
             if not any(word in str(error) for word in ("fopenmp", "omp.h", "-lomp", "-lgomp")):
                 raise
-        log = run_compiler([str(_compiler()), *arguments], self.source, scratch)
+        log = run_compiler([self.compiler(), *arguments], self.source, scratch)
         return f"This compiler has no OpenMP, so the kernel uses one thread.\n{log}"

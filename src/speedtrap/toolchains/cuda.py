@@ -1,4 +1,7 @@
-"""CUDA C++, through nvcc. The runtime is linked statically, so a binary needs only the driver."""
+"""CUDA C++ through nvcc, for a file that launches its own kernels: a user's, or a ladder's.
+
+The runtime is linked statically, so a binary needs only the driver.
+"""
 
 import os
 import re
@@ -8,7 +11,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from speedtrap.core.toolchain import Toolchain
+from speedtrap.toolchains import driver
 from speedtrap.toolchains.native import Library, run_compiler, version_output
+
+_OLDEST = 12
 
 
 def find_tool(name: str) -> Path | None:
@@ -36,10 +42,20 @@ def _version() -> str | None:
     return f"nvcc {match[1]}" if match else None
 
 
+def _fault() -> str | None:
+    if (version := _version()) is None:
+        return None
+    major = int(version.removeprefix("nvcc ").partition(".")[0])
+    if major < _OLDEST:
+        return f"{version} is too old: CUDA {_OLDEST} or later is needed"
+    return driver.too_old_for((major, 0))
+
+
 TOOLCHAIN = Toolchain(
     "cuda",
     _version,
     "install g++, and the CUDA toolkit or `pip install '.[nvcc]'` in speedtrap's clone",
+    _fault,
 )
 
 

@@ -1,40 +1,74 @@
-"""The CUDA driver, called directly: runs PTX and cubins with no compiler and no extra package."""
+"""The CUDA driver, through cuda-bindings: runs PTX and cubins with no compiler."""
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_uint32, c_uint64, c_void_p
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from speedtrap.core.errors import LaunchError, Unavailable
 
-_MAX_DYNAMIC_SHARED_BYTES = 8  # A CUfunction_attribute.
-_CLUSTER_DIMENSION = 4  # A CUlaunchAttributeID.
-_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
-_UINT16, _SWIZZLE_128B, _L2_PROMOTION_256B = 1, 3, 3  # Values of the CUtensorMap enums.
+_MAP_BYTES = 128
 
 
 @cache
-def _driver() -> ctypes.CDLL:
+def api() -> Any:
+    """The names in cuda.bindings.driver, which is slow to import. They are copied, so that a
+    kernel under the judge gains nothing by patching that module."""
     try:
-        return ctypes.CDLL("libcuda.so.1")
-    except OSError as error:
+        from cuda.bindings import driver
+
+        driver.cuDriverGetVersion()
+    except Exception as error:  # Which kind it is depends on the version of cuda-bindings.
         raise Unavailable(f"the NVIDIA driver cannot be loaded: {error}") from error
+    return SimpleNamespace(**vars(driver))
 
 
-def call(name: str, *arguments: Any) -> None:
-    if status := getattr(_driver(), name)(*arguments):
-        text = c_char_p()
-        _driver().cuGetErrorString(status, byref(text))
-        raise LaunchError(f"{name} failed: {(text.value or b'unknown error').decode()}")
+def describe(status: int) -> str:
+    try:
+        _, text = api().cuGetErrorString(api().CUresult(status))
+    except ValueError:
+        text = None
+    return str(text.decode()) if text else f"CUDA error {status}"
 
 
-class _LaunchConfig(ctypes.Structure):
-    _fields_ = (
-        ("grid_block_and_shared_bytes", c_uint32 * 7),
-        ("stream", c_void_p),
-        ("attributes", c_void_p),
-        ("attribute_count", c_uint32),
+def call(name: str, *arguments: Any) -> Any:
+    """Calls the driver's function of that name, and returns its result if it has one."""
+    try:
+        status, *results = getattr(api(), name)(*arguments)
+    except RuntimeError as error:
+        raise Unavailable(f"the NVIDIA driver is too old to have {name}") from error
+    if status:
+        raise LaunchError(f"{name} failed: {describe(status)}")
+    return results[0] if results else None
+
+
+@cache
+def version() -> tuple[int, int] | None:
+    """The newest CUDA that the driver supports; None if there is no driver."""
+    try:
+        number = ctypes.c_int()  # Not through api(): `list` and each first call ask this.
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(number))
+    except OSError:
+        return None
+    return number.value // 1000, number.value % 1000 // 10
+
+
+def too_old_for(needed: tuple[int, int]) -> str | None:
+    """Why this machine's driver cannot run code for that version of CUDA, if it cannot."""
+    if (found := version()) is None or found >= needed:
+        return None
+    return (
+        "the NVIDIA driver supports CUDA {}.{}, and this needs {}.{}; ".format(*found, *needed)
+        + "update the driver"
+    )
+
+
+def capability(device: int) -> tuple[int, int]:
+    names = api().CUdevice_attribute
+    return (
+        call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
+        call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
     )
 
 
@@ -42,11 +76,12 @@ class Function:
     """A kernel in a PTX or cubin image, loaded into the context that is current."""
 
     def __init__(self, image: bytes, name: str, shared_bytes: int = 0) -> None:
-        module, self._handle, self._shared_bytes = c_void_p(), c_void_p(), shared_bytes
-        call("cuModuleLoadData", byref(module), image + b"\0")
-        call("cuModuleGetFunction", byref(self._handle), module, name.encode())
+        module = call("cuModuleLoadData", image + b"\0")
+        self._handle = call("cuModuleGetFunction", module, name.encode())
+        self._shared_bytes = shared_bytes
         if shared_bytes:
-            call("cuFuncSetAttribute", self._handle, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
+            most = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call("cuFuncSetAttribute", self._handle, most, shared_bytes)
 
     def launch(
         self,
@@ -56,17 +91,22 @@ class Function:
         stream: int,
     ) -> None:
         """`arguments` are ctypes values."""
-        pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         shape = (*grid, *block, self._shared_bytes)
-        call("cuLaunchKernel", self._handle, *shape, c_void_p(stream), pointers, None)
+        call("cuLaunchKernel", self._handle, *shape, stream, ctypes.addressof(pointers), 0)
 
-    def resident_clusters(self, blocks: int, threads: int) -> int:
-        """How many clusters of that many blocks fit on the card at once."""
-        attribute, clusters = (c_uint32 * 18)(_CLUSTER_DIMENSION, 0, blocks, 1, 1), ctypes.c_int()
-        sizes = (c_uint32 * 7)(blocks, 1, 1, threads, 1, 1, self._shared_bytes)
-        config = _LaunchConfig(sizes, None, ctypes.addressof(attribute), 1)
-        call("cuOccupancyMaxActiveClusters", byref(clusters), self._handle, byref(config))
-        return clusters.value
+    def resident_clusters(self, blocks: int, threads: int, stream: int) -> int:
+        """How many clusters of that many blocks fit at once where the stream runs."""
+        attribute, config = api().CUlaunchAttribute(), api().CUlaunchConfig()
+        attribute.id = api().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        cluster = attribute.value.clusterDim
+        cluster.x, cluster.y, cluster.z = blocks, 1, 1
+        config.gridDimX, config.gridDimY, config.gridDimZ = blocks, 1, 1
+        config.blockDimX, config.blockDimY, config.blockDimZ = threads, 1, 1
+        config.sharedMemBytes, config.hStream = self._shared_bytes, stream
+        config.attrs, config.numAttrs = [attribute], 1
+        status, clusters = api().cuOccupancyMaxActiveClusters(self._handle, config)
+        return 0 if status else int(clusters)
 
 
 def tensor_map(address: int, lines: int, width: int, line_stride: int, box_lines: int) -> Any:
@@ -75,44 +115,48 @@ def tensor_map(address: int, lines: int, width: int, line_stride: int, box_lines
     Its boxes are `box_lines` lines of 128 bytes, swizzled as wgmma expects. Sizes and the stride
     count elements.
     """
-    room = ctypes.create_string_buffer(_MAP_BYTES + _MAP_ALIGNMENT)
-    result = (ctypes.c_char * _MAP_BYTES).from_buffer(
-        room, -ctypes.addressof(room) % _MAP_ALIGNMENT
+    cu = api()
+    encoded = call(
+        "cuTensorMapEncodeTiled",
+        *(cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, address),
+        [cu.cuuint64_t(width), cu.cuuint64_t(lines)],
+        [cu.cuuint64_t(2 * line_stride)],
+        [cu.cuuint32_t(64), cu.cuuint32_t(box_lines)],
+        [cu.cuuint32_t(1), cu.cuuint32_t(1)],
+        cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        cu.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+        cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    sizes, strides = (c_uint64 * 2)(width, lines), (c_uint64 * 1)(2 * line_stride)
-    box, steps = (c_uint32 * 2)(64, box_lines), (c_uint32 * 2)(1, 1)
-    shape = (_UINT16, 2, c_void_p(address), sizes, strides, box, steps)
-    call("cuTensorMapEncodeTiled", result, *shape, 0, _SWIZZLE_128B, _L2_PROMOTION_256B, 0)
-    return result
+    return ctypes.create_string_buffer(ctypes.string_at(encoded.getPtr(), _MAP_BYTES), _MAP_BYTES)
 
 
 def enter_device(index: int) -> None:
-    """Gives this thread the context that PyTorch uses. A new thread has none."""
-    context = c_void_p()
-    call("cuCtxGetCurrent", byref(context))
-    if context.value != _primary_context(index).value:
+    """Gives this thread a context on that GPU: a new thread has none. One that is current there
+    already, such as a green context, stays."""
+    if not int(call("cuCtxGetCurrent")) or int(call("cuCtxGetDevice")) != index:
         call("cuCtxSetCurrent", _primary_context(index))
 
 
 @cache
-def _primary_context(index: int) -> c_void_p:
-    device, context = ctypes.c_int(), c_void_p()
-    call("cuDeviceGet", byref(device), index)
-    call("cuDevicePrimaryCtxRetain", byref(context), device)
-    return context
+def _primary_context(index: int) -> Any:
+    return call("cuDevicePrimaryCtxRetain", index)
+
+
+def multiprocessors(stream: int) -> int:
+    """The SMs that a stream runs on: fewer than the card's in a green context."""
+    kind = api().CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
+    return int(call("cuCtxGetDevResource", call("cuStreamGetCtx", stream), kind).sm.smCount)
 
 
 class Event:
     def __init__(self) -> None:
-        self._handle = c_void_p()
-        call("cuEventCreate", byref(self._handle), 0)
+        self._handle = call("cuEventCreate", 0)
 
     def record(self, stream: int) -> None:
-        call("cuEventRecord", self._handle, c_void_p(stream))
+        call("cuEventRecord", self._handle, stream)
 
     def seconds_since(self, earlier: "Event") -> float:
         """Waits for this event."""
-        milliseconds = ctypes.c_float()
         call("cuEventSynchronize", self._handle)
-        call("cuEventElapsedTime", byref(milliseconds), earlier._handle, self._handle)
-        return milliseconds.value / 1e3
+        return float(call("cuEventElapsedTime", earlier._handle, self._handle)) / 1e3

@@ -38,7 +38,7 @@ class GeneratedLibrary(cuda.CudaLibrary):
         super().__init__(files[0], defines)
         self._module, self._files = module, files
 
-    def _entry(self) -> Entry:
+    def _cache_entry(self) -> Entry:
         generator = Path(str(sys.modules[type(self).__module__].__file__))
         files = [*self._files, generator, *with_headers(self.glue)]
         inputs: list[str | bytes] = [HOST, *self._options(), *map(Path.read_bytes, files)]

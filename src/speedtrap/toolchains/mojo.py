@@ -102,7 +102,7 @@ class MojoLibrary(Library):
     def _inputs(self) -> list[str | bytes]:
         return [*self._options(), *(file.read_bytes() for file in self.files())]
 
-    def _entry(self) -> Entry:
+    def _cache_entry(self) -> Entry:
         # The library finds Mojo's runtime by an absolute path, so it serves one installation.
         return Entry(f"{self.source.stem}.so", [str(_compiler()), *self._inputs()])
 
@@ -142,7 +142,7 @@ class MojoKernel(MojoLibrary):
             target=self.target,
         )
 
-    def _entry(self) -> Entry:
+    def _cache_entry(self) -> Entry:
         return Entry(f"{self.source.stem}.cubin", [self._emitter(), *self._inputs()])
 
     def _write(self, target: Path) -> str:

@@ -1,4 +1,4 @@
-"""Shared libraries with one C entry point, built from C++ or CUDA and called through ctypes."""
+"""Binaries with one C entry point, built from C++ or CUDA and called through ctypes."""
 
 import ctypes
 import os
@@ -22,11 +22,10 @@ PACKAGE = Path(__file__).resolve().parent.parent
 HOST = f"{platform.system()}-{platform.machine()}"
 DTYPE_CODES = {"fp32": 0, "fp16": 1, "bf16": 2, "fp8": 3}
 _UNSUPPORTED = -1
+WRONG_PLAN = -3
+"""Both are a `Status` of native/abi.h."""
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.M)
 _DISK_FULL = re.compile(r"(No space left on device|Disk quota exceeded)'?$", re.M)
-
-Call = Callable[[bytes], None]
-"""Runs a kernel on its packed argument struct, and raises if it reports a failure."""
 
 
 def with_headers(source: Path) -> list[Path]:
@@ -71,10 +70,11 @@ def run_compiler(command: Sequence[str | Path], source: Path, scratch: Path | No
     return done.stdout
 
 
-class Library(ABC):
+class Binary(ABC):
     """One source file compiled with one set of macros."""
 
     toolchain: Toolchain
+    suffix: str
 
     def __init__(self, source: Path, defines: Mapping[str, object] | None = None) -> None:
         self.source = source
@@ -98,93 +98,133 @@ class Library(ABC):
     def _options(self) -> list[str]:
         return [*self.flags(), *(f"-D{name}={value}" for name, value in self.defines.items())]
 
-    def _entry(self) -> Entry:
-        contents = [file.read_bytes() for file in with_headers(self.source)]
-        return Entry(f"{self.source.stem}.so", [HOST, *self._options(), *contents])
+    def inputs(self) -> Sequence[str | bytes]:
+        """All that the result depends on, the compiler aside."""
+        return [HOST, *self._options(), *(file.read_bytes() for file in with_headers(self.source))]
+
+    def _cache_entry(self) -> Entry:
+        return Entry(self.source.stem + self.suffix, self.inputs())
 
     def _write(self, target: Path) -> str:
         files = [str(self.source.absolute()), "-o", str(target)]
         return self.compile([*self._options(), f"-I{PACKAGE}", *files], target.parent)
 
+    def compiler_version(self) -> str | None:
+        return self.toolchain.version()
+
     def build(self) -> Path:
-        return self._entry().get(self.toolchain.version(), self._write, self.toolchain.remedy)
+        return self._cache_entry().get(self.compiler_version(), self._write, self.toolchain.remedy)
 
     def cannot_build(self) -> str | None:
         if jit_forbidden():
             return "not built, and SPEEDTRAP_NO_JIT is set"
-        return None if self.toolchain.version() else self.toolchain.remedy
+        return None if self.compiler_version() else self.toolchain.remedy
 
     def cached(self) -> bool:
-        return usable(self._entry().binary)
+        return usable(self._cache_entry().binary)
 
     def prebuilt(self) -> bool:
-        return usable(self._entry().prebuilt)
+        return usable(self._cache_entry().prebuilt)
+
+    def up_to_date(self) -> bool:
+        """Whether `build` would return at once."""
+        return self._cache_entry().find(self.compiler_version()) is not None
 
     def missing(self) -> str | None:
         reason = self.cannot_build()
-        return reason if reason and not (self.prebuilt() or self.cached()) else None
+        lacking = reason if reason and not (self.prebuilt() or self.cached()) else None
+        return self.toolchain.fault() or lacking
 
-    @cached_property
-    def call(self) -> Call:
-        try:
-            library = ctypes.CDLL(str(self.build()))
-            entry = library.speedtrap_run
-        except (OSError, AttributeError) as error:
-            raise BuildError(f"{self.source.name} does not load: {error}") from error
-        entry.argtypes, entry.restype = [ctypes.c_char_p], ctypes.c_int
+    def parts(self) -> list["Binary"]:
+        """All that must be built for it to run."""
+        return [self]
 
-        def call(arguments: bytes) -> None:
-            if status := entry(arguments):
-                raise self._error(library, status)
+    @property
+    @abstractmethod
+    def entry(self) -> Callable[[bytes], int]:
+        """Runs the kernel on its packed argument struct, and returns its status."""
 
-        return call
+    @abstractmethod
+    def failure(self, status: int) -> Exception:
+        """The error for a status that native/abi.h does not name."""
 
-    def _error(self, library: ctypes.CDLL, status: int) -> Exception:
+    def error(self, status: int) -> Exception:
         if status == _UNSUPPORTED:
             return Unsupported(f"{self.source.name} does not support these inputs")
+        return self.failure(status)
+
+    def call(self, arguments: bytes) -> None:
+        if status := self.entry(arguments):
+            raise self.error(status)
+
+
+class Library(Binary):
+    """A shared library that exports `speedtrap_run`."""
+
+    suffix = ".so"
+
+    @cached_property
+    def loaded(self) -> ctypes.CDLL:
+        try:
+            library = ctypes.CDLL(str(self.build()))
+            library.speedtrap_run  # noqa: B018
+        except (OSError, AttributeError) as error:
+            raise BuildError(f"{self.source.name} does not load: {error}") from error
+        return library
+
+    @property
+    def entry(self) -> Callable[[bytes], int]:
+        return self.loaded.speedtrap_run
+
+    def failure(self, status: int) -> Exception:
         reason = f"status {status}"
-        if describe := getattr(library, "speedtrap_describe", None):
+        if describe := getattr(self.loaded, "speedtrap_describe", None):
             describe.restype = ctypes.c_char_p
             reason = describe(status).decode()
         return LaunchError(f"{self.source.name} failed: {reason}")
 
 
 class NativeProgram(Program):
-    """Libraries, and `bind`, which makes the op's function over them. Each builds on first use.
+    """Binaries, and `bind`, which makes the op's function over them. Each builds on first use.
 
-    Where the libraries take work to list, pass a function that lists them.
+    Where the binaries take work to list, pass a function that lists them.
     """
 
     def __init__(
         self,
-        libraries: Sequence[Library] | Callable[[], Sequence[Library]],
+        binaries: Sequence[Binary] | Callable[[], Sequence[Binary]],
         bind: Callable[[], Callable[..., Any]],
     ) -> None:
-        self._listed = libraries
+        self._listed = binaries
         self._bind = bind
 
     @cached_property
-    def _libraries(self) -> Sequence[Library]:
-        return self._listed() if callable(self._listed) else self._listed
+    def _binaries(self) -> Sequence[Binary]:
+        listed = self._listed() if callable(self._listed) else self._listed
+        return list(dict.fromkeys(part for binary in listed for part in binary.parts()))
 
     def load(self) -> Callable[..., Any]:
         return self._bind()
 
     def sources(self) -> list[Path]:
-        mains = dict.fromkeys(library.source for library in self._libraries)
+        mains = dict.fromkeys(binary.source for binary in self._binaries)
         return list(dict.fromkeys(file for main in mains for file in with_headers(main)))
 
-    def units(self) -> Sequence[Library]:
-        return self._libraries
+    def units(self) -> Sequence[Binary]:
+        return self._binaries
 
     @cached_property
     def _prebuilt(self) -> bool:
-        return all(library.prebuilt() for library in self._libraries)
+        return all(binary.prebuilt() for binary in self._binaries)
 
     def missing(self) -> str | None:
         """A moved cache may hold just the binaries that its calls need. A wheel holds whole
         kernels, so there a few binaries are only those shared with another kernel."""
-        reason = self._libraries[0].cannot_build()
-        if not reason or self._prebuilt or any(library.cached() for library in self._libraries):
-            return None
-        return reason
+        for kind, first in {type(it): it for it in reversed(self._binaries)}.items():
+            if fault := first.toolchain.fault():
+                return fault
+            alike = (it for it in self._binaries if type(it) is kind)
+            reason = first.cannot_build()
+            if reason and not self._prebuilt and not any(it.cached() for it in alike):
+                return reason
+        return None

@@ -1,19 +1,12 @@
-// Launching: large shared memory, clusters, and overlap with the kernel before.
+// Launching from a .cu file that nvcc builds whole, as yours and the ladders' are: large shared
+// memory, clusters, and overlap with the kernel before. The library's cubins use native/host.
 #pragma once
 
 #include <atomic>
 
-#include "native/cuda/element.cuh"
-
-// Returns a status other than zero from the function around it.
-#define SPEEDTRAP_TRY(call)                      \
-  do {                                           \
-    if (const int status = (call)) return status; \
-  } while (0)
+#include "native/cuda/dependent_launch.cuh"
 
 namespace speedtrap::cuda {
-
-constexpr int kMostSharedBytes = 227 * 1024;  // For one block on Hopper.
 
 // Remembers a positive number for each device.
 class PerDevice {
@@ -103,19 +96,6 @@ int resident_clusters(Launch how) {
     cudaOccupancyMaxActiveClusters(&clusters, Kernel, &config);
     return clusters;
   });
-}
-
-SPEEDTRAP_DEVICE void wait_for_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-// Lets the next kernel start its set-up, if it was launched with `overlap`.
-SPEEDTRAP_DEVICE void admit_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
 }
 
 }  // namespace speedtrap::cuda

@@ -1,28 +1,11 @@
 // Writes accumulators to global memory. Each warp writes its own 16 rows, and waits for no other.
 #pragma once
 
+#include "native/cuda/output.h"
 #include "native/cuda/tma.cuh"
 #include "native/cuda/wgmma.cuh"
 
 namespace speedtrap::cuda {
-
-// Row-major matrices in global memory.
-template <class T>
-struct Output {
-  T* data;
-  int rows, cols;
-  int64_t row_stride, plane_stride;
-
-  SPEEDTRAP_DEVICE T* at(Box box) const {
-    return data + box.plane * plane_stride + box.line * row_stride + box.x;
-  }
-
-  // Whether every row starts and ends on a multiple of `bytes`.
-  __host__ __device__ bool aligned_to(int bytes) const {
-    return (reinterpret_cast<uintptr_t>(data) | (cols | row_stride | plane_stride) * sizeof(T)) %
-               bytes == 0;
-  }
-};
 
 // Straight from registers, the first `Cols` columns. For fp32 this fills whole 32-byte sectors.
 template <int Cols, class T, int N>

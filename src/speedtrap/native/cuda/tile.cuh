@@ -6,12 +6,6 @@
 
 namespace speedtrap::cuda {
 
-// An operand in global memory: `edge` rows of A or columns of B, each `depth` long.
-struct Operand {
-  const void* data;
-  int64_t edge, depth, edge_stride, depth_stride, planes = 1, plane_stride = 0;
-};
-
 // `Edge` rows of A or columns of B, by 128 bytes of K. It is loaded in `Parts` equal parts, which
 // different blocks of a cluster can fetch for each other.
 //
@@ -31,12 +25,11 @@ struct alignas(1024) Tile {
 
   T lines[kLines][kDepth];
 
-  static int make_map(CUtensorMap* map, const Operand& x) {
-    if ((kKMajor ? x.depth_stride : x.edge_stride) != 1) return kUnsupported;
-    const Extent extent = kKMajor ? Extent{x.depth, x.edge, x.edge_stride, x.planes, x.plane_stride}
-                                  : Extent{x.edge, x.depth, x.depth_stride, x.planes, x.plane_stride};
-    return make_tensor_map(map, static_cast<const T*>(x.data), extent, kBoxLines);
-  }
+  static constexpr BoxShape kBox{sizeof(T), kKMajor, kBoxLines};
+
+#ifndef __CUDACC_RTC__
+  static int make_map(CUtensorMap* map, const Operand& x) { return make_tensor_map(map, x, kBox); }
+#endif
 
   // Calls visit(first line, box) for each box of one part of the tile whose corner is given.
   template <class Visit>

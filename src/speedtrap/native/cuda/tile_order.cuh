@@ -1,7 +1,7 @@
 // The order in which output tiles are visited.
 #pragma once
 
-#include "native/cuda/element.cuh"
+#include "native/cuda/types.h"
 
 namespace speedtrap::cuda {
 
@@ -15,11 +15,13 @@ struct TileOrder {
     int row, col;
   };
 
+#ifdef __CUDACC__
   SPEEDTRAP_DEVICE Place operator()(unsigned index) const {
     const unsigned which = index / (band * cols), within = index % (band * cols);
     const unsigned height = min(band, rows - which * band), col = within / height;
     return {int(which * band + within % height), int(which % 2 ? cols - 1 - col : col)};
   }
+#endif
 };
 
 // Division by a number that the host knows, as one multiplication. Dividends are below 2^31.
@@ -36,10 +38,12 @@ struct Divisor {
     unsigned quotient, remainder;
   };
 
+#ifdef __CUDACC__
   SPEEDTRAP_DEVICE Result divide(unsigned x) const {
     const unsigned quotient = (__umulhi(x, multiplier) + x) >> shift;
     return {quotient, x - quotient * value};
   }
+#endif
 };
 
 // The same order with its divisions prepared on the host, for kernels that last microseconds.
@@ -55,11 +59,13 @@ struct PreparedTileOrder {
         whole_bands(order.rows / order.band),
         cols(order.cols) {}
 
+#ifdef __CUDACC__
   SPEEDTRAP_DEVICE TileOrder::Place operator()(unsigned index) const {
     const auto [which, within] = band_tiles.divide(index);
     const auto [col, row] = which < whole_bands ? band.divide(within) : last_band.divide(within);
     return {int(which * band.value + row), int(which % 2 ? cols - 1 - col : col)};
   }
+#endif
 };
 
 }  // namespace speedtrap::cuda

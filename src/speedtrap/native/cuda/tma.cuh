@@ -2,56 +2,10 @@
 // What a box covers beyond the tensor reads as zero, and is not written.
 #pragma once
 
-#include <cuda.h>
-
 #include "native/cuda/barrier.cuh"
+#include "native/cuda/tensor_map.h"
 
 namespace speedtrap::cuda {
-
-constexpr int kLineBytes = 128;  // The width of a box. Its lines are swizzled in groups of eight.
-
-// `planes` matrices, each of `lines` lines of `width` contiguous elements. Strides count elements;
-// they and the address must be multiples of 16 bytes.
-struct Extent {
-  int64_t width, lines, line_stride, planes = 1, plane_stride = 0;
-};
-
-// Describes a tensor whose boxes hold `box_lines` lines of 128 bytes.
-template <class T>
-int make_tensor_map(CUtensorMap* map, const T* data, const Extent& extent, int box_lines) {
-  static const auto encode = [] {  // Looked up, so that no build needs the driver's library.
-    void* function = nullptr;
-    cudaDriverEntryPointQueryResult found;
-    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault,
-                                     &found);
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-  }();
-  if (!encode) return cudaErrorInsufficientDriver;
-  const int64_t plane_stride = extent.planes > 1 ? extent.plane_stride : extent.line_stride;
-  const cuuint64_t sizes[] = {cuuint64_t(extent.width), cuuint64_t(extent.lines),
-                              cuuint64_t(extent.planes)};
-  const cuuint64_t strides[] = {extent.line_stride * sizeof(T), plane_stride * sizeof(T)};
-  const cuuint32_t box[] = {kLineBytes / sizeof(T), cuuint32_t(box_lines), 1}, steps[] = {1, 1, 1};
-  const auto type = sizeof(T) == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-                    : sizeof(T) == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                     : CU_TENSOR_MAP_DATA_TYPE_UINT32;
-  const auto attempt = [&] {
-    return encode(map, type, 3, const_cast<T*>(data), sizes, strides, box, steps,
-                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  };
-  CUresult result = attempt();
-  if (int device; result == CUDA_ERROR_INVALID_CONTEXT && !cudaGetDevice(&device)) {
-    cudaSetDevice(device);  // A new thread has no context until its first use of the runtime.
-    result = attempt();
-  }
-  return result == CUDA_SUCCESS ? kOk : kUnsupported;
-}
-
-// The corner of a box.
-struct Box {
-  int x, line, plane = 0;
-};
 
 // How readily L2 gives up the lines that a copy touches.
 enum class Eviction : uint64_t {

@@ -5,14 +5,9 @@
 
 namespace speedtrap::cuda {
 
-template <class... Pointers>
-__host__ __device__ bool aligned16(Pointers... pointers) {
-  return (reinterpret_cast<uintptr_t>(pointers) | ...) % 16 == 0;
-}
-
 template <class T>
 struct Vector {
-  static constexpr int kSize = 16 / sizeof(T);
+  static constexpr int kSize = kVectorSize<T>;
   uint32_t words[4];
 
   SPEEDTRAP_DEVICE float operator[](int i) const {

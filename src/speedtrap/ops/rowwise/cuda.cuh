@@ -2,14 +2,15 @@
 // takes a few lanes, a longer one a block, and one too long for a block a cluster.
 //
 // An op is a struct with:
-//   kPadding                       an element that leaves a summary unchanged
+//   padding()                      an element that leaves a summary unchanged
 //   summarise(vectors)             the summary, a float2, of what one thread holds
 //   merge(a, b), across(a, width)  that of two summaries, and of neighbouring lanes
 //   finish(summary)                the function of an element that gives its result
 //   kWeighted, weight              whether results are then multiplied by a weight, if not null
+// SPEEDTRAP_ROW_KERNELS(Op) then defines the kernels that launch.h chooses among.
 #pragma once
 
-#include "native/cuda/launch.cuh"
+#include "native/cuda/dependent_launch.cuh"
 #include "native/cuda/reduce.cuh"
 #include "native/cuda/vector.cuh"
 #include "ops/rowwise/args.h"
@@ -18,6 +19,12 @@
 namespace speedtrap::rowwise {
 
 using namespace cuda;
+
+#if __CUDA_ARCH__ >= 900
+constexpr bool kHasClusters = true;
+#else
+constexpr bool kHasClusters = false;
+#endif
 
 // kRagged takes any length and address. kTwice does too, and loops over a row of any size.
 enum Mode { kAligned, kRagged, kTwice };
@@ -66,9 +73,9 @@ struct Share {
 };
 
 template <class Op, class T, int Count, Mode mode>
-__global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
-    map_rows_kernel(const RowArgs p, const Op op, const int blocks) {
+SPEEDTRAP_DEVICE void map_rows(const RowArgs& p, const Op& op, const int cluster) {
   using V = Vector<T>;
+  const int blocks = kHasClusters ? cluster : 1;
   __shared__ WarpExchange<kMostBlocks * kMostThreads / 32> exchange;
   exchange.open(blocks);
 
@@ -95,7 +102,7 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   V held[Count], weights[Count];
   float2 summary = Op::empty();
   for_each_share(blockDim.x * V::kSize, [&](auto share) {
-    share.load(held, x, Op::kPadding);
+    share.load(held, x, Op::padding());
     if (kWeightsFit && weight) share.load(weights, weight, 0);
     summary = mode == kTwice ? Op::merge(summary, Op::summarise(held)) : Op::summarise(held);
   });
@@ -110,7 +117,9 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   }
 
   const auto result = op.finish(summary);
-  const int zero = blocks >> 16;  // Hidden from the compiler, which so keeps less in registers.
+  // The compiler cannot tell that this is 0. So it computes offsets and unpacks vectors again below,
+  // rather than keep them in registers since the first pass.
+  const int zero = cluster >> 16;
   for_each_share(blockDim.x * V::kSize + zero, [&](auto share) {
     if constexpr (mode == kTwice) share.load(held, x, 0);
     constexpr int kBatch = Count < 4 ? Count : 4;
@@ -128,34 +137,22 @@ __global__ void __launch_bounds__(kMostThreads, mode == kAligned ? 2 : 1)
   });
 }
 
-template <class T, int Count, Mode mode, class Op>
-int launch_plan(const RowArgs& p, const Op& op, Plan plan) {
-  const int64_t grid = ceil_div(p.rows, plan.rows_per_block()) * plan.blocks;
-  if (grid > INT32_MAX) return kUnsupported;
-  const dim3 block(plan.threads, plan.rows_per_block());
-  const Launch how{unsigned(grid), block, p.stream, 0, plan.blocks, true};
-  return launch<map_rows_kernel<Op, T, Count, mode>>(how, p, op, plan.blocks);
-}
-
-template <class T, Mode mode, class Op>
-int launch_plan(const RowArgs& p, const Op& op, Plan plan) {
-  if (plan.vectors == 2) return launch_plan<T, 2, mode>(p, op, plan);
-  if (plan.vectors == 4) return launch_plan<T, 4, mode>(p, op, plan);
-  return launch_plan<T, 8, mode>(p, op, plan);
-}
-
-template <class Op>
-int map_rows(const RowArgs& p, const Op& op) {
-  return with_element(p.dtype, [&](auto element) {
-    using T = decltype(element);
-    constexpr int kSize = Vector<T>::kSize;
-    bool aligned = aligned16(p.x, p.out) && (p.cols | p.row_stride) % kSize == 0;
-    if constexpr (Op::kWeighted) aligned = aligned && aligned16(op.weight);
-    const int64_t length = ceil_div(p.cols + (aligned ? 0 : kSize - 1), kSize);
-    const Plan plan = plan_for(p.rows, length, multiprocessors());
-    if (length > plan.capacity()) return launch_plan<T, 4, kTwice>(p, op, plan);
-    return aligned ? launch_plan<T, kAligned>(p, op, plan) : launch_plan<T, kRagged>(p, op, plan);
-  });
-}
-
 }  // namespace speedtrap::rowwise
+
+#define SPEEDTRAP_ROW_KERNEL(Op, name, Count, mode)                                           \
+  extern "C" __global__ void __launch_bounds__(rowwise::kMostThreads,                         \
+                                               rowwise::mode == rowwise::kAligned ? 2 : 1)    \
+      name(const RowArgs p, const Op op, const int cluster) {                                 \
+    rowwise::map_rows<Op, DTYPE, Count, rowwise::mode>(p, op, cluster);                       \
+  }
+
+// In namespace speedtrap::cuda. The traits are the largest cluster that the build can use.
+#define SPEEDTRAP_ROW_KERNELS(Op)                                                             \
+  extern "C" __constant__ int speedtrap_traits = rowwise::kHasClusters ? rowwise::kMostBlocks : 1; \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_aligned_2, 2, kAligned)                             \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_aligned_4, 4, kAligned)                             \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_aligned_8, 8, kAligned)                             \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_ragged_2, 2, kRagged)                               \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_ragged_4, 4, kRagged)                               \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_ragged_8, 8, kRagged)                               \
+  SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_twice, 4, kTwice)

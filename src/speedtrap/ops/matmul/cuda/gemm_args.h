@@ -20,20 +20,25 @@ struct Epilogue {
 struct GemmArgs {
   MatmulArgs product;
   Epilogue epilogue;
-  int32_t splits;  // How many parts K is cut into.
+  int32_t splits;  // How many parts K is cut into; with Stream-K, the most segments.
   int32_t band;    // See TileOrder.
   int32_t stages;  // For kernels that do not fix it when they are built.
   int32_t hints;
   int32_t* flag;    // Device memory for the fp32 kernels: see split.cu.
-  void* workspace;  // For a relay: its flags, and a tile of fp32 for each multiprocessor.
+  void* workspace;  // For Stream-K: its flags, and a tile of fp32 for each SM.
+  int32_t multiprocessors;  // The number of SMs that these settings were chosen for.
+
+  SPEEDTRAP_HOST_DEVICE bool suits(int count) const {
+    return !multiprocessors || multiprocessors == count;
+  }
 };
 
 enum Hint : int32_t {
   kEvictA = 1,  // It is read once, so L2 should not keep it.
   kEvictB = 2,
-  kSeatByRow = 4,  // Neighbours on the chip share tiles of a. See placement.cuh.
-  kSeatByColumn = 8,
-  kSeatRows = 16,  // Times 1 to 15, with kSeatByRow: neighbours share out that many rows of tiles.
+  kGpcByRow = 4,     // The SMs of a GPC work on the same rows of tiles. See placement.h.
+  kGpcByColumn = 8,  // They work on the same columns.
+  kGpcRows = 16,     // Times 1 to 15, with kGpcByRow: how many rows of tiles a GPC takes.
 };
 
 }  // namespace speedtrap

@@ -6,32 +6,28 @@
 // runs on into the operand's next line. Past the end of K the zeros are needed, and stay.
 #pragma once
 
-#include "native/cuda/launch.cuh"
 #include "native/cuda/tile.cuh"
+#include "ops/matmul/cuda/operands.h"
 
 namespace speedtrap::cuda {
 
+// A build names the order of each operand by macro: -DA_ORDER=row -DB_ORDER=col.
+enum class Order { row, col };
+__device__ constexpr Major major_of_a(Order it) { return it == Order::row ? Major::kK : Major::kMN; }
+__device__ constexpr Major major_of_b(Order it) { return it == Order::col ? Major::kK : Major::kMN; }
+
+SPEEDTRAP_DEVICE Eviction eviction_for(int hints, Hint hint) {
+  return hints & hint ? Eviction::kFirst : Eviction::kNormal;
+}
+
 template <class Tile>
-class Loader {
- public:
-  int describe(const Operand& x) {
-    edge_ = x.edge;
-    SPEEDTRAP_TRY(Tile::make_map(&whole_, x));
-    if (!Tile::kKMajor && x.edge > 64 && x.edge % 64 && x.depth_stride >= x.edge) {
-      Operand wide = x;
-      wide.edge += 63;
-      // The last line has nothing behind it, so the box that holds it keeps the true edge.
-      if (Tile::make_map(&other_, wide) == kOk) wide_before_ = x.depth - Tile::kBoxLines;
-    }
-    if (!has_last()) return kOk;
-    using T = std::remove_all_extents_t<decltype(Tile::lines)>;
-    const Extent extent{x.depth, x.edge, x.edge_stride, x.planes, x.plane_stride};
-    return make_tensor_map(&other_, static_cast<const T*>(x.data), extent, edge_ % Tile::kBoxLines);
-  }
+struct Loader {
+  const OperandMaps& maps;
 
   SPEEDTRAP_DEVICE void prefetch_maps() const {
-    if (edge_ >= Tile::kBoxLines || !has_last()) prefetch_map(whole_);
-    if (has_last() || wide_before_ > 0) prefetch_map(other_);
+    const bool has_short_box = Tile::kKMajor && maps.edge % Tile::kBoxLines;
+    if (maps.edge >= Tile::kBoxLines || !has_short_box) prefetch_map(maps.whole);
+    if (has_short_box || maps.wide_before > 0) prefetch_map(maps.ragged);
   }
 
   // What `load` delivers for one part of the tile that starts at `edge`.
@@ -47,8 +43,8 @@ class Loader {
     Tile::for_boxes(edge, k, plane, part, [&](int line, Box box) {
       const int lines = lines_in(box);
       if (!lines) return;
-      const bool other = Tile::kKMajor ? lines < Tile::kBoxLines : box.line < wide_before_;
-      const CUtensorMap& map = other ? other_ : whole_;
+      const bool ragged = Tile::kKMajor ? lines < Tile::kBoxLines : box.line < maps.wide_before;
+      const CUtensorMap& map = ragged ? maps.ragged : maps.whole;
       if (blocks)
         tma_multicast(tile.lines[line], map, box, arrived, blocks, eviction);
       else
@@ -56,16 +52,10 @@ class Loader {
     });
   }
 
- private:
-  __host__ __device__ bool has_last() const { return Tile::kKMajor && edge_ % Tile::kBoxLines; }
-
   SPEEDTRAP_DEVICE int lines_in(Box box) const {
-    if (Tile::kKMajor) return max(0, min(Tile::kBoxLines, edge_ - box.line));
-    return box.x < edge_ ? Tile::kBoxLines : 0;
+    if (Tile::kKMajor) return max(0, min(Tile::kBoxLines, maps.edge - box.line));
+    return box.x < maps.edge ? Tile::kBoxLines : 0;
   }
-
-  CUtensorMap whole_, other_;  // The second has a shorter box, or if MN-major, longer lines.
-  int edge_, wide_before_ = 0;
 };
 
 }  // namespace speedtrap::cuda

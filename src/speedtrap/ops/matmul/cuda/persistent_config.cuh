@@ -3,14 +3,12 @@
 
 #include <algorithm>
 
-#include "native/cuda/launch.cuh"
+#include "native/cuda/dependent_launch.cuh"
 #include "native/cuda/pipeline.cuh"
-#include "native/cuda/placement.cuh"
 #include "native/cuda/store.cuh"
-#include "native/cuda/tile_order.cuh"
 #include "ops/matmul/cuda/epilogue.cuh"
-#include "ops/matmul/cuda/operands.cuh"
-#include "ops/matmul/cuda/relay.cuh"
+#include "ops/matmul/cuda/loader.cuh"
+#include "ops/matmul/cuda/persistent_params.h"
 
 namespace speedtrap::cuda {
 namespace {
@@ -43,12 +41,12 @@ constexpr bool kSwapped = false;
 static_assert(!kSwapped || ((kAlignedC || sizeof(Out) == 4) && kFusion == Fusion::none));
 constexpr bool kStoresByTma = kAlignedC && !kSwapped;
 
-#ifdef RELAYED
-constexpr bool kRelayed = true;  // See relay.cuh.
+#ifdef STREAM_K
+constexpr bool kStreamK = true;  // See persistent_params.h.
 #else
-constexpr bool kRelayed = false;
+constexpr bool kStreamK = false;
 #endif
-static_assert(!kRelayed || (kSchedule != Schedule::pingpong && !kFromPieces));
+static_assert(!kStreamK || (kSchedule != Schedule::pingpong && !kFromPieces));
 
 constexpr int kTeamBarrier = 1, kTurnBarriers = 2;
 constexpr bool kPingPong = kSchedule == Schedule::pingpong, kGated = kFusion == Fusion::gated;
@@ -62,6 +60,8 @@ constexpr int kOutCols = kGated ? kTileN / 2 : kTileN;
 constexpr Major kMajors[] = {major_of_a(Order::A_ORDER), major_of_b(Order::B_ORDER)};
 using TileA = Tile<In, kTileM, kMajors[kSwapped], kClusterN>;
 using TileB = Tile<In, kTileN, kMajors[!kSwapped], kGated ? 2 : kClusterM>;
+using LoaderA = Loader<TileA>;
+using LoaderB = Loader<TileB>;
 static_assert(!kGated || (TileB::kKMajor && kClusterM <= 2));
 
 struct Stage {
@@ -69,7 +69,8 @@ struct Stage {
   TileB b;
 };
 
-// As many stages as fit beside one patch a warp; then a second patch, if there is room.
+// Results reach global memory through patches: small staging buffers, each of one warp. There are
+// as many stages as fit beside one patch a warp, and then a second patch if there is room.
 using Narrow = std::conditional_t<sizeof(Out) == 2, Out, bf16>;  // fp32 builds use no patches.
 using OutPatch = Patch<Narrow>;
 constexpr int kRoom = kMostSharedBytes - 1024, kPatchesBytes = 4 * kConsumers * sizeof(OutPatch);
@@ -82,36 +83,7 @@ struct Shared {
   Pipeline<kStages, kCluster> pipeline;
 };
 
-// Where a block's share of one job lies.
-struct Job {
-  int row, col, item, split;
-};
-
-// A job is one tile for each block of a cluster, over one part of K.
-struct Params {
-  Loader<TileA> a;
-  Loader<TileB> b;
-  CUtensorMap c;
-  Output<Out> out;
-  Epilogue epilogue;
-  PreparedTileOrder order;
-  Divisor tiles, splits;
-  unsigned jobs;    // Those of a relay follow them.
-  int steps;        // Stages in one job.
-  int piece_steps;  // Stages in all of K.
-  int a_batched, b_batched, hints;
-  Seating seating;
-  const int32_t* flag;
-  Relay relay[kRelayed];  // One or none.
-
-  SPEEDTRAP_DEVICE Job job(unsigned index, int rank) const {
-    const auto [plane, tile] = tiles.divide(index);
-    const auto [item, split] = splits.divide(plane);
-    const auto place = order(tile);
-    return {(place.row * kClusterM + rank % kClusterM) * kTileM,
-            (place.col * kClusterN + rank / kClusterM) * kOutCols, int(item), int(split)};
-  }
-};
+using Params = PersistentParams<Out, kStreamK>;
 
 SPEEDTRAP_DEVICE int my_rank() { return kCluster > 1 ? blockIdx.x % kCluster : 0; }
 

@@ -1,15 +1,17 @@
 // The persistent GEMM's consumers: warpgroups that multiply what the producer has loaded.
 #pragma once
 
-#include "ops/matmul/cuda/persistent_handover.cuh"
+#include "ops/matmul/cuda/persistent_fixup.cuh"
 
 namespace speedtrap::cuda {
 namespace {
 
-// Checking on the step before pauses the issuing, which only a short ring repays.
+// A stage is released once the wgmmas that read it are done. Waiting for that stalls the issue of
+// the next ones, so it is done early in a step only if stages are scarce.
 constexpr int kReleaseAfter = kStages < 4 ? 0 : TileA::kSlices - 1;
 
-// One group of wgmma is always queued behind the one that runs. `meanwhile` runs under them.
+// The mainloop. One group of wgmma is always queued behind the one that runs, and `meanwhile` is
+// called once a step while they do. Returns the last stage, which the caller must release.
 template <class Meanwhile>
 SPEEDTRAP_DEVICE int multiply_job(int steps, Shared& shared, Cursor& at, int first_row, Sums& sums,
                                   Meanwhile&& meanwhile) {
@@ -71,8 +73,9 @@ SPEEDTRAP_DEVICE void multiply_job_promoted(int steps, Shared& shared, Cursor& a
   }
 }
 
-// How many steps at the start of a job need no promotion; one never does. The first five products
-// of pieces are 2^8 times smaller than the last. So is what their sum loses, but that grows with K.
+// For fp32 operands in bf16 pieces: how many steps at the start of a job can be summed on the tensor
+// cores with no promotion. The first five products of pieces are 2^8 times smaller than the last,
+// and so is their truncation error, until a long K makes up for that. One step loses nothing.
 SPEEDTRAP_DEVICE int minor_steps(const Params& p, int split) {
   constexpr int kLongestK = 16384;
   if (p.piece_steps > kLongestK / TileA::kDepth) return 1;
@@ -82,20 +85,21 @@ SPEEDTRAP_DEVICE int minor_steps(const Params& p, int split) {
 // `warp` counts the consumers' warps from 0.
 SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
   const int consumer = warp / 4, first_row = kPingPong ? 0 : consumer * kAccumulators * 64;
-  const unsigned lead = kPingPong ? consumer : 0;
+  const unsigned skipped = kPingPong ? consumer : 0;
   Cursor at{kStages};
-  if (lead) at.skip(p.steps);
+  if (skipped) at.skip(p.steps);
   Writer writer(p, shared, warp);
   TileEpilogue<kFusion, Out, kTileN, kAccumulators> epilogue;
   Sums sums;
 
-  for (Route route(p, lead); route.more(); route.advance(kPingPong ? 2 : 1)) {
-    const bool last = route.last();
+  for (TileScheduler tiles(p, skipped); tiles.more(); tiles.advance(kPingPong ? 2 : 1)) {
+    const bool last = tiles.last();
     const auto locate = [&] {
-      const Job job = route.job();
+      const Job job = tiles.job();
       return Box{job.col, job.row + first_row + warp % 4 * 16, int(job.item * p.splits.value + job.split)};
     };
-    // Dividing takes a while, so a build that can wait does it under the last wgmma.
+    // Locating the tile takes divisions. Unless the epilogue must load from there first, they are
+    // done while the last wgmma runs.
     constexpr bool early = kFusion == Fusion::linear || kFusion == Fusion::scaled ||
                            kSchedule == Schedule::promoted;
     Box corner;
@@ -105,17 +109,17 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     }
 
     if constexpr (kSchedule == Schedule::promoted) {
-      const int minor = kFromPieces ? minor_steps(p, route.job().split) : 0;
+      const int minor = kFromPieces ? minor_steps(p, tiles.job().split) : 0;
       if constexpr (kFromPieces) {
         await_sums(shared, multiply_job(minor, shared, at, first_row, sums, [] {}), sums);
       } else {
 #pragma unroll
         for (auto& accumulator : sums) accumulator = {};
       }
-      multiply_job_promoted(route.steps() - minor, shared, at, first_row, sums);
+      multiply_job_promoted(tiles.steps() - minor, shared, at, first_row, sums);
     } else {
-      if (kPingPong && !route.first()) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
-      const int final_stage = multiply_job(route.steps(), shared, at, first_row, sums, [&] {
+      if (kPingPong && !tiles.first()) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
+      const int final_stage = multiply_job(tiles.steps(), shared, at, first_row, sums, [&] {
         if constexpr (kSchedule == Schedule::deferred)
           if (writer.holding()) writer.write_one_held();
       });
@@ -128,11 +132,11 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
       await_sums(shared, final_stage, sums);
     }
 
-    if (route.helps()) {
-      hand_over(route, sums);
+    if (tiles.is_peer()) {
+      store_partials(tiles, sums);
       continue;
     }
-    if (route.anchors()) take_over(route, shared, at, sums);
+    if (tiles.is_owner()) add_partials(tiles, shared, at, sums);
     epilogue.apply(p.epilogue, sums);
     if constexpr (sizeof(Out) == 4) {
 #pragma unroll

@@ -1,7 +1,7 @@
 // The persistent GEMM's producer: one thread that keeps the ring of stages full.
 #pragma once
 
-#include "ops/matmul/cuda/persistent_handover.cuh"
+#include "ops/matmul/cuda/persistent_fixup.cuh"
 
 namespace speedtrap::cuda {
 namespace {
@@ -23,9 +23,9 @@ SPEEDTRAP_DEVICE Source source_of(const Params& p, const Job& job, int step) {
 
 // All that arrives in a stage, from this block's loads and from those of the others.
 SPEEDTRAP_DEVICE int stage_bytes(const Params& p, const Job& job) {
-  int bytes = kGated ? 2 * p.b.bytes(job.col, 0) : 0;
-  for (int part = 0; part < kClusterN; ++part) bytes += p.a.bytes(job.row, part);
-  for (int part = 0; part < kClusterM && !kGated; ++part) bytes += p.b.bytes(job.col, part);
+  int bytes = kGated ? 2 * LoaderB{p.b}.bytes(job.col, 0) : 0;
+  for (int part = 0; part < kClusterN; ++part) bytes += LoaderA{p.a}.bytes(job.row, part);
+  for (int part = 0; part < kClusterM && !kGated; ++part) bytes += LoaderB{p.b}.bytes(job.col, part);
   return bytes;
 }
 
@@ -39,25 +39,27 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
 
   Cursor at{kStages};
   bool backwards = false;  // A job starts at the end of K where the last stopped, still in L2.
-  for (Route route(p); route.more(); route.advance()) {
-    const Job job = route.job();
-    const int bytes = stage_bytes(p, job), first = route.first_step(), end = first + route.steps();
-    if (kRelayed || route.first()) wait_for_earlier_kernels();
+  for (TileScheduler tiles(p); tiles.more(); tiles.advance()) {
+    const Job job = tiles.job();
+    const int bytes = stage_bytes(p, job), first = tiles.first_step(), end = first + tiles.steps();
+    if (kStreamK || tiles.first()) wait_for_earlier_kernels();
 #pragma unroll 1
     for (int step = first; step < end; ++step, at.advance()) {
       const Source from = source_of(p, job, backwards ? p.steps - 1 - step : step);
       Stage& stage = shared.stages[at.stage];
       Barrier& full = shared.pipeline.acquire(at, bytes);
-      p.a.load(stage.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
+      LoaderA{p.a}.load(stage.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
       if constexpr (kGated) {  // The tile's two parts are the same columns of b's two halves.
         for (int half = rank_m; half < 2; half += kClusterM)
-          p.b.load(stage.b, job.col - half * kOutCols, from.k, full, half, half, my_column, evict_b);
+          LoaderB{p.b}.load(stage.b, job.col - half * kOutCols, from.k, full, half, half,
+                            my_column, evict_b);
       } else {
-        p.b.load(stage.b, job.col, from.k, full, from.plane_b, rank_m, my_column, evict_b);
+        LoaderB{p.b}.load(stage.b, job.col, from.k, full, from.plane_b, rank_m, my_column,
+                          evict_b);
       }
     }
-    backwards ^= !kFromPieces && route.whole();
-    if (route.anchors()) fetch_sums(route, shared, at);
+    backwards ^= !kFromPieces && tiles.whole();
+    if (tiles.is_owner()) load_partials(tiles, shared, at);
   }
   shared.pipeline.finish(at);
 }

@@ -12,7 +12,7 @@ struct Realign {
                                        int64_t line, int64_t first) {
     if (first >= x.width) return;
     const auto* from =
-        static_cast<const uint8_t*>(x.from) + plane * x.plane_stride + line * x.line_stride + first;
+        static_cast<const uint8_t*>(x.source) + plane * x.plane_stride + line * x.line_stride + first;
     const int skew = reinterpret_cast<uintptr_t>(from) % kRun;
     uint32_t w[8] = {};
     if (first >= skew && first - skew + 2 * kRun <= x.width) {
@@ -31,14 +31,13 @@ struct Realign {
       for (int i = 0; i < kRun; ++i)
         if (first + i < x.width) w[i / 4] |= uint32_t{from[i]} << i % 4 * 8;
     }
-    auto* to = static_cast<uint8_t*>(x.to) + (plane * x.lines + line) * x.pitch + first;
+    auto* to = static_cast<uint8_t*>(x.target) + (plane * x.lines + line) * x.pitch + first;
     *reinterpret_cast<uint4*>(to) = {w[0], w[1], w[2], w[3]};
   }
 };
 
 }  // namespace
-}  // namespace speedtrap::cuda
 
-SPEEDTRAP_KERNEL(const speedtrap::cuda::LinesArgs* args) {
-  return speedtrap::cuda::launch_rewrite<speedtrap::cuda::Realign>(*args);
-}
+SPEEDTRAP_REWRITE_LINES(Realign)
+
+}  // namespace speedtrap::cuda

@@ -1,13 +1,12 @@
 // Adds up the fp32 partial sums of a split K in a fixed order, and applies the epilogue.
 // product.a holds `splits` planes for each item of the batch. It may be c itself if there is one.
-#include <algorithm>
-
-#include "native/cuda/launch.cuh"
+#include "native/cuda/dependent_launch.cuh"
 #include "ops/matmul/cuda/epilogue.cuh"
 
 namespace speedtrap::cuda {
 namespace {
 
+using Out = DTYPE;
 constexpr int kThreads = 256;
 
 template <int Width, class T>
@@ -27,8 +26,9 @@ SPEEDTRAP_DEVICE Run<Width, float> total(const float* first, int splits, int64_t
   return sum;
 }
 
-template <class Out, int Width>
-__global__ void __launch_bounds__(kThreads, 3) gemm_reduce(const GemmArgs args) {
+// A thread takes `Width` neighbouring elements.
+template <int Width>
+SPEEDTRAP_DEVICE void reduce(const GemmArgs& args) {
   const MatmulArgs& p = args.product;
   admit_next_kernel();
   const unsigned across = p.n / Width, index = blockIdx.x * kThreads + threadIdx.x;
@@ -50,26 +50,14 @@ __global__ void __launch_bounds__(kThreads, 3) gemm_reduce(const GemmArgs args) 
   }
 }
 
-template <class Out, int Width>
-int run(const GemmArgs& args) {
-  const MatmulArgs& p = args.product;
-  if (p.m * p.n / Width >= int64_t{1} << 32) return kUnsupported;
-  const dim3 grid(ceil_div(p.m * p.n / Width, kThreads), std::min<int64_t>(p.batch, 65535));
-  return launch<gemm_reduce<Out, Width>>({grid, kThreads, p.stream, 0, 1, true}, args);
-}
-
 }  // namespace
-}  // namespace speedtrap::cuda
 
-SPEEDTRAP_KERNEL(const speedtrap::GemmArgs* args) {
-  using namespace speedtrap::cuda;
-  const auto& p = args->product;
-  // Elements get a thread each as long as those all run at once.
-  const bool wide =
-      p.m * p.n > 3 * kThreads * multiprocessors() &&
-      (reinterpret_cast<uintptr_t>(p.a.data) | reinterpret_cast<uintptr_t>(p.c.data)) % 16 == 0 &&
-      (p.n | p.a.row_stride | p.a.batch_stride | p.c.row_stride | p.c.batch_stride) % 4 == 0;
-  return with_element(p.dtype, [&](auto out) {
-    return wide ? run<decltype(out), 4>(*args) : run<decltype(out), 1>(*args);
-  });
+extern "C" __global__ void __launch_bounds__(kThreads, 3) speedtrap_gemm_reduce_1(const GemmArgs args) {
+  reduce<1>(args);
 }
+
+extern "C" __global__ void __launch_bounds__(kThreads, 3) speedtrap_gemm_reduce_4(const GemmArgs args) {
+  reduce<4>(args);
+}
+
+}  // namespace speedtrap::cuda

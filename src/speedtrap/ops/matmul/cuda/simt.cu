@@ -1,10 +1,8 @@
 // An fp32 GEMM on the ordinary units, for any strides. It serves products too small or too thin to
 // repay splitting the operands, and operands that cannot be split: given a flag, it runs only if
 // that is set. With splits > 1, c receives that many planes of partial sums for each item.
-#include <algorithm>
-
-#include "native/cuda/launch.cuh"
-#include "ops/matmul/cuda/operands.cuh"
+#include "native/cuda/dependent_launch.cuh"
+#include "ops/matmul/cuda/operands.h"
 
 namespace speedtrap::cuda {
 namespace {
@@ -52,9 +50,8 @@ struct Slab {
 
 // A thread holds Rows x 4 sums.
 template <int Rows>
-__global__ void __launch_bounds__(kThreads, 2)
-    gemm_simt(const Operand a, const Operand b, const Matrix c, int64_t jobs, int splits,
-              const int32_t* flag) {
+SPEEDTRAP_DEVICE void multiply(const Operand& a, const Operand& b, const Matrix& c, int64_t jobs,
+                               int splits, const int32_t* flag) {
   constexpr int kTileM = 16 * Rows;
   __shared__ alignas(16) typename Slab<kTileM>::Shared shared_a;
   __shared__ alignas(16) Slab<kTileN>::Shared shared_b;
@@ -92,21 +89,15 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
 }
 
-template <int Rows>
-int run(const GemmArgs& args) {
-  const MatmulArgs& p = args.product;
-  const int splits = std::max(args.splits, 1);
-  const int64_t jobs = ceil_div(p.m, 16 * Rows) * ceil_div(p.n, kTileN) * p.batch * splits;
-  const unsigned blocks = std::min<int64_t>(jobs, (args.flag ? 2 : 64) * multiprocessors());
-  return launch<gemm_simt<Rows>>({blocks, kThreads, p.stream, 0, 1, true}, operand_a(p),
-                                 operand_b(p), p.c, jobs, splits, args.flag);
-}
-
 }  // namespace
-}  // namespace speedtrap::cuda
 
-SPEEDTRAP_KERNEL(const speedtrap::GemmArgs* args) {
-  using namespace speedtrap;
-  if (args->product.dtype != kFp32 || !cuda::fits_coordinates(args->product)) return kUnsupported;
-  return args->product.m <= 32 ? cuda::run<1>(*args) : cuda::run<4>(*args);
-}
+#define SPEEDTRAP_SIMT(name, Rows)                                                       \
+  extern "C" __global__ void __launch_bounds__(kThreads, 2)                              \
+      name(const Operand a, const Operand b, const Matrix c, int64_t jobs, int splits,   \
+           const int32_t* flag) {                                                        \
+    multiply<Rows>(a, b, c, jobs, splits, flag);                                         \
+  }
+SPEEDTRAP_SIMT(speedtrap_gemm_simt_16x64, 1)
+SPEEDTRAP_SIMT(speedtrap_gemm_simt_64x64, 4)
+
+}  // namespace speedtrap::cuda

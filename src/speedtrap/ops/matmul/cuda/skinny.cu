@@ -6,11 +6,12 @@
 // a and b need 16-byte aligned lines; c needs nothing. It does the whole Epilogue.
 #include <algorithm>
 
-#include "native/cuda/launch.cuh"
+#include "native/cuda/dependent_launch.cuh"
 #include "native/cuda/pipeline.cuh"
 #include "native/cuda/store.cuh"
 #include "ops/matmul/cuda/epilogue.cuh"
-#include "ops/matmul/cuda/operands.cuh"
+#include "ops/matmul/cuda/loader.cuh"
+#include "ops/matmul/cuda/skinny_params.h"
 
 namespace speedtrap::cuda {
 namespace {
@@ -19,7 +20,7 @@ using In = DTYPE;
 using Out = OUT;
 constexpr int kTileM = TILE_M, kTileN = TILE_N;
 constexpr int kConsumerWarps = kTileN / 16, kThreads = 32 * (kConsumerWarps + 1);
-constexpr int kMostStages = 24, kMostSplits = 8;
+constexpr int kMostStages = 24;
 
 using TileA = Tile<In, kTileM, major_of_a(Order::A_ORDER)>;
 constexpr bool kGated = Fusion::FUSION == Fusion::gated;
@@ -36,21 +37,17 @@ using BlockSums = float[kTileM][kTileN + 4];
 using Ring = Pipeline<kMostStages>;
 constexpr int kFewestStages = std::max<int>(2, ceil_div(sizeof(BlockSums), sizeof(Stage)));
 
-struct Params {
-  Loader<TileA> a;
-  Loader<TileB> b;
-  Output<Out> out;
-  Epilogue epilogue;
-  int splits, steps, stages, a_batched, b_batched, hints;
-  int first_steps[kMostSplits + 1];
-};
+using Params = SkinnyParams<Out>;
+using LoaderA = Loader<TileA>;
+using LoaderB = Loader<TileB>;
 
 struct Place {
   int row, col, item, split, first_step, steps;
 };
 
 SPEEDTRAP_DEVICE void produce(const Params& p, const Place& me, Stage* stages, Ring& ring) {
-  const int bytes = p.a.bytes(me.row, 0) + p.b.bytes(me.col, 0) * (kGated ? 2 : 1);
+  const int bytes = LoaderA{p.a}.bytes(me.row, 0) +
+                    LoaderB{p.b}.bytes(me.col, 0) * (kGated ? 2 : 1);
   wait_for_earlier_kernels();
   Cursor at{p.stages};
 #pragma unroll 1
@@ -59,9 +56,10 @@ SPEEDTRAP_DEVICE void produce(const Params& p, const Place& me, Stage* stages, R
     Stage& stage = stages[at.stage];
     Barrier& full = ring.acquire(at, bytes);
     for (int half = 0; half < (kGated ? 2 : 1); ++half)
-      p.b.load(stage.b, me.col - half * kOutCols, k, full, kGated ? half : me.item * p.b_batched,
-                   half, 0, eviction_for(p.hints, kEvictB));
-    p.a.load(stage.a, me.row, k, full, me.item * p.a_batched, 0, 0, Eviction::kNormal);
+      LoaderB{p.b}.load(stage.b, me.col - half * kOutCols, k, full,
+                        kGated ? half : me.item * p.b_batched, half, 0,
+                        eviction_for(p.hints, kEvictB));
+    LoaderA{p.a}.load(stage.a, me.row, k, full, me.item * p.a_batched, 0, 0, Eviction::kNormal);
   }
 }
 
@@ -137,13 +135,20 @@ SPEEDTRAP_DEVICE void write(const Params& p, const Place& me, const BlockSums& s
   }
 }
 
-__global__ void __launch_bounds__(kThreads, 2) gemm_skinny(const __grid_constant__ Params p) {
+}  // namespace
+
+extern "C" __constant__ SkinnyTraits speedtrap_traits{
+    TileA::kBox, TileB::kBox, kTileM, kOutCols, kThreads, sizeof(Stage), sizeof(Ring), kFewestStages,
+    std::min<int>(kMostStages, (kMostSharedBytes - sizeof(Ring)) / sizeof(Stage)), kGated};
+
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
+    speedtrap_gemm_skinny(const __grid_constant__ Params p) {
   extern __shared__ Stage stages[];
   Ring& ring = *reinterpret_cast<Ring*>(stages + p.stages);
   const int warp = warp_index(), split = cluster_rank();
   const Place me{int(blockIdx.y) * kTileM, cluster_index() * kOutCols, int(blockIdx.z), split,
                  p.first_steps[split], p.first_steps[split + 1] - p.first_steps[split]};
-  if (warp == 0 && elect_one()) p.b.prefetch_maps(), p.a.prefetch_maps();
+  if (warp == 0 && elect_one()) LoaderB{p.b}.prefetch_maps(), LoaderA{p.a}.prefetch_maps();
   if (warp == kConsumerWarps && elect_one()) ring.init(kConsumerWarps, p.stages);
   __syncthreads();
 
@@ -159,33 +164,4 @@ __global__ void __launch_bounds__(kThreads, 2) gemm_skinny(const __grid_constant
   if (p.splits > 1) meet_cluster();  // Others may still be reading this block's sums.
 }
 
-int run(const GemmArgs& args) {
-  const MatmulArgs& product = args.product;
-  const Operand a = operand_a(product), b = operand_b(product, kGated);
-  const int64_t rows = ceil_div(product.m, kTileM), cols = ceil_div(product.n, kOutCols);
-  if (!fits_coordinates(product) || rows > 65535 || product.batch > 65535) return kUnsupported;
-  Params p{};
-  SPEEDTRAP_TRY(p.a.describe(a));
-  SPEEDTRAP_TRY(p.b.describe(b));
-  const Matrix& c = product.c;
-  p.out = {static_cast<Out*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
-  p.epilogue = args.epilogue, p.hints = args.hints;
-  p.a_batched = a.planes > 1, p.b_batched = b.planes > 1;
-  p.steps = ceil_div(product.k, TileB::kDepth);
-  p.splits = std::clamp(args.splits, 1, std::min(kMostSplits, p.steps));
-  for (int i = 0; i <= p.splits; ++i) p.first_steps[i] = int64_t{i} * p.steps / p.splits;
-  // By default two blocks fit on a multiprocessor, so that the next kernel can start beside this.
-  const int most = std::min<int>(kMostStages, (kMostSharedBytes - sizeof(Ring)) / sizeof(Stage));
-  const int usual = 111 * 1024 / sizeof(Stage);
-  p.stages = std::clamp(args.stages ? args.stages : usual, kFewestStages, most);
-
-  const dim3 grid(cols * p.splits, rows, product.batch);
-  const int shared_bytes = p.stages * sizeof(Stage) + sizeof(Ring);
-  return launch<gemm_skinny>(
-      {grid, kThreads, product.stream, shared_bytes, p.splits, true}, p);
-}
-
-}  // namespace
 }  // namespace speedtrap::cuda
-
-SPEEDTRAP_KERNEL(const speedtrap::GemmArgs* args) { return speedtrap::cuda::run(*args); }

@@ -14,7 +14,7 @@ struct Split {
   static SPEEDTRAP_DEVICE void rewrite(const LinesArgs& args, const Lines& x, int64_t plane,
                                        int64_t line, int64_t first) {
     const float* from =
-        static_cast<const float*>(x.from) + plane * x.plane_stride + line * x.line_stride + first;
+        static_cast<const float*>(x.source) + plane * x.plane_stride + line * x.line_stride + first;
     alignas(16) float v[kRun];
     if (first + kRun <= x.width && reinterpret_cast<uintptr_t>(from) % 16 == 0) {
       for (int i = 0; i < 2; ++i)
@@ -38,16 +38,14 @@ struct Split {
         v[2 * i] -= __uint_as_float(pairs[i] << 16);
         v[2 * i + 1] -= __uint_as_float(pairs[i] & 0xffff0000);
       }
-      bf16* to = static_cast<bf16*>(x.to) + ((3 * plane + piece) * x.lines + line) * x.pitch + first;
+      bf16* to = static_cast<bf16*>(x.target) + ((3 * plane + piece) * x.lines + line) * x.pitch + first;
       *reinterpret_cast<uint4*>(to) = {pairs[0], pairs[1], pairs[2], pairs[3]};
     }
   }
 };
 
 }  // namespace
-}  // namespace speedtrap::cuda
 
-SPEEDTRAP_KERNEL(const speedtrap::cuda::LinesArgs* args) {
-  SPEEDTRAP_TRY(cudaMemsetAsync(args->flag, 0, 4, static_cast<cudaStream_t>(args->stream)));
-  return speedtrap::cuda::launch_rewrite<speedtrap::cuda::Split>(*args);
-}
+SPEEDTRAP_REWRITE_LINES(Split)
+
+}  // namespace speedtrap::cuda

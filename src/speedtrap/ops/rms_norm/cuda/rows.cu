@@ -1,17 +1,14 @@
 // rms_norm with one read: a row waits in registers for its sum of squares.
-#include "ops/rms_norm/args.h"
+#include "ops/rms_norm/cuda/settings.h"
 #include "ops/rowwise/cuda.cuh"
 
 namespace speedtrap::cuda {
-namespace {
 
 // A summary is a sum of squares, in its first half.
-struct RmsNorm {
-  static constexpr float kPadding = 0;
+struct RmsNorm : RmsNormSettings {
   static constexpr bool kWeighted = true;
-  const void* weight;
-  float per_column, eps;
 
+  static SPEEDTRAP_DEVICE float padding() { return 0; }
   static SPEEDTRAP_DEVICE float2 empty() { return {}; }
 
   template <class T, int Count>
@@ -35,10 +32,6 @@ struct RmsNorm {
   }
 };
 
-}  // namespace
-}  // namespace speedtrap::cuda
+SPEEDTRAP_ROW_KERNELS(RmsNorm)
 
-SPEEDTRAP_KERNEL(const speedtrap::RmsNormArgs* args) {
-  const speedtrap::cuda::RmsNorm op{args->weight, float(1.0 / args->rows.cols), float(args->eps)};
-  return speedtrap::rowwise::map_rows(args->rows, op);
-}
+}  // namespace speedtrap::cuda

@@ -1,8 +1,6 @@
 // A GEMM for fp32 cells whose weights are large and whose batch is not. The library's GEMM first
 // splits its operands in memory, which here would take as long as the products do. This one splits
 // them into two TF32 parts in registers, so each weight crosses memory once.
-#include <cuda_pipeline.h>
-
 #include "ops/rnn_cell/cuda/mma_tile.cuh"
 
 namespace speedtrap::rnn {
@@ -10,12 +8,20 @@ namespace {
 
 using V = Vector<fp32>;
 
-constexpr int kEdge = 128;  // A block takes that many units and rows; a warp 64 units and 32 rows.
+// A block takes kEdge units and rows; a warp 64 units and 32 rows.
 constexpr int kStages = 4, kChunks = 8, kSlab = kChunks * V::kSize;
 
 struct Stage {
   uint4 weights[kEdge][kChunks], inputs[kEdge][kChunks];
 };
+
+static_assert(kStages * sizeof(Stage) == kLargeSharedBytes);
+
+// Until at most `Pending` of this thread's groups of copies are under way.
+template <int Pending>
+SPEEDTRAP_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
 
 // Odd lines swap their halves, so that the two lines read together lie in different banks.
 SPEEDTRAP_DEVICE int place(int line, int chunk) { return chunk ^ line % 2 * 4; }
@@ -35,7 +41,7 @@ SPEEDTRAP_DEVICE void fetch(Stage& stage, const Layer<fp32>& layer, int64_t firs
     copy(stage.weights[line][at], layer.weights(min(first_unit + line, layer.units - 1)) + inside);
     copy(stage.inputs[line][at], layer.input(min(first_row + line, layer.batch - 1), inside));
   }
-  __pipeline_commit();
+  asm volatile("cp.async.commit_group;");
 }
 
 // With the high part rounded, the product of two low parts is too small to matter.
@@ -68,7 +74,7 @@ SPEEDTRAP_DEVICE void sum_block(const Layer<fp32>& layer, int row_tiles, int zer
     fetch(stages[slab], layer, first_row, first_unit, slab, thread);
   float totals[16][4] = {};
   for (int slab = 0; slab * kSlab < layer.depth; ++slab) {
-    __pipeline_wait_prior(kStages - 2);
+    wait_for_copies<kStages - 2>();
     __syncthreads();
     const int ahead = slab + kStages - 1;
     fetch(stages[ahead % kStages], layer, first_row, first_unit, ahead, thread);
@@ -97,7 +103,7 @@ SPEEDTRAP_DEVICE void sum_block(const Layer<fp32>& layer, int row_tiles, int zer
       }
     }
   }
-  __pipeline_wait_prior(0);
+  wait_for_copies<0>();
   __syncthreads();
 
   // Through shared memory, so that neighbouring threads get neighbouring units.
@@ -116,41 +122,22 @@ SPEEDTRAP_DEVICE void sum_block(const Layer<fp32>& layer, int row_tiles, int zer
     emit(i, first_row + row, first_unit + unit, tile[row][unit] + bias);
 }
 
+}  // namespace
+
 // An infinity has no low part, and makes its sums NaN. Those are then made again from whole values.
-__global__ void __launch_bounds__(kBlock, 1) large_tiles(const Layer<fp32> layer, int row_tiles) {
+extern "C" __global__ void __launch_bounds__(kBlock, 1)
+    speedtrap_rnn_large_fp32(const Layer<fp32> layer, int row_tiles) {
   uint64_t doubtful = 0;
   sum_block<true>(layer, row_tiles, 0, [&](int index, int64_t row, int unit, float sum) {
-    doubtful |= uint64_t{isnan(sum)} << index;
+    doubtful |= uint64_t(isnan(sum) != 0) << index;
     layer.write(row, unit, sum);
   });
   if (!__syncthreads_or(doubtful != 0)) return;
-  const int zero = row_tiles >> 31;  // Hidden from the compiler, which so keeps no old address.
+  // The compiler cannot tell that this is 0, so it keeps no address of the first pass in a register.
+  const int zero = row_tiles >> 31;
   sum_block<false>(layer, row_tiles, zero, [&](int index, int64_t row, int unit, float sum) {
     if (doubtful >> index & 1) layer.write(row, unit, sum);
   });
 }
 
-template <class T>
-int run(const Layer<T>& first, const Layer<T>& second, void* stream) {
-  if constexpr (std::is_same_v<T, fp32>) {
-    if (!is_aligned(first) || !is_aligned(second) || !first.units) return kUnsupported;
-    return run_each(first, second, [&](const Layer<T>& layer) -> int {
-      const int64_t row_tiles = ceil_div(layer.batch, kEdge);
-      const int64_t tiles = row_tiles * ceil_div(layer.units, kEdge);
-      if (tiles > INT32_MAX) return kUnsupported;
-      const Launch how{unsigned(tiles), kBlock, stream, kStages * sizeof(Stage)};
-      return launch<large_tiles>(how, layer, int(row_tiles));
-    });
-  } else {
-    return kUnsupported;
-  }
-}
-
-}  // namespace
 }  // namespace speedtrap::rnn
-
-SPEEDTRAP_KERNEL(const speedtrap::RnnCellArgs* args) {
-  using namespace speedtrap::rnn;
-  return with_layers(*args,
-                     [&](auto first, auto second) { return run(first, second, args->stream); });
-}

@@ -6,26 +6,12 @@
 #include <algorithm>
 
 #include "native/cuda/warp.cuh"
-#include "ops/rnn_cell/cuda/layer.cuh"
 #include "ops/rnn_cell/cuda/mma.cuh"
+#include "ops/rnn_cell/cuda/tiling.h"
 
 namespace speedtrap::rnn {
 
-constexpr int kUnits = 16, kRows = 8, kOutputs = kUnits * kRows;
-constexpr int kLeastWarps = kOutputs / 32, kMostWarps = 20;
-constexpr int kStepsInFlight = 4;  // A step is the four vectors of a row that a warp loads at once.
-
-template <class T>
-bool is_aligned(const Layer<T>& layer) {
-  const int64_t sizes = layer.left_stride | layer.right_stride | layer.weight_stride;
-  return aligned16(layer.left, layer.right, layer.weight) &&
-         (sizes | layer.left_depth | layer.depth) % Vector<T>::kSize == 0;
-}
-
-template <class T>
-int steps_of(const Layer<T>& layer) {
-  return ceil_div(layer.depth, 4 * Vector<T>::kSize);
-}
+constexpr int kStepsInFlight = 4;
 
 // Asks L2 for the start of a tile's weights. It reads no value, so it may precede their writer.
 // `thread` counts over all that share the tile.

@@ -1,7 +1,7 @@
 // Step 1, as the formula reads: concatenate, then multiply with one thread an output.
 // Neighbouring threads walk different rows of the weight, so no load is coalesced.
 // The workspace holds batch x (input_size + hidden_size) elements.
-#include "ops/rnn_cell/cuda/layer.cuh"
+#include "ops/rnn_cell/ladder/launch.cuh"
 
 using namespace speedtrap::rnn;
 

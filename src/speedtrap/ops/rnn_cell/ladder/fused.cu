@@ -2,6 +2,7 @@
 // kernel, and the sums to tensor cores. A cluster takes 8 rows of the batch: its blocks share the
 // first layer's units, meet at the cluster's barrier, and share the second's.
 #include "native/cuda/cluster.cuh"
+#include "native/cuda/launch.cuh"
 #include "ops/rnn_cell/cuda/mma_tile.cuh"
 
 using namespace speedtrap;

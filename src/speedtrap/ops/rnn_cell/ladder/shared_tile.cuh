@@ -2,7 +2,7 @@
 #pragma once
 
 #include "native/cuda/reduce.cuh"
-#include "ops/rnn_cell/cuda/layer.cuh"
+#include "ops/rnn_cell/ladder/launch.cuh"
 
 namespace speedtrap::rnn {
 

@@ -1,7 +1,7 @@
 // Step 2: a warp an output. Its lanes read neighbouring elements, so loads are coalesced, and
 // shuffles add up their sums. x and hidden are read where they lie, so the copy is gone.
 #include "native/cuda/reduce.cuh"
-#include "ops/rnn_cell/cuda/layer.cuh"
+#include "ops/rnn_cell/ladder/launch.cuh"
 
 using namespace speedtrap::rnn;
 

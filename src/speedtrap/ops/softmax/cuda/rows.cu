@@ -1,12 +1,11 @@
 // Softmax with one read and one exchange: each thread sums exponentials relative to its own
 // maximum, and such sums are rescaled as they are merged.
 #include <cfloat>
+#include <cmath>
 
 #include "ops/rowwise/cuda.cuh"
-#include "ops/softmax/args.h"
 
 namespace speedtrap::cuda {
-namespace {
 
 // e^(x - most). Subtracting first keeps the argument exact where the result matters.
 SPEEDTRAP_DEVICE float exp_below(float x, float most) {
@@ -18,9 +17,9 @@ SPEEDTRAP_DEVICE float exp_below(float x, float most) {
 // A summary is a maximum, and the sum of exp(x - maximum). The maximum is never -inf, so a masked
 // stretch sums to 0 and not to NaN. NaN and +inf reach every result through the sum.
 struct Softmax {
-  static constexpr float kPadding = -INFINITY;
   static constexpr bool kWeighted = false;
 
+  static SPEEDTRAP_DEVICE float padding() { return -INFINITY; }
   static SPEEDTRAP_DEVICE float2 empty() { return {-FLT_MAX, 0}; }
 
   template <class T>
@@ -64,9 +63,6 @@ struct Softmax {
   }
 };
 
-}  // namespace
-}  // namespace speedtrap::cuda
+SPEEDTRAP_ROW_KERNELS(Softmax)
 
-SPEEDTRAP_KERNEL(const speedtrap::SoftmaxArgs* args) {
-  return speedtrap::rowwise::map_rows(*args, speedtrap::cuda::Softmax{});
-}
+}  // namespace speedtrap::cuda

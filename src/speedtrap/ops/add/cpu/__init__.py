@@ -1,1 +1,0 @@
-"""add in C++, for the CPU."""

@@ -1,7 +1,0 @@
-// a + b in fp32, rounded once.
-#include "ops/add/args.h"
-#include "ops/elementwise/cpu.h"
-
-SPEEDTRAP_KERNEL(const speedtrap::AddArgs* args) {
-  return speedtrap::cpu::map_binary(*args, [](const auto& a, const auto& b) { return a + b; });
-}

@@ -1,1 +1,0 @@
-"""add in CUDA C++."""

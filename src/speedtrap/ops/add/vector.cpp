@@ -1,0 +1,3 @@
+#include "ops/elementwise/kernel.h"
+
+SPEEDTRAP_ELEMENTWISE(a + b)

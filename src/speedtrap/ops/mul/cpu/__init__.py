@@ -1,1 +1,0 @@
-"""mul in C++, for the CPU."""

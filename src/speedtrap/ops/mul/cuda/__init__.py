@@ -1,1 +1,0 @@
-"""mul in CUDA C++."""
