@@ -4,7 +4,10 @@ PyTorch may rename any of these in a release. They stand here alone, each with a
 tests/library/test_torch_internals.py, so that an upgrade breaks one file and says which name.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 import torch
@@ -78,3 +81,72 @@ def profile_all_threads() -> Any:
 
 def keep_gpu_busy(cycles: int) -> None:
     torch.cuda._sleep(cycles)
+
+
+# What a call of one of our ops asks before it launches. Each is a single call into C++.
+any_requires_grad = torch._C._any_requires_grad  # type: ignore[attr-defined]
+is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+dispatch_mode_count = torch._C._len_torch_dispatch_stack
+current_cuda_device: Any = getattr(torch._C, "_cuda_getDevice", None)
+current_cuda_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+"""From a device's index to its current cudaStream_t. A CPU build of PyTorch has neither."""
+
+_guards: Any = torch._C._dynamo.guards
+EMPTY_STRIDED = {"cpu": _guards._empty_strided_cpu, "cuda": _guards._empty_strided_cuda}
+"""`torch.empty_strided(shape, strides, dtype)` on the current device, without the dispatcher."""
+
+
+def tensor_guard(tensors: Sequence[torch.Tensor]) -> Callable[..., bool]:
+    """torch.compile's test that as many distinct tensors have the types, dispatch keys, dtypes,
+    devices, shapes and strides of these."""
+    guard = _guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+    test: Callable[..., bool] = guard.check
+    return test
+
+
+@cache
+def _plain_keys(device: str) -> Any:
+    names = (device, f"Autograd{device}", f"Autocast{device}", "ADInplaceOrView")
+    keys = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, name)) for name in names)
+    return reduce(or_, keys)
+
+
+def is_plain(x: torch.Tensor) -> bool:
+    """Whether its values simply lie in CPU or GPU memory. Those of a meta tensor, a lazily negated
+    one, one that `vmap` has batched or a subclass such as DTensor do not."""
+    keys = _plain_keys("CUDA" if x.is_cuda else "CPU")
+    return bool((torch._C._dispatch_keys(x) | keys).raw_repr() == keys.raw_repr())
+
+
+def has_autocast_rule(aten_op: str, key: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{aten_op}", key)
+
+
+def excluding_dispatch_key(key: str) -> Any:
+    """A context manager."""
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    return torch._C._ExcludeDispatchKeyGuard(keys)
+
+
+def bare_apply(function: Any) -> Callable[..., Any]:
+    """An `autograd.Function`'s `apply`, less the Python wrapper that only torch.func needs."""
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply  # type: ignore[misc]
+    return apply
+
+
+def flop_counter_mode() -> Any:
+    """The class of dispatch mode that `FlopCounterMode` enters; None until the user has imported
+    it, which is slow. An instance has the formulas in `counter.flop_registry`."""
+    return getattr(sys.modules.get("torch.utils.flop_counter"), "_FlopCounterMode", None)
+
+
+def scaled_mm(*arguments: Any, **options: Any) -> torch.Tensor:
+    return torch._scaled_mm(*arguments, **options)
+
+
+def addmm_activation(*arguments: Any, use_gelu: bool) -> torch.Tensor:
+    return torch._addmm_activation(*arguments, use_gelu=use_gelu)
+
+
+def softmax_backward(grad: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
+    return torch._softmax_backward_data(grad, output, -1, output.dtype)

@@ -6,8 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
-from speedtrap.ops.arguments import FLOAT_CODES
+from speedtrap.library.arguments import FLOAT_DTYPES
+from speedtrap.torch_internals import (
+    are_functorch_transforms_active,
+    excluding_dispatch_key,
+    has_autocast_rule,
+    is_tracing,
+)
 
 KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
 
@@ -27,28 +34,51 @@ def widest(device: str, dtypes: Sequence[torch.dtype]) -> torch.dtype:
 
 def fp32_like(aten_op: str) -> Rule:
     """For reductions: fp32 where this PyTorch runs `aten_op` so, else the first input's dtype."""
-    has_rule = torch._C._dispatch_has_kernel_for_dispatch_key
-    devices = {device for device, key in KEYS.items() if has_rule(f"aten::{aten_op}", key)}
+    devices = {device for device, key in KEYS.items() if has_autocast_rule(aten_op, key)}
     return lambda device, dtypes: torch.float32 if device in devices else dtypes[0]
 
 
-def _is_float(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.dtype in FLOAT_CODES
+def _cached_cast(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Autocast casts a weight once in a region, however many ops use it. Python cannot reach that
+    cache, so the weight is passed to an op of PyTorch's that uses it and has nothing to compute."""
+    if weight.is_cuda:
+        return torch.einsum("...", weight)
+    # On the CPU, einsum is not autocast. A product with no rows is, and saves its operands.
+    if weight.dim() not in (1, 2) or torch.is_inference_mode_enabled():
+        return weight.to(dtype)
+    saved: list[Tensor] = []
+    no_rows = weight.new_empty((0, len(weight)), dtype=dtype, requires_grad=True)
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(saved.append, lambda x: x):
+        torch.matmul(no_rows, weight)
+    return next(x for x in saved if x is not no_rows)
 
 
-def apply(rule: Rule, device: str, inputs: Sequence[Any]) -> Sequence[Any]:
-    if not (dtypes := [x.dtype for x in inputs if _is_float(x)]):
-        return inputs
-    dtype = rule(device, dtypes)
-    return [x.to(dtype) if _is_float(x) else x for x in inputs]
+def _cast(x: Tensor, dtype: torch.dtype, rule: Rule) -> Tensor:
+    is_weight = type(x) in (Parameter, Tensor) and x.requires_grad and x.is_leaf
+    cached = rule is narrow and is_weight and x.dtype is torch.float32
+    if cached and not (are_functorch_transforms_active() or is_tracing()):
+        return _cached_cast(x, dtype)
+    return x.to(dtype)
+
+
+def apply(rule: Rule, device: str, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """The inputs as the op gets them. Autocast must be on for the device."""
+    dtypes = [x.dtype if isinstance(x, Tensor) else None for x in inputs]
+    if not (floats := [it for it in dtypes if it in FLOAT_DTYPES]):
+        return tuple(inputs)
+    wanted, cast = rule(device, floats), [*inputs]
+    for index, dtype in enumerate(dtypes):
+        if dtype is not wanted and dtype in FLOAT_DTYPES:
+            cast[index] = _cast(cast[index], wanted, rule)
+    return tuple(cast)
 
 
 def casting(op: Callable[..., Any], rule: Rule, device: str) -> Callable[..., Any]:
     """The dispatcher's kernel for `KEYS[device]`."""
-    key = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, KEYS[device]))
 
     def cast_and_call(*inputs: Any, **options: Any) -> Any:
-        with torch._C._ExcludeDispatchKeyGuard(key):
-            return op(*apply(rule, device, inputs), **options)
+        inputs = apply(rule, device, inputs)
+        with excluding_dispatch_key(KEYS[device]):
+            return op(*inputs, **options)
 
     return cast_and_call

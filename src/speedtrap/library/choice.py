@@ -1,29 +1,38 @@
 """Which kernel a call runs. One that is asked for by name runs or raises; else the best does."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import Tensor
 
 from speedtrap.core.dtypes import FULL_PRECISION, dtype_name
-from speedtrap.core.errors import Unavailable, Unsupported, UsageError
+from speedtrap.core.errors import BuildError, Unavailable, Unsupported, UsageError
 from speedtrap.core.kernel import Kernel
-from speedtrap.ops.baselines import EAGER
-from speedtrap.ops.registry import get_kernel, kernels_of, obstacle
-from speedtrap.toolchains.native import PACKAGE
+from speedtrap.library.baselines import EAGER
+from speedtrap.library.codegen import Launch, compile_launch
+from speedtrap.library.kernels import obstacle
+from speedtrap.library.prepared import steps_of
+from speedtrap.toolchains.cache import jit_forbidden
 
-Function = Callable[..., Any]
+if TYPE_CHECKING:
+    from speedtrap.library.op import LibraryOp
 
 
-def choices(op: str, device: torch.device, dtype: str) -> Iterator[tuple[Kernel, list[str]]]:
+def choices(
+    op: LibraryOp[Any], device: torch.device, dtype: str
+) -> Iterator[tuple[Kernel, list[str]]]:
     """The kernels that can run, best first and PyTorch last, each with why the better ones
     since the previous cannot."""
     eligible = [
         kernel
-        for kernel in kernels_of(op).values()
-        if kernel.rank and not kernel.baseline and kernel.precision == FULL_PRECISION
+        for kernel in op.kernels.values()
+        if kernel.rank and kernel.automatic and not kernel.baseline
+        if kernel.precision == FULL_PRECISION
         if device.type in kernel.devices and dtype in kernel.dtypes
     ]
     passed_over = [] if eligible else [f"no kernel of ours takes {dtype} on {device}"]
@@ -33,16 +42,11 @@ def choices(op: str, device: torch.device, dtype: str) -> Iterator[tuple[Kernel,
             passed_over = []
         else:
             passed_over.append(f"{kernel.name}: {reason}")
-    yield get_kernel(op, EAGER), passed_over
+    yield op.kernel(EAGER), passed_over
 
 
-def choose(op: str, device: torch.device, dtype: str) -> tuple[Kernel, list[str]]:
-    """The automatic choice, and why each kernel that would have been better cannot run."""
-    return next(choices(op, device, dtype))
-
-
-def named(op: str, name: str, device: torch.device, dtype: str) -> Kernel:
-    kernel = get_kernel(op, name)
+def named(op: LibraryOp[Any], name: str, device: torch.device, dtype: str) -> Kernel:
+    kernel = op.kernel(name)
     if device.type not in kernel.devices:
         wanted = " or ".join(kernel.devices)
         raise UsageError(f"kernel {name!r} runs on {wanted}, but the inputs are on {device}")
@@ -54,52 +58,55 @@ def named(op: str, name: str, device: torch.device, dtype: str) -> Kernel:
     return kernel
 
 
-def _load(kernel: Kernel, validate: Function) -> Function:
-    """Our kernels check their own arguments and return contiguous tensors. Others get help."""
-    function = kernel.program.load()
-    if not kernel.baseline and all(PACKAGE in it.parents for it in kernel.program.sources()):
-        return function
+class Chooser:
+    """Runs an op's first call for each signature. It remembers what need not be asked again."""
 
-    def checked(*inputs: Any, out: torch.Tensor | None = None) -> Any:
-        validate(*inputs)
-        result = function(*inputs)
-        if isinstance(result, tuple | list):
-            return tuple(x.contiguous() for x in result)
-        return result.contiguous() if out is None else out.copy_(result)
+    def __init__(self, op: LibraryOp[Any]) -> None:
+        self._op = op
+        self._load = cache(lambda name: op.kernel(name).program.load())
+        self._named = cache(lambda *key: named(op, *key))
+        self._choices = cache(lambda *key: [*choices(op, *key)])
+        self._broken: dict[tuple[str, torch.device, str], str] = {}
+        self._announced: set[str] = set()
 
-    return checked
+    def first_call(
+        self, name: str | None, inputs: Sequence[Any], out: Tensor | None
+    ) -> tuple[Launch, Any]:
+        """A launch for these valid arguments, and its result."""
+        lead = self._op.lead(inputs)
+        place = lead.device, dtype_name(lead.dtype)
+        if name is not None:
+            return self._run(self._named(name, *place), inputs, out)
+        reasons: list[str] = []
+        for kernel, passed_over in self._choices(*place):
+            reasons += passed_over
+            if (reason := self._broken.get((kernel.name, *place))) is None:
+                try:
+                    done = self._run(kernel, inputs, out)
+                except (Unsupported, Unavailable, BuildError) as error:
+                    if kernel.baseline or _is_users_choice(error):
+                        raise
+                    reason = str(error)
+                    if not isinstance(error, Unsupported):  # Other sizes would fail too, slowly.
+                        self._broken[(kernel.name, *place)] = reason
+                else:
+                    self._announce(kernel, reasons)
+                    return done
+            reasons.append(f"{kernel.name}: {reason}")
+        raise AssertionError("PyTorch is always the last choice")
+
+    def _run(self, kernel: Kernel, inputs: Sequence[Any], out: Tensor | None) -> tuple[Launch, Any]:
+        steps = steps_of(self._op, self._load(kernel.name), inputs, out)
+        launch = compile_launch(steps)
+        return launch, launch(*steps.given)
+
+    def _announce(self, kernel: Kernel, reasons: list[str]) -> None:
+        text = f"speedtrap.{kernel.op} falls back to {kernel.name} ({'; '.join(reasons)})"
+        if reasons and text not in self._announced:
+            self._announced.add(text)
+            warnings.warn(text, stacklevel=2)
 
 
-def _announce(kernel: Kernel, reasons: list[str]) -> None:
-    text = f"speedtrap.{kernel.op} falls back to {kernel.name} ({'; '.join(reasons)})"
-    warnings.warn(text, stacklevel=2)
-
-
-@cache
-def function_for(
-    op: str, name: str | None, device: torch.device, dtype: torch.dtype, validate: Function
-) -> Function:
-    """The loaded kernel. Being cached, it warns of a fallback only once."""
-    if name is not None:
-        return _load(named(op, name, device, dtype_name(dtype)), validate)
-    kernel, passed_over = choose(op, device, dtype_name(dtype))
-    if passed_over:
-        _announce(kernel, passed_over)
-    return _load(kernel, validate)
-
-
-def run_next_best(
-    op: str, lead: torch.Tensor, validate: Function, refusal: Unsupported, *inputs: Any, **out: Any
-) -> Any:
-    """For inputs that the automatic choice has declined."""
-    validate(*inputs)
-    (declined, _), *rest = choices(op, lead.device, dtype_name(lead.dtype))
-    for kernel, _ in rest:
-        function = function_for(op, kernel.name, lead.device, lead.dtype, validate)
-        try:
-            result = function(*inputs, **out)
-        except Unsupported:
-            continue
-        _announce(kernel, [f"{declined.name}: {refusal}"])
-        return result
-    raise refusal
+def _is_users_choice(error: Exception) -> bool:
+    """With SPEEDTRAP_NO_JIT, a binary that is missing from a cache that has others is an error."""
+    return isinstance(error, Unavailable) and jit_forbidden()

@@ -1,0 +1,36 @@
+"""An op's arguments, as the annotations of its public function give them."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_SCHEMA_TYPES: dict[Any, str] = {
+    Tensor: "Tensor",
+    Tensor | None: "Tensor?",
+    bool: "bool",
+    int: "int",
+    float: "float",
+    str | None: "str?",
+    torch.dtype: "ScalarType",
+}
+
+
+def input_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """What a kernel is given, in order: all but `kernel` and `out`."""
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
+    return [it for it in parameters if it.name not in ("kernel", "out")]
+
+
+def schema_of(function: Callable[..., Any], results: int) -> str:
+    """For `torch.library`. No argument is keyword-only: Inductor would pass `kernel` by keyword,
+    which clashes with a keyword of its own."""
+    arguments = [
+        f"{_SCHEMA_TYPES[it.annotation]} {it.name}"
+        + ("" if it.default is it.empty else "=" + repr(it.default).removeprefix("torch."))
+        for it in input_parameters(function)
+    ]
+    returns = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
+    return f"{function.__name__}({', '.join(arguments)}, str? kernel=None) -> {returns}"
