@@ -8,23 +8,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from speedtrap.core import VERSION as __version__  # noqa: F401
-from speedtrap.library.namespace import OPS as _OPS
-from speedtrap.library.namespace import provide as _provide_torch_ops
+from speedtrap.ops.namespace import OPS as _OPS
+from speedtrap.ops.namespace import provide as _provide_torch_ops
 
 if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
-    from speedtrap.library.explain import explain as explain
-    from speedtrap.library.functions.add import add as add
-    from speedtrap.library.functions.embed_matmul import embed_matmul as embed_matmul
-    from speedtrap.library.functions.linear import linear as linear
-    from speedtrap.library.functions.matmul import matmul as matmul
-    from speedtrap.library.functions.mul import mul as mul
-    from speedtrap.library.functions.rms_norm import rms_norm as rms_norm
-    from speedtrap.library.functions.rnn_cell import rnn_cell as rnn_cell
-    from speedtrap.library.functions.scaled_matmul import scaled_matmul as scaled_matmul
-    from speedtrap.library.functions.softmax import softmax as softmax
-    from speedtrap.library.functions.swiglu import swiglu as swiglu
     from speedtrap.models.accelerate import accelerate as accelerate
+    from speedtrap.ops.add.op import add as add
+    from speedtrap.ops.embed_matmul.op import embed_matmul as embed_matmul
+    from speedtrap.ops.explain import explain as explain
+    from speedtrap.ops.linear.op import linear as linear
+    from speedtrap.ops.matmul.op import matmul as matmul
+    from speedtrap.ops.mul.op import mul as mul
+    from speedtrap.ops.rms_norm.op import rms_norm as rms_norm
+    from speedtrap.ops.rnn_cell.op import rnn_cell as rnn_cell
+    from speedtrap.ops.scaled_matmul.op import scaled_matmul as scaled_matmul
+    from speedtrap.ops.softmax.op import softmax as softmax
+    from speedtrap.ops.swiglu.op import swiglu as swiglu
     from speedtrap.workflows.bench import bench as bench
     from speedtrap.workflows.check import check as check
 
@@ -33,8 +33,8 @@ _HOMES = {
     "accelerate": "models.accelerate",
     "bench": "workflows.bench",
     "check": "workflows.check",
-    "explain": "library.explain",
-    **{name: f"library.functions.{name}" for name in _OPS},
+    "explain": "ops.explain",
+    **{name: f"ops.{name}.op" for name in _OPS},
 }
 __all__ = sorted(_HOMES)
 

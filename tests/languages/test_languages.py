@@ -12,7 +12,8 @@ from support import kernel_param
 
 import speedtrap
 from speedtrap.core.errors import Unavailable
-from speedtrap.ops.registry import all_kernels, obstacle
+from speedtrap.library.kernels import obstacle
+from speedtrap.ops.registry import all_kernels
 from speedtrap.toolchains.catalog import all_toolchains
 from speedtrap.toolchains.native import PACKAGE
 

@@ -9,7 +9,7 @@ import speedtrap
 from speedtrap.core.errors import Unavailable, Unsupported
 from speedtrap.core.kernel import Program
 from speedtrap.library import choice
-from speedtrap.library.functions.matmul import _OP
+from speedtrap.ops.matmul.op import _OP
 from speedtrap.ops.registry import kernels_of
 
 

@@ -6,7 +6,8 @@ import torch
 from library.samples import PLAINEST, SAMPLES, assert_near, each, gradients
 
 import speedtrap
-from speedtrap.ops.registry import kernels_of, obstacle
+from speedtrap.library.kernels import obstacle
+from speedtrap.ops.registry import kernels_of
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import torch
 from library.samples import PLAINEST, SAMPLES, assert_near, each, gradients
 
 import speedtrap
-from speedtrap.library.namespace import OPS
+from speedtrap.ops.namespace import OPS
 from speedtrap.ops.registry import op_names
 
 

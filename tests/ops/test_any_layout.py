@@ -12,7 +12,8 @@ from torch.testing import assert_close
 
 from speedtrap.core.errors import UsageError
 from speedtrap.ops.elementwise.launch import Axis, merged_axes
-from speedtrap.ops.registry import get_op, kernels_of, obstacle
+from speedtrap.library.kernels import obstacle
+from speedtrap.ops.registry import get_op, kernels_of
 
 DTYPES = st.sampled_from([torch.float32, torch.float16, torch.bfloat16])
 FEW = settings(max_examples=25)

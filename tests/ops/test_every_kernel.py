@@ -8,7 +8,8 @@ import pytest
 from support import kernel_param
 
 import speedtrap
-from speedtrap.ops.registry import all_kernels, kernels_of, obstacle
+from speedtrap.library.kernels import obstacle
+from speedtrap.ops.registry import all_kernels, kernels_of
 from speedtrap.toolchains import cache, machine_code
 from speedtrap.workflows.build import build
 

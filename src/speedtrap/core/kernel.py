@@ -61,6 +61,8 @@ class Kernel:
     rank: int = 0
     """Higher is preferred, by `bench` within a language and by the automatic choice. A kernel
     of rank 0 is never the automatic choice; a baseline of rank 0 races only on request."""
+    automatic: bool = True
+    """False keeps it out of the automatic choice, as one that is not known to beat PyTorch."""
     parent: str | None = None
     """The kernel that it improves on."""
     instructions: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.revisions import check_out, split_revision
 from speedtrap.formats.shapes import MOST_CASES
 from speedtrap.formats.source import parse_assignment
-from speedtrap.ops.baselines import baselines_of
+from speedtrap.library.baselines import baselines_of
 from speedtrap.ops.registry import all_kernels, get_op, kernels_of
 
 Assignments = str | Sequence[str] | Mapping[str, Any] | None

@@ -21,6 +21,7 @@ _DATA_MOVEMENT = re.compile(
     r"|to|_to_copy|type_as|item|_local_scalar_dense|lift_fresh|record_stream|(constant_)?pad(_nd)?"
     r"|cat|stack|broadcast_tensors|is_\w+|result_type|size|stride|scalar_tensor|_unsafe_view|(un)?squeeze_"
 )
+_OUR_API = re.compile(r"speedtrap\.(ops\.\w+\.op|models\..*)")
 _VENDOR_KERNEL = re.compile(
     r"nvjet|cublas|cudnn|xmma|cutlass3x_sm|cutlass_\d\d_|^(ampere|volta|turing|maxwell)_"
     r"|gemv2[NT]_kernel|internal::gemvx|gemmk1_kernel|gemmSN_|splitKreduce_kernel"
@@ -55,9 +56,7 @@ def watching(calls: set[str]) -> Iterator[None]:
     def spy(frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call" and called.__name__ == "numpy" and "numba" not in sys.modules:
             calls.add("numpy")
-        elif event == "call" and frame.f_globals.get("__name__", "").startswith(
-            "speedtrap.library"
-        ):
+        elif event == "call" and _OUR_API.fullmatch(frame.f_globals.get("__name__", "")):
             caller = frame.f_back.f_globals.get("__name__", "") if frame.f_back else ""
             if caller.startswith("speedtrap_kernel") and frame.f_code.co_name[0].isalpha():
                 calls.add(f"speedtrap.{frame.f_code.co_name}")

@@ -18,6 +18,7 @@ from speedtrap.library.codegen import Launch, compile_launch
 from speedtrap.library.kernels import obstacle
 from speedtrap.library.prepared import steps_of
 from speedtrap.toolchains.cache import jit_forbidden
+from speedtrap.toolchains.parallel import build_ahead
 
 if TYPE_CHECKING:
     from speedtrap.library.op import LibraryOp
@@ -68,6 +69,7 @@ class Chooser:
         self._choices = cache(lambda *key: [*choices(op, *key)])
         self._broken: dict[tuple[str, torch.device, str], str] = {}
         self._announced: set[str] = set()
+        self._built_ahead: set[str] = set()
 
     def first_call(
         self, name: str | None, inputs: Sequence[Any], out: Tensor | None
@@ -97,6 +99,10 @@ class Chooser:
 
     def _run(self, kernel: Kernel, inputs: Sequence[Any], out: Tensor | None) -> tuple[Launch, Any]:
         steps = steps_of(self._op, self._load(kernel.name), inputs, out)
+        for what, binaries in steps.ahead.items():
+            if what not in self._built_ahead:
+                build_ahead(binaries(), what)
+                self._built_ahead.add(what)
         launch = compile_launch(steps)
         return launch, launch(*steps.given)
 

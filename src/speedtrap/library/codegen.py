@@ -30,7 +30,6 @@ from speedtrap.library.arguments import is_freed
 from speedtrap.library.steps import Call, Run, Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.toolchains.native import DTYPE_CODES, WRONG_PLAN, Binary
-from speedtrap.toolchains.parallel import build_ahead
 
 Launch = Callable[..., Any]
 
@@ -185,8 +184,6 @@ def _compiled(source: str) -> Callable[..., Launch]:
 def compile_launch(steps: Steps, visible: bool = False) -> Launch:
     """Builds the binaries too. With `visible`, buffers come from `torch.empty_strided`, which is
     slower, but lets the judge fence and poison them."""
-    for what, binaries in steps.ahead.items():
-        build_ahead(binaries(), what)
     quick = torch_internals.EMPTY_STRIDED[steps.device.type]
     writer = _Writer(steps, partial(_visible_empty, steps.device) if visible else quick)
     writer.guards(steps.given)

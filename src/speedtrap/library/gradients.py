@@ -63,5 +63,7 @@ class Gradient:
 
     def _function(self, **methods: Callable[..., Any]) -> Any:
         """A subclass of `autograd.Function`, named so that a `grad_fn` tells the op."""
-        static = {name: staticmethod(it) for name, it in {**methods, "backward": self.backward}.items()}
+        static = {
+            name: staticmethod(it) for name, it in {**methods, "backward": self.backward}.items()
+        }
         return type(f"Speedtrap{self._op.camel_name}", (torch.autograd.Function,), static)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from speedtrap.core.dtypes import dtype_name
-from speedtrap.core.errors import UsageError
 from speedtrap.core.kernel import AMPERE_OR_LATER, Kernel
 from speedtrap.library.op import LibraryOp
 from speedtrap.library.prepared import Prepare, PreparedKernel
@@ -27,15 +26,9 @@ def prepared_program(
     return NativeProgram(binaries, cache(lambda: PreparedKernel(op, prepare)))
 
 
-def _prepare_native(op: LibraryOp[Any]) -> Prepare:
-    if op.prepare_native is None:
-        raise UsageError(f"{op.name} takes no loose native file; write it in Python")
-    return op.prepare_native
-
-
 def native_program(op: LibraryOp[Any], binary: Binary) -> NativeProgram:
     """The op from one binary that takes every dtype."""
-    return prepared_program(op, partial(_prepare_native(op), binary), [binary])
+    return prepared_program(op, partial(op.prepare_native, binary), [binary])
 
 
 def cpu_kernel(op: LibraryOp[Any], name: str, source: Path, description: str) -> Kernel:
@@ -55,7 +48,7 @@ def cuda_kernel(
     def prepare(steps: Steps, *operands: Any) -> None:
         architecture = architecture_of(torch.cuda.get_device_capability(steps.device))
         cubin = family.get(architecture, DTYPE=dtype_name(op.lead(operands).dtype))
-        _prepare_native(op)(cubin, steps, *operands)
+        op.prepare_native(cubin, steps, *operands)
 
     cubins = [family.get(it, DTYPE=dtype) for it in (HOPPER, AMPERE) for dtype in op.dtypes]
     return Kernel(

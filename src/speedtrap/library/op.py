@@ -17,9 +17,10 @@ from speedtrap.library.arguments import check_tensor
 from speedtrap.library.autocast import Rule
 from speedtrap.library.caller import Caller
 from speedtrap.library.kernels import find_kernels
-from speedtrap.library.prepared import Prepare
 from speedtrap.library.shapes import Shape, ShapeRule
 from speedtrap.library.signature import input_parameters
+from speedtrap.library.steps import Steps
+from speedtrap.toolchains.native import Binary
 from speedtrap.toolchains.structs import Struct, read_struct
 
 Result = TypeVar("Result")
@@ -35,10 +36,6 @@ class LibraryOp(Op, Generic[Result]):
 
     autocast: ClassVar[Rule | None] = None
     """One of the rules in autocast.py."""
-
-    prepare_native: Prepare | None = None
-    """A method that fills the struct of args.h and runs a binary on it, for any native kernel of
-    this op: `prepare_native(binary, steps, *inputs, *outputs)`."""
 
     def __init__(self, function: Callable[..., Result]) -> None:
         self.function, self.name = function, function.__name__
@@ -62,13 +59,22 @@ class LibraryOp(Op, Generic[Result]):
         return inputs
 
     @abstractmethod
-    def gradients(self, wanted: Sequence[bool], *values: Any, **_: Any) -> Sequence[Tensor | None]:
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> Sequence[Tensor | None]:
         """Those of the inputs, in order, from those of the outputs and then what was saved.
         `wanted` says which of them autograd needs; any that are left off the end are None."""
 
     def multiply_adds(self, output: Result, *inputs: Any) -> int:
         """For `FlopCounterMode`, which counts only products."""
         return 0
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        """Fills the struct of args.h from the inputs and outputs, and runs any native kernel of
+        this op on it."""
+        raise NotImplementedError
+
+    @property
+    def takes_native_kernels(self) -> bool:
+        return type(self).prepare_native is not LibraryOp.prepare_native
 
     def own_kernels(self) -> list[Kernel]:
         """Those that need no kernels.py."""

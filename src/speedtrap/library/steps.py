@@ -47,8 +47,8 @@ class Steps:
         self.tuning: Any = None
         """A decision that `tune` makes in the kernel's place."""
         self.ahead: dict[str, Callable[[], Sequence[Binary]]] = {}
-        """Binaries that other sizes will need, by what they are for. They are built side by side
-        before this launch, so that no later call waits for a compiler."""
+        """Binaries that other sizes will need, by what they are for. A call of the library builds
+        them side by side before this launch, so that no later call waits for a compiler."""
 
     def _describe(self, index: int, x: Any) -> Any:
         if not isinstance(x, Tensor):

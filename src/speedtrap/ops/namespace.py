@@ -1,7 +1,8 @@
 """Makes `torch.ops.speedtrap` work after `import speedtrap`, without importing PyTorch.
 
-An op is registered when its module in `functions/` is imported, and the namespace imports that
-module when it is first asked for the op.
+An op is registered when its op.py is imported, and the namespace imports that module when it is
+first asked for the op. A program may import PyTorch after speedtrap and then load an exported
+graph that names our ops. Python has no callback for a later import, so a finder waits for it.
 """
 
 import os
@@ -12,17 +13,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-OPS = sorted(
-    name.removesuffix(".py")
-    for name in os.listdir(os.path.join(os.path.dirname(__file__), "functions"))
-    if name.endswith(".py") and not name.startswith("_")
-)
+_HERE = os.path.dirname(__file__)
+OPS = sorted(it for it in os.listdir(_HERE) if os.path.exists(os.path.join(_HERE, it, "op.py")))
 
 
 def _register_on_demand(torch: ModuleType) -> None:
     def register(name: str) -> None:
         if name in OPS:
-            import_module(f"{__package__}.functions.{name}")
+            import_module(f"{__package__}.{name}.op")
         raise AttributeError(name)  # PyTorch's own lookup comes next.
 
     vars(torch.ops.speedtrap)["__getattr__"] = register  # A namespace is a module: PEP 562.

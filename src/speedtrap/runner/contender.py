@@ -17,7 +17,7 @@ from speedtrap.formats.python_file import PythonFile
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.comparison import DOUBTS, Comparison
 from speedtrap.judge.trial import Trial
-from speedtrap.ops.registry import obstacle
+from speedtrap.library.kernels import obstacle
 from speedtrap.runner.loaded_files import parse_notes
 from speedtrap.runner.warm_workers import new_worker
 from speedtrap.runner.worker import Worker, WorkerFailure

@@ -1,6 +1,5 @@
 """`build`: fill the cache, with or without a GPU."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from speedtrap.core.errors import BuildError, Unavailable, unknown
 from speedtrap.core.kernel import Kernel, Unit
 from speedtrap.ops.registry import all_kernels
+from speedtrap.toolchains.parallel import cores
 from speedtrap.workflows.progress import Progress, silent
 
 
@@ -52,15 +52,10 @@ def _units(kernel: Kernel) -> Sequence[Unit] | Unavailable:
     return Unavailable(reason) if reason else kernel.program.units()
 
 
-def _cores() -> int | None:
-    """Those that this process may use: a job on a cluster gets few of its host's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-
-
 def build(kernels: Sequence[Kernel], progress: Progress = silent) -> Iterator[Built]:
     """Compiles in parallel, and yields each kernel that has anything to compile."""
     plans = [(kernel, units) for kernel in kernels if (units := _units(kernel))]
-    pool = ThreadPoolExecutor(_cores())
+    pool = ThreadPoolExecutor(cores())
     try:
         all_units = [unit for _, units in plans if isinstance(units, Sequence) for unit in units]
         jobs = {key: pool.submit(it.build) for key, it in {id(u): u for u in all_units}.items()}

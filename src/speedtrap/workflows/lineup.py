@@ -10,7 +10,7 @@ from speedtrap.core.errors import UsageError
 from speedtrap.core.kernel import Kernel
 from speedtrap.core.op import Op
 from speedtrap.formats.spec import ProblemSpec, kernel_spec, named_kernel, named_kernels
-from speedtrap.ops.registry import obstacle
+from speedtrap.library.kernels import obstacle
 from speedtrap.runner.contender import Contender
 from speedtrap.workflows.machine import DEVICES
 

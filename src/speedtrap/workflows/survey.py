@@ -5,7 +5,9 @@ from typing import Any
 import torch
 
 from speedtrap.core.kernel import Kernel
-from speedtrap.ops.registry import all_kernels, obstacle
+from speedtrap.core.toolchain import Toolchain
+from speedtrap.library.kernels import obstacle
+from speedtrap.ops.registry import all_kernels
 from speedtrap.toolchains import cache
 from speedtrap.toolchains.catalog import all_toolchains
 from speedtrap.workflows.machine import describe
@@ -32,6 +34,11 @@ def kernel_rows(op: str | None) -> list[dict[str, Any]]:
     return [_kernel_row(kernel) for kernel in all_kernels(op)]
 
 
+def _toolchain_part(toolchain: Toolchain) -> tuple[str, str | None, str]:
+    fault = toolchain.fault()
+    return toolchain.language, None if fault else toolchain.version(), fault or toolchain.remedy
+
+
 def machine_rows() -> list[dict[str, Any]]:
     """Each part with what was `found`, or else None and a `remedy`."""
     gpu = None
@@ -49,7 +56,7 @@ def machine_rows() -> list[dict[str, Any]]:
         ("gpu", gpu, no_gpu),
         ("cpu", f"{cpu['card']}, {cpu['threads']} threads, {vectors}", ""),
         ("torch", str(torch.__version__), ""),
-        *((it.language, it.version(), it.remedy) for it in all_toolchains()),
+        *map(_toolchain_part, all_toolchains()),
         ("cache", str(cache.root()) + " (SPEEDTRAP_NO_JIT is set)" * cache.jit_forbidden(), ""),
     ]
     return [

@@ -13,7 +13,7 @@ from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.outside.detect import load_problem
 from speedtrap.formats.outside.folders import pairs, problems_in, task_of
 from speedtrap.formats.source import parse_assignment
-from speedtrap.ops.baselines import EAGER
+from speedtrap.library.baselines import EAGER
 from speedtrap.timing.stats import MARGIN
 from speedtrap.workflows.bench import exit_status, plan_races
 from speedtrap.workflows.cases import many

@@ -3,13 +3,10 @@
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import FULL_PRECISION
@@ -17,17 +14,19 @@ from speedtrap.core.errors import LaunchError, Unavailable, UsageError
 from speedtrap.core.op import Inputs, Op
 from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.settings import full_precision
-from speedtrap.ops.matmul.cuda import gemm
-from speedtrap.ops.matmul.cuda.builds import library_for
-from speedtrap.ops.matmul.cuda.card import card_of
-from speedtrap.ops.matmul.cuda.planner import ranked
-from speedtrap.ops.matmul.cuda.problem import Plan, Problem
+from speedtrap.library.kernels import obstacle
+from speedtrap.library.launch_cache import forget_launches
+from speedtrap.ops.matmul.cuda.builds import cubin_for
+from speedtrap.ops.matmul.cuda.candidates import plans as possible_plans
+from speedtrap.ops.matmul.cuda.planner import rank, ranked
+from speedtrap.ops.matmul.cuda.problem import Plan
 from speedtrap.ops.matmul.cuda.table import read_table, store_plan, table_path
-from speedtrap.ops.registry import get_kernel, get_op, obstacle
+from speedtrap.ops.registry import get_kernel, get_op
 from speedtrap.timing import stats
 from speedtrap.timing.method import BURST, Method
 from speedtrap.timing.race import turn_order
 from speedtrap.timing.stopwatch import GpuStopwatch
+from speedtrap.toolchains.parallel import build_ahead
 from speedtrap.workflows.cases import CaseOptions, check_fits
 from speedtrap.workflows.machine import require
 from speedtrap.workflows.progress import Progress, silent
@@ -43,45 +42,35 @@ class Bench:
 
     def __init__(self, op: Op, case: Case, seed: int) -> None:
         self._op, self._case, self._seed = op, case, seed
-        self._function = get_kernel(op.name, "hopper").program.load()
-        self.card = card_of(torch.cuda.current_device())
-        seen: list[Problem] = []
-        with gemm.diverted(lambda *call: seen.append(gemm.describe(*call))):
-            self._function(*self._inputs(0))
-        if not seen:
+        self._run: Any = get_kernel(op.name, "hopper").program.load()
+        self._under = cache(self._run.with_tuning)
+        if not (decisions := self._run.steps(self._inputs(0)).notes):
             raise UsageError(f"{case} is empty, so there is nothing to tune")
-        self.problem = seen[0]
-        self._run = self._function
+        self.problem, self.card, *_ = decisions[0]
+        everything = possible_plans(self.problem, self.card, every_tiling=True)
+        self._ranked = rank(self.problem, self.card, everything)
         self._stopwatch = GpuStopwatch(lambda *inputs: self._run(*inputs))
 
     def _inputs(self, index: int) -> Inputs:
         return self._op.make_inputs(self._case, self._seed + index, "cuda")
 
-    def under(self, plan: Plan, *inputs: Any) -> Any:
-        def multiply(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, e: gemm.Epilogue) -> None:
-            gemm.launcher(a, b, c, self.problem, plan)(a, b, c, e)
-
-        with gemm.diverted(multiply):
-            return self._function(*inputs)
-
     def candidates(self) -> list[Plan]:
-        """Built, and the cost model's choice first."""
-        plans = [plan for _, plan in ranked(self.problem, self.card)[:_MOST_TRIED]]
-        with ThreadPoolExecutor() as pool:
-            libraries = {library_for(self.problem, plan) for plan in plans}
-            list(pool.map(lambda library: library.call, libraries))
+        """Built, and the cost model's own choice first."""
+        best = [ranked(self.problem, self.card)[0], *self._ranked]
+        plans = [*dict.fromkeys(plan for _, plan in best)][:_MOST_TRIED]
+        build_ahead((cubin_for(self.problem, plan) for plan in plans), f"tuning {self._case}")
         return plans
 
     def race(self, plans: Sequence[Plan], rounds: int) -> list[list[float]]:
         """The microseconds of each plan in each round."""
-        seconds = ranked(self.problem, self.card)[0][0] / 1e6
+        seconds = self._ranked[0][0] / 1e6
         turn = Method.of(BURST, rounds, 0, 1).plan(
             "cuda", self._op.bytes(self._case), [2 * seconds]
         )
         sets = [self._inputs(index) for index in range(turn.sets)]
         times: list[list[float]] = [[] for _ in plans]
         for _, index in turn_order(range(len(plans)), rounds, self._seed):
-            self._run = partial(self.under, plans[index])
+            self._run = self._under(plans[index])
             if not times[index]:
                 self._run(*sets[0])
             times[index].append(self._stopwatch.turn(sets, turn).seconds * 1e6)
@@ -94,7 +83,7 @@ class Bench:
 
     def judge(self, plan: Plan) -> None:
         expectation = Expectation(self._op, self._case, self._seed, "cuda")
-        output = self.under(plan, *self._inputs(0))
+        output = self._under(plan)(*self._inputs(0))
         for finding in expectation.compare([output], FULL_PRECISION).conclude():
             raise LaunchError(f"{plan} is wrong on {self._case}: {finding.message}")
 
@@ -138,5 +127,5 @@ def tune(
         created = datetime.now(timezone.utc).isoformat(timespec="seconds")
         notes = {"op": op, "case": str(case), "regime": BURST, **figures, "created": created}
         line = store_plan(table, bench.card, bench.problem, plan, **notes)
-        gemm.forget_plans()
+        forget_launches()
         yield line

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from speedtrap.library.functions.linear import linear
 from speedtrap.models.layer import DECLINED, Rule
 from speedtrap.models.rules.linear import takes_product
+from speedtrap.ops.linear.op import linear
 
 
 class Conv1D(Rule):

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
-from speedtrap.library.functions.linear import linear
 from speedtrap.models.layer import DECLINED, FLOATS, Rule, is_ordinary_call
+from speedtrap.ops.linear.op import linear
 from speedtrap.torch_internals import fp32_matmul_precision
 
 

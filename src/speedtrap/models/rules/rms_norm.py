@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from speedtrap.library.functions.rms_norm import rms_norm
 from speedtrap.models.layer import DECLINED, Rule, is_ordinary_call
 from speedtrap.models.norms.proof import prove
+from speedtrap.ops.rms_norm.op import rms_norm
 
 
 class RmsNorm(Rule):

@@ -1,21 +1,30 @@
-"""add(a, b): a result of n elements. The layout says how a and b lie and broadcast."""
-
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
-from speedtrap.ops.elementwise.binary import Binary
+from speedtrap.ops.elementwise.base import Elementwise
 
 
-class Add(Binary):
-    name = "add"
-    source = Path(__file__)
+def add(a: Tensor, b: Tensor, *, kernel: str | None = None) -> Tensor:
+    """`a + b`, with broadcasting."""
+    return OP.call(kernel, a, b)
 
-    def eager(self, *inputs: Any) -> Tensor:
+
+class Add(Elementwise):
+    def eager(self, *inputs: Any) -> Any:
         a, b = inputs
-        result: Tensor = a + b
-        return result
+        return a + b
+
+    def saved(self, output: Tensor, *inputs: Any) -> Sequence[Any]:
+        return [x.shape for x in inputs]
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, a_shape, b_shape = values
+        return [
+            grad.sum_to_size(a_shape) if wanted[0] else None,
+            grad.sum_to_size(b_shape) if wanted[1] else None,
+        ]
 
 
-OP = Add()
+OP = Add(add)

@@ -1,9 +1,11 @@
-// The arguments of a native linear kernel.
+// The shape rule of linear (see library/shapes.py), and the arguments of its native kernels.
 #pragma once
 
 #include "ops/matmul/cuda/gemm_args.h"
 
 namespace speedtrap {
+
+inline constexpr char kLinearShapes[] = "x[..., k], weight[n, k], bias[n] -> out[..., n]";
 
 // c = activation(a @ b + bias), where a is x and b is the transposed weight. The batch is 1.
 struct LinearArgs {

@@ -1,13 +1,17 @@
-"""The strongest form of a linear layer that PyTorch offers."""
+"""The CPU kernel, and the strongest form of a linear layer that PyTorch offers."""
 
-import torch
+from pathlib import Path
+
 from torch import Tensor
 
 from speedtrap.core.dtypes import HALVES
 from speedtrap.core.errors import Unsupported
 from speedtrap.core.kernel import Kernel
-from speedtrap.ops.linear.launch import as_rows
+from speedtrap.library.arguments import as_rows
+from speedtrap.library.native import cpu_kernel
+from speedtrap.ops.linear.op import OP
 from speedtrap.toolchains.python import ModuleProgram
+from speedtrap.torch_internals import addmm_activation
 
 
 def cublaslt_epilogue(
@@ -17,11 +21,17 @@ def cublaslt_epilogue(
     against the exact one: the two differ by less than 16-bit results can mostly show."""
     if bias is None or activation not in ("relu", "gelu", "gelu_tanh"):
         raise Unsupported("cuBLASLt's fused epilogue needs a bias, and ReLU or GELU")
-    out = torch._addmm_activation(bias, as_rows(x), weight.mT, use_gelu=activation != "relu")
+    out = addmm_activation(bias, as_rows(x), weight.mT, use_gelu=activation != "relu")
     return out.view(*x.shape[:-1], len(weight))
 
 
 KERNELS = [
+    cpu_kernel(
+        OP,
+        "cpu_blocked",
+        Path(__file__).parent / "cpu" / "blocked.cpp",
+        "The blocked matmul, with bias and activation applied to its fp32 sums",
+    ),
     Kernel(
         op="linear",
         name="cublaslt_epilogue",

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
-from speedtrap.core.op import Op
+from speedtrap.library import autocast
+from speedtrap.library.op import LibraryOp
 from speedtrap.ops.inputs import Draw, arrange
 from speedtrap.ops.matmul.operands import make_operands
 
@@ -39,12 +40,16 @@ def layer_operands(case: Case, draw: Draw, weight_rows: int) -> tuple[Tensor, Te
     return arrange(x, x_layout), arrange(b.mT, weight_layout)
 
 
-class Layer(Op):
+class Layer(LibraryOp[Tensor]):
     """An m x n output, from `products` products of depth k."""
 
+    autocast = autocast.narrow
     dims = ("m", "n", "k")
     layouts = tuple(LAYOUTS)
     products = 1
+
+    def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
+        return self.products * output.numel() * self.lead(inputs).shape[-1]
 
     def sweep(self, dtype: str, device: str, **fields: Any) -> list[Case]:
         """Empty, ragged and whole-tile shapes, then each layout."""

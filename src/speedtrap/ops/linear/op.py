@@ -16,13 +16,46 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Inputs, Reference
+from speedtrap.library.arguments import as_rows
+from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw
-from speedtrap.ops.linear.launch import ACTIVATIONS
+from speedtrap.ops.linear.activations import ACTIVATION_CODES, ACTIVATIONS, through_activation
+from speedtrap.ops.linear.launch import prepare_linear
 from speedtrap.ops.linear.layer import Layer, layer_operands
+from speedtrap.ops.matmul.layouts import product_fields
+from speedtrap.ops.matmul.op import matmul
 from speedtrap.ops.matmul.reference import product_in, product_reference
+from speedtrap.toolchains.native import Binary
 
 _NAMES = [name or "none" for name in ACTIVATIONS]
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str | None = None,
+    kernel: str | None = None,
+) -> Tensor:
+    """`activation(x @ weight.T + bias)`, rounded once. x has any number of leading dimensions.
+
+    `activation` is "relu", "gelu", "gelu_tanh", "silu" or None.
+    """
+    return OP.call(kernel, x, weight, bias, activation)
+
+
+def through_layer(
+    wanted: Sequence[bool], grad: Tensor, x: Tensor, weight: Tensor
+) -> list[Tensor | None]:
+    """The gradients of x, weight and any bias, from that of `x @ weight.T + bias`."""
+    rows = as_rows(grad)
+    of_x = None
+    if wanted[0]:
+        of_x = matmul(grad, weight) if grad.dim() > 1 else matmul(rows, weight).view(x.shape)
+    of_weight = matmul(rows.mT, as_rows(x)) if wanted[1] else None
+    return [of_x, of_weight, rows.sum(0) if any(wanted[2:3]) else None]
 
 
 def _options(bias: object = True, activation: object = "gelu") -> dict[str, Any]:
@@ -40,10 +73,32 @@ def _activation(case: Case) -> str | None:
 
 
 class Linear(Layer):
-    name = "linear"
     options = ("bias", "activation")
-    source = Path(__file__)
     suites = Path(__file__).with_name("suites.csv")
+
+    def check_more(self, *inputs: Any) -> None:
+        name = inputs[3]
+        if name is not None and not (isinstance(name, str) and name in ACTIVATIONS):
+            raise unknown("activation", str(name), filter(None, ACTIVATIONS))
+
+    def saved(self, output: Tensor, *inputs: Any) -> Sequence[Any]:
+        return *inputs, output if inputs[3] == "relu" else None
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, x, weight, bias, activation, rectified = values
+        if activation is not None:
+            # The fused kernel never stores the activation's input, so it is computed again.
+            z = linear(x, weight, bias) if rectified is None else rectified
+            grad = through_activation(grad, z, activation)
+        return through_layer(wanted, grad, x, weight)
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        def record(steps: Steps, *tidy: Any) -> None:
+            x, weight, bias, activation, out = tidy
+            product, code = product_fields(x, weight.mT, out), ACTIVATION_CODES[activation]
+            steps.run(binary, self.args, product=product, bias=bias, activation=code)
+
+        prepare_linear(record, steps, *operands)
 
     def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
         fields["options"] = _options(**fields.get("options", {}))
@@ -103,4 +158,4 @@ class Linear(Layer):
         return super().bytes(case) + bias * ITEM_SIZE[case.dtype]
 
 
-OP = Linear()
+OP = Linear(linear)

@@ -1,9 +1,12 @@
-// The arguments of a native matmul kernel.
+// The shape rule of matmul (see library/shapes.py), and the arguments of its native kernels.
 #pragma once
 
 #include "native/abi.h"
 
 namespace speedtrap {
+
+inline constexpr char kMatmulShapes[] =
+    "a[broadcast, m, k], b[broadcast, k, n] -> out[broadcast, m, n]";
 
 // Element (i, j) of matrix p of a batch lies at data[p * batch_stride + i * row_stride +
 // j * col_stride]. Strides count elements.

@@ -1,6 +1,7 @@
 """matmul(a, b): a is m x k and b is k x n."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,17 @@ from torch import Tensor
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.errors import UsageError
-from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.core.op import Inputs, Reference
+from speedtrap.library import autocast
+from speedtrap.library.arguments import as_rows
+from speedtrap.library.op import LibraryOp
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.inputs import Draw
+from speedtrap.ops.matmul.layouts import Needs, prepare_product, product_fields
 from speedtrap.ops.matmul.operands import DISTRIBUTIONS, EXACT_ULPS, LAYOUTS, make_operands
 from speedtrap.ops.matmul.reference import product_in, product_reference
+from speedtrap.toolchains.native import Binary
 
 _EMPTY = [(0, 16, 16), (16, 0, 16), (16, 16, 0)]
 _RAGGED = [
@@ -22,13 +30,42 @@ _RAGGED = [
 ]
 
 
-class Matmul(Op):
-    name = "matmul"
+def matmul(a: Tensor, b: Tensor, *, out: Tensor | None = None, kernel: str | None = None) -> Tensor:
+    """`a @ b` for matrices or batches of them, with any strides, on the current stream.
+
+    `kernel` is a name from `speedtrap list matmul`; without it the best one here is chosen.
+    As in PyTorch, a call with `out` is neither differentiated nor autocast.
+    """
+    return OP.call(kernel, a, b) if out is None else OP.caller.call_into(kernel, out, a, b)
+
+
+class Matmul(LibraryOp[Tensor]):
+    autocast = autocast.narrow
     dims = ("m", "n", "k")
     layouts = tuple(LAYOUTS)
     options = ("batch",)
-    source = Path(__file__)
     suites = Path(__file__).with_name("suites.csv")
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, a, b = values
+        of_a = matmul(grad, b.mT).sum_to_size(a.shape) if wanted[0] else None
+        if not wanted[1]:
+            return [of_a]
+        if b.dim() == 2:  # One long product, not a sum of rounded ones.
+            return [of_a, matmul(as_rows(a).mT, as_rows(grad))]
+        return [of_a, matmul(a.mT, grad).sum_to_size(b.shape)]
+
+    def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
+        return int(output.numel() * inputs[0].shape[-1])
+
+    def run(
+        self, binary: Binary, steps: Steps, a: TensorSpec, b: TensorSpec, c: TensorSpec
+    ) -> None:
+        """Records one call of a binary that can take these operands as they are."""
+        steps.run(binary, self.args, **product_fields(a, b, c))
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        prepare_product(self, partial(self.run, binary), Needs(), steps, *operands)
 
     def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
         batch = fields.get("options", {}).get("batch", 0)
@@ -86,4 +123,4 @@ class Matmul(Op):
         return (m * k + k * n + m * n) * ITEM_SIZE[case.dtype] * int(case.options.get("batch", 1))
 
 
-OP = Matmul()
+OP = Matmul(matmul)

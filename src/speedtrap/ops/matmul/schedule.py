@@ -14,7 +14,7 @@ from torch import Tensor
 
 from speedtrap.core.dtypes import HALVES, dtype_name
 from speedtrap.core.errors import Unsupported
-from speedtrap.ops.arguments import stream_of
+from speedtrap.library.arguments import stream_of
 from speedtrap.ops.matmul.launch import ROW, TMA, as_matmul, order_of
 from speedtrap.toolchains.generated import GeneratedLibrary
 from speedtrap.toolchains.native import Library, NativeProgram

@@ -1,21 +1,27 @@
-"""mul(a, b): a result of n elements. The layout says how a and b lie and broadcast."""
-
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
-from speedtrap.ops.elementwise.binary import Binary
+from speedtrap.ops.elementwise.base import Elementwise
 
 
-class Mul(Binary):
-    name = "mul"
-    source = Path(__file__)
+def mul(a: Tensor, b: Tensor, *, kernel: str | None = None) -> Tensor:
+    """`a * b`, with broadcasting."""
+    return OP.call(kernel, a, b)
 
-    def eager(self, *inputs: Any) -> Tensor:
+
+class Mul(Elementwise):
+    def eager(self, *inputs: Any) -> Any:
         a, b = inputs
-        result: Tensor = a * b
-        return result
+        return a * b
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, a, b = values
+        return [
+            mul(grad, b).sum_to_size(a.shape) if wanted[0] else None,
+            mul(grad, a).sum_to_size(b.shape) if wanted[1] else None,
+        ]
 
 
-OP = Mul()
+OP = Mul(mul)

@@ -5,19 +5,31 @@ A case has a weight and an eps of 1e-6 unless its options `weight` and `eps` say
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import SymFloat, Tensor
 from torch.nn import functional
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Inputs
+from speedtrap.library import autocast
+from speedtrap.library.arguments import as_rows
+from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw, arrange
-from speedtrap.ops.rms_norm.launch import EPS
+from speedtrap.ops.rowwise.launch import rows_of
 from speedtrap.ops.rowwise.rows import RowOp
+from speedtrap.toolchains.native import Binary
+
+EPS = 1e-6
+
+
+def rms_norm(
+    x: Tensor, weight: Tensor | None = None, eps: float = EPS, *, kernel: str | None = None
+) -> Tensor:
+    """`x / sqrt(mean(x²) + eps) * weight` along the last dimension, computed in fp32."""
+    return OP.call(kernel, x, weight, eps)
 
 
 def _settings(weight: object = True, eps: Any = EPS) -> tuple[bool, float]:
@@ -33,10 +45,30 @@ def _settings(weight: object = True, eps: Any = EPS) -> tuple[bool, float]:
 
 
 class RmsNorm(RowOp):
-    name = "rms_norm"
+    autocast = autocast.fp32_like("rms_norm")
     options = ("weight", "eps")
-    source = Path(__file__)
     distributions = (*RowOp.distributions, "small")
+
+    def check_more(self, *inputs: Any) -> None:
+        if not isinstance(eps := inputs[2], float | int | SymFloat):
+            raise UsageError(f"eps must be a number, not {type(eps).__name__}")
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, x, weight, eps = values
+        wide, grad = x.float(), grad.float()
+        inverse = (wide.square().mean(-1, keepdim=True) + eps).rsqrt()
+        normed = wide * inverse
+        of_x = None
+        if wanted[0]:
+            of_normed = grad if weight is None else grad * weight
+            along = (of_normed * normed).mean(-1, keepdim=True)
+            of_x = ((of_normed - normed * along) * inverse).to(x.dtype)
+        return [of_x, as_rows(grad * normed).sum(0).to(x.dtype) if wanted[1] else None]
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        x, weight, eps, out = operands
+        rows = {**rows_of(steps, x, out)._asdict(), "dtype": x.dtype}
+        steps.run(binary, self.args, rows=rows, weight=weight and steps.contiguous(weight), eps=eps)
 
     def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
         given = fields.pop("options", {})
@@ -79,4 +111,4 @@ class RmsNorm(RowOp):
         return super().bytes(case) + weighted * case.shape["cols"] * ITEM_SIZE[case.dtype]
 
 
-OP = RmsNorm()
+OP = RmsNorm(rms_norm)

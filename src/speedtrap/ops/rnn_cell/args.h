@@ -1,9 +1,13 @@
-// The arguments of a native rnn_cell kernel.
+// The shape rule of rnn_cell (see library/shapes.py), and the arguments of its native kernels.
 #pragma once
 
 #include "native/abi.h"
 
 namespace speedtrap {
+
+inline constexpr char kRnnCellShapes[] =
+    "x[..., i], hidden[..., h], i2h_weight[h, i+h], i2h_bias[h], h2o_weight[o, h], h2o_bias[o]"
+    " -> output[..., o], new_hidden[..., h]";
 
 // new_hidden = tanh([x, hidden] @ i2h_weight^T + i2h_bias), rounded to the dtype;
 // output = new_hidden @ h2o_weight^T + h2o_bias.

@@ -1,10 +1,7 @@
-"""rnn_cell(x, hidden, i2h_weight, i2h_bias, h2o_weight, h2o_bias) -> (output, new hidden).
-
-new hidden = tanh(linear(cat(x, hidden), i2h_weight, i2h_bias))
-output = linear(new hidden, h2o_weight, h2o_bias)
-"""
+"""rnn_cell: one step of a recurrent network, with its output layer."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +12,15 @@ from torch.nn import functional
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE
 from speedtrap.core.errors import unknown
-from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.core.op import Inputs, Reference
+from speedtrap.library import autocast
+from speedtrap.library.op import LibraryOp
+from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw, arrange
+from speedtrap.ops.linear.op import through_layer
 from speedtrap.ops.matmul.reference import product_in
+from speedtrap.ops.rnn_cell.launch import cell_of
+from speedtrap.toolchains.native import Binary
 
 _DISTRIBUTIONS = ("normal", "uniform", "large", "small", "non-finite")
 _SCALES = {"large": 30.0, "small": 2.0**-7}
@@ -30,6 +33,24 @@ _GPU_SIZES = [(16, 1024, 2304, 1000), (1100, 520, 1024, 264), (700, 1001, 1203, 
 _REFERENCE_ROWS = 2048
 
 
+def rnn_cell(
+    x: Tensor,
+    hidden: Tensor,
+    i2h_weight: Tensor,
+    i2h_bias: Tensor | None,
+    h2o_weight: Tensor,
+    h2o_bias: Tensor | None,
+    *,
+    kernel: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """One step of a recurrent network: `(output, new_hidden)`, where
+
+    new_hidden = tanh(linear(cat(x, hidden), i2h_weight, i2h_bias))
+    output = linear(new_hidden, h2o_weight, h2o_bias)
+    """
+    return OP.call(kernel, x, hidden, i2h_weight, i2h_bias, h2o_weight, h2o_bias)
+
+
 def _layer(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """In float64: the sums, and the root of the summed squares of each one's terms."""
     sums, squares = [], []
@@ -40,12 +61,33 @@ def _layer(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat(sums, 1) + bias, scale.nan_to_num_(1.0, 1.0)
 
 
-class RnnCell(Op):
-    name = "rnn_cell"
+class RnnCell(LibraryOp[tuple[Tensor, Tensor]]):
+    autocast = autocast.narrow
     dims = ("batch", "input", "hidden", "output")
     layouts = ("dense", "transposed", "padded", "offset", "stepped")
-    source = Path(__file__)
     suites = Path(__file__).with_name("suites.csv")
+
+    def saved(self, output: tuple[Tensor, Tensor], *inputs: Any) -> Sequence[Any]:
+        x, hidden, i2h_weight, _, h2o_weight, _ = inputs
+        return x, hidden, i2h_weight, h2o_weight, output[1]
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        of_output, of_state, x, hidden, i2h_weight, h2o_weight, state = values
+        via_output, *of_h2o = through_layer((True, *wanted[4:]), of_output, state, h2o_weight)
+        of_sums = torch.ops.aten.tanh_backward(of_state + via_output, state)
+        of_joined, *of_i2h = through_layer(
+            (any(wanted[:2]), *wanted[2:4]), of_sums, torch.cat([x, hidden], -1), i2h_weight
+        )
+        if of_joined is None:
+            return [None, None, *of_i2h, *of_h2o]
+        return [*of_joined.split_with_sizes([x.shape[-1], hidden.shape[-1]], -1), *of_i2h, *of_h2o]
+
+    def multiply_adds(self, output: tuple[Tensor, Tensor], *inputs: Any) -> int:
+        x, _, i2h_weight, _, h2o_weight, _ = inputs
+        return int(x.shape[:-1].numel() * (i2h_weight.numel() + h2o_weight.numel()))
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        steps.run(binary, self.args, **cell_of(steps, *operands).fields())
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
         """Weights are scaled so that tanh is neither linear nor saturated."""
@@ -117,4 +159,4 @@ class RnnCell(Op):
         return (parameters + batch * (inputs + 2 * units + outputs)) * ITEM_SIZE[case.dtype]
 
 
-OP = RnnCell()
+OP = RnnCell(rnn_cell)

@@ -12,7 +12,8 @@ from torch import Tensor
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.errors import unknown
-from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.core.op import Inputs, Reference
+from speedtrap.library.op import LibraryOp
 from speedtrap.ops.inputs import ARRANGEMENTS, Draw, arrange, spread
 
 _WHOLE_ELEMENTS = 1 << 25
@@ -31,7 +32,7 @@ def _some_rows(rows: int, cols: int, device: torch.device) -> Callable[[Tensor],
     return lambda whole: whole.reshape(rows, cols)[picked]
 
 
-class RowOp(Op):
+class RowOp(LibraryOp[Tensor]):
     dims = ("rows", "cols")
     layouts = (*ARRANGEMENTS, "batched")
     suites = Path(__file__).with_name("suites.csv")

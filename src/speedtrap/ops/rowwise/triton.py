@@ -1,18 +1,20 @@
 # mypy: allow-untyped-defs, allow-incomplete-defs
 """What Triton kernels over rows share: the tile of a program, and how it is chosen."""
 
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import triton
 import triton.language as tl
+
+from speedtrap.library.steps import Steps
+from speedtrap.ops.rowwise.launch import Rows
 
 _LEAST_TILE = 2048
 _LONGEST_HELD = 32768
 _STREAMED = 8192
 
 
-@lru_cache(maxsize=1024)
 def tiling(cols: int) -> dict[str, Any]:
     """A tile is ROWS x COLS. `WHOLE` says that it spans the rows, which are then read once."""
     whole = cols <= _LONGEST_HELD
@@ -20,6 +22,11 @@ def tiling(cols: int) -> dict[str, Any]:
     rows = max(1, _LEAST_TILE // width)
     warps = min(max(rows * width // 1024, 4), 16) if whole else 16
     return {"ROWS": rows, "COLS": width, "WHOLE": whole, "num_warps": warps}
+
+
+def launch_on_rows(steps: Steps, kernel: Any, rows: Rows, *extras: Any) -> None:
+    tile = tiling(rows.cols)
+    steps.call(partial(kernel[(triton.cdiv(rows.rows, tile["ROWS"]),)], **tile), *rows, *extras)
 
 
 @triton.jit

@@ -3,7 +3,7 @@
 A case's option `scales` is `tensor` (the default) or `row`, and `out` names the result's dtype.
 """
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,14 +11,34 @@ from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import FLOATS, ITEM_SIZE, parse_dtype, torch_dtype
-from speedtrap.core.errors import unknown
-from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.core.errors import UsageError, unknown
+from speedtrap.core.op import Inputs, Reference
+from speedtrap.library.arguments import FLOAT_DTYPES
+from speedtrap.library.op import LibraryOp
 from speedtrap.ops.inputs import Draw, arrange
+from speedtrap.ops.matmul.op import matmul
 from speedtrap.ops.matmul.operands import LAYOUTS
 from speedtrap.ops.matmul.reference import product_reference
+from speedtrap.torch_internals import scaled_mm
 
 _SCALES = ("tensor", "row")
 _DISTRIBUTIONS = ("normal", "integers")
+
+
+def scaled_matmul(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    *,
+    out_dtype: torch.dtype = torch.bfloat16,
+    kernel: str | None = None,
+) -> Tensor:
+    """`(a @ b) * scale_a * scale_b` for float8_e4m3fn matrices and float32 scales.
+
+    `scale_a` holds one value or one for each row of a; `scale_b`, one or one for each column of b.
+    """
+    return OP.call(kernel, a, b, scale_a, scale_b, out_dtype)
 
 
 def _scaled(sums: Tensor, scale_a: Tensor, scale_b: Tensor) -> Tensor:
@@ -42,13 +62,44 @@ def _out(case: Case) -> str:
     return dtype
 
 
-class ScaledMatmul(Op):
-    name = "scaled_matmul"
+class ScaledMatmul(LibraryOp[Tensor]):
     dims = ("m", "n", "k")
     dtypes = ("fp8",)
     layouts = ("nt", "nn", "tn", "padded", "offset")
     options = ("scales", "out")
-    source = Path(__file__)
+
+    def check_more(self, *inputs: Any) -> None:
+        a, b, scale_a, scale_b, out_dtype = inputs
+        m, n = a.shape[0], b.shape[1]
+        for name, scale, shape in (("scale_a", scale_a, (m, 1)), ("scale_b", scale_b, (1, n))):
+            if scale.numel() != 1 and scale.shape not in (shape, (shape[0] * shape[1],)):
+                raise UsageError(
+                    f"{name} must hold one value or have shape {[*shape]}, but has {[*scale.shape]}"
+                )
+        if out_dtype not in FLOAT_DTYPES:
+            raise UsageError(f"out_dtype is {out_dtype}; use float32, float16 or bfloat16")
+
+    def result_dtype(self, *inputs: Any) -> torch.dtype:
+        out_dtype: torch.dtype = inputs[4]
+        return out_dtype
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, a, b, scale_a, scale_b, _ = values
+        rows, cols, grad = scale_a.reshape(-1, 1), scale_b.reshape(1, -1), grad.float()
+        found: list[Tensor | None] = [None] * 4
+        if wanted[0] or wanted[1]:  # bf16 holds every fp8 value, and autograd rounds these to fp8.
+            of_sums = (grad * rows * cols).bfloat16()
+            found[0] = matmul(of_sums, b.bfloat16().mT).to(a.dtype) if wanted[0] else None
+            found[1] = matmul(a.bfloat16().mT, of_sums).to(b.dtype) if wanted[1] else None
+        if wanted[2] or wanted[3]:
+            one = grad.new_ones(())
+            weighted = grad * scaled_matmul(a, b, one, one, out_dtype=torch.float32)
+            found[2] = (weighted * cols).sum_to_size(rows.shape).reshape(scale_a.shape)
+            found[3] = (weighted * rows).sum_to_size(cols.shape).reshape(scale_b.shape)
+        return found
+
+    def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
+        return int(output.numel() * inputs[0].shape[1])
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
         m, n, k = case.sizes(*self.dims)
@@ -77,7 +128,7 @@ class ScaledMatmul(Op):
         if by_row:
             scale_a = scale_a.reshape(-1, 1).expand(m, 1).contiguous()
             scale_b = scale_b.reshape(1, -1).expand(1, n).contiguous()
-        return torch._scaled_mm(a, b, scale_a, scale_b, out_dtype=out_dtype, use_fast_accum=False)
+        return scaled_mm(a, b, scale_a, scale_b, out_dtype=out_dtype, use_fast_accum=False)
 
     def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
         a, b, scale_a, scale_b, _ = inputs
@@ -90,7 +141,7 @@ class ScaledMatmul(Op):
         if not (_has_fp8_units(a) and b.numel()):
             return self.eager(*inputs)
         one = scale_a.new_ones(())
-        sums = torch._scaled_mm(_padded(a), _padded(b.mT).mT, one, one, out_dtype=torch.float32)
+        sums = scaled_mm(_padded(a), _padded(b.mT).mT, one, one, out_dtype=torch.float32)
         return _scaled(sums[: len(a), : b.shape[1]], scale_a, scale_b).to(out_dtype)
 
     def check_cases(self, dtype: str, device: str) -> list[Case]:
@@ -121,4 +172,4 @@ class ScaledMatmul(Op):
         return m * k + k * n + m * n * ITEM_SIZE[_out(case)]
 
 
-OP = ScaledMatmul()
+OP = ScaledMatmul(scaled_matmul)

@@ -1,7 +1,7 @@
 """softmax(x): x is rows x cols, and each row of the result sums to 1."""
 
 import math
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,14 +9,34 @@ from torch import Tensor
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Inputs
+from speedtrap.library import autocast
+from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw
+from speedtrap.ops.rowwise.launch import rows_of
 from speedtrap.ops.rowwise.rows import RowOp
+from speedtrap.toolchains.native import Binary
+from speedtrap.torch_internals import softmax_backward
+
+
+def softmax(x: Tensor, *, kernel: str | None = None) -> Tensor:
+    """The softmax of x along its last dimension."""
+    return OP.call(kernel, x)
 
 
 class Softmax(RowOp):
-    name = "softmax"
-    source = Path(__file__)
+    autocast = autocast.fp32_like("softmax.int")
     distributions = (*RowOp.distributions, "negative", "far-negative", "masked")
+
+    def saved(self, output: Tensor, *inputs: Any) -> Sequence[Any]:
+        return [output]
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor]:
+        grad, output = values
+        return [softmax_backward(grad, output)]
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        x, out = operands
+        steps.run(binary, self.args, **rows_of(steps, x, out)._asdict(), dtype=x.dtype)
 
     def values(self, case: Case, draw: Draw) -> Tensor:
         x = super().values(case, draw)
@@ -42,4 +62,4 @@ class Softmax(RowOp):
         return torch.softmax(x, -1)
 
 
-OP = Softmax()
+OP = Softmax(softmax)

@@ -1,18 +1,32 @@
 """swiglu(x, weight) = silu(x @ gate.T) * (x @ up.T): x is m x k, and weight is 2n x k, the n rows
 of gate and then the n rows of up."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Inputs, Reference
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.inputs import Draw
+from speedtrap.ops.linear.activations import through_activation
 from speedtrap.ops.linear.layer import Layer, layer_operands
+from speedtrap.ops.linear.op import linear, through_layer
+from speedtrap.ops.matmul.layouts import product_fields
 from speedtrap.ops.matmul.reference import product_in, product_reference
+from speedtrap.ops.swiglu.launch import prepare_swiglu
+from speedtrap.toolchains.native import Binary
+
+
+def swiglu(x: Tensor, weight: Tensor, *, kernel: str | None = None) -> Tensor:
+    """`silu(x @ gate.T) * (x @ up.T)`, where `weight` is the rows of gate, then those of up."""
+    return OP.call(kernel, x, weight)
 
 
 def gated(both: Tensor) -> Tensor:
@@ -22,10 +36,21 @@ def gated(both: Tensor) -> Tensor:
 
 
 class Swiglu(Layer):
-    name = "swiglu"
     products = 2
-    source = Path(__file__)
     suites = Path(__file__).with_name("suites.csv")
+
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, x, weight = values
+        # The fused kernel stores neither projection, so both are computed again.
+        gate, up = linear(x, weight).tensor_split(2, -1)
+        of_gate, of_up = through_activation(grad * up, gate, "silu"), grad * functional.silu(gate)
+        return through_layer(wanted, torch.cat([of_gate, of_up], -1), x, weight)
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        def record(steps: Steps, x: TensorSpec, weight: TensorSpec, out: TensorSpec) -> None:
+            steps.run(binary, self.args, **product_fields(x, weight.mT, out))
+
+        prepare_swiglu(record, steps, *operands)
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
         return layer_operands(case, Draw(seed, device, case.dtype), 2 * case.shape["n"])
@@ -55,4 +80,4 @@ class Swiglu(Layer):
         return [self.case((4096, 14336, 4096) if device == "cuda" else (256, 1536, 576), dtype)]
 
 
-OP = Swiglu()
+OP = Swiglu(swiglu)

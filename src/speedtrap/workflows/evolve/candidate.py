@@ -10,7 +10,7 @@ from pathlib import Path
 from speedtrap.core.errors import StorageError, UsageError
 from speedtrap.core.record import Finding, Record
 from speedtrap.formats.spec import assignments, kernel_spec
-from speedtrap.ops.baselines import EAGER
+from speedtrap.library.baselines import EAGER
 from speedtrap.runner.contender import CaseResult, Contender, stopping
 from speedtrap.runner.harness import Harness
 from speedtrap.workflows.cases import cases_to_check, check_fits, many

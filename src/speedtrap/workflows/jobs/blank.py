@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from speedtrap.core.case import Case
 from speedtrap.formats.spec import kernel_spec
-from speedtrap.ops.baselines import EAGER
+from speedtrap.library.baselines import EAGER
 from speedtrap.runner.contender import CaseResult, Contender
 from speedtrap.workflows.executors.job import JobContext, Reply
 from speedtrap.workflows.machine import choose_device

@@ -9,7 +9,7 @@ from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Op
 from speedtrap.core.record import Record
 from speedtrap.formats.spec import kernel_spec
-from speedtrap.ops.baselines import MAX_AUTOTUNE
+from speedtrap.library.baselines import MAX_AUTOTUNE
 from speedtrap.runner.contender import Contender, stop_all
 from speedtrap.runner.harness import Harness
 from speedtrap.timing.method import Method, TurnPlan

@@ -3,9 +3,12 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from speedtrap.ops.elementwise.launch import Axes, Axis, as_binary
+from speedtrap.library.prepared import PreparedKernel
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.add.op import OP
+from speedtrap.ops.elementwise.axes import Axis, within_axes
 from speedtrap.toolchains.triton import TritonUnit
 
 _MOST_AXES = 4
@@ -34,13 +37,15 @@ def add_blocks(
     tl.store(out + at, total.to(out.dtype.element_ty), inside)
 
 
-def _run(a: Tensor, b: Tensor, out: Tensor, axes: Axes) -> None:
+def _prepare(steps: Steps, a: TensorSpec, b: TensorSpec, out: TensorSpec) -> None:
+    a, b, axes = within_axes(_MOST_AXES, steps, a, b, out)
     count, padded = out.numel(), axes + (Axis(1, 0, 0),) * (_MOST_AXES - len(axes))
     numbers = (number for axis in padded for number in axis)
-    add_blocks[(triton.cdiv(count, _BLOCK),)](a, b, out, count, *numbers, len(axes), _BLOCK)
+    launch = add_blocks[(triton.cdiv(count, _BLOCK),)]
+    steps.call(launch, a, b, out, count, *numbers, len(axes), _BLOCK)
 
 
-add = as_binary(_run, _MOST_AXES)
+add = PreparedKernel(OP, _prepare)
 
 
 def units() -> list[TritonUnit]:

@@ -10,6 +10,7 @@ KERNELS = [
         program=TritonProgram(f"{__package__}.blocks", "add"),
         capability=AMPERE_OR_LATER,
         rank=30,
+        automatic=False,
         instructions=("STG.E.128",),
     ),
 ]

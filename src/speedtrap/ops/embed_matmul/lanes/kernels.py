@@ -1,21 +1,22 @@
+from functools import partial
 from pathlib import Path
 
-from torch import Tensor
-
 from speedtrap.core.kernel import Kernel
-from speedtrap.ops.embed_matmul.launch import as_embed_matmul
-from speedtrap.ops.embed_matmul.native import pack
-from speedtrap.ops.matmul.launch import ROW, aligned_empty, order_of
+from speedtrap.library.native import prepared_program
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.embed_matmul.launch import prepare_embed_matmul
+from speedtrap.ops.embed_matmul.op import OP
+from speedtrap.ops.matmul.layouts import ROW, conform
 from speedtrap.toolchains.cuda import CudaLibrary
-from speedtrap.toolchains.native import NativeProgram
 
 _LIBRARY = CudaLibrary(Path(__file__).with_name("tokenizer.cu"), {}, ("80", "90"))
 
 
-def _run(ids: Tensor, table: Tensor, weight: Tensor, out: Tensor) -> None:
-    if order_of(weight, 16) != ROW:
-        weight = aligned_empty(weight, ROW, 16).copy_(weight)
-    _LIBRARY.call(pack(ids, table, weight, out))
+def _record(
+    steps: Steps, ids: TensorSpec, table: TensorSpec, weight: TensorSpec, out: TensorSpec
+) -> None:
+    OP.run(_LIBRARY, steps, ids, table, conform(steps, weight, (ROW,), 16), out)
 
 
 KERNELS = [
@@ -24,7 +25,7 @@ KERNELS = [
         name="tokenizer_kernel",
         language="cuda",
         description="The token lookup fused into the loads of a double-buffered, tiled GEMM",
-        program=NativeProgram([_LIBRARY], lambda: as_embed_matmul(_run)),
+        program=prepared_program(OP, partial(prepare_embed_matmul, _record), [_LIBRARY]),
         capability=(80, 90),
         instructions=("LDGSTS", "HMMA", "FFMA", "BPT.TRAP"),
     ),

@@ -1,24 +1,32 @@
-from torch import Tensor
+from functools import partial
 
-from speedtrap.ops.linear.launch import as_linear
+from speedtrap.library.prepared import PreparedKernel
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.linear.launch import prepare_linear
+from speedtrap.ops.linear.op import OP
 from speedtrap.ops.matmul.cuda.declare import hopper_kernel
 from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
-from speedtrap.ops.matmul.cuda.problem import LINEAR
-from speedtrap.ops.matmul.launch import COL, order_of, row_major
+from speedtrap.ops.matmul.cuda.problem import LINEAR, NONE
+from speedtrap.ops.matmul.layouts import COL, order_of, row_major
 
 
-def _run(
-    x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, out: Tensor
+def _record(
+    steps: Steps,
+    x: TensorSpec,
+    weight: TensorSpec,
+    bias: TensorSpec | None,
+    activation: str | None,
+    out: TensorSpec,
 ) -> None:
-    x = row_major(x) if order_of(x) == COL else x
-    multiply(x, weight.mT, out, Epilogue(bias, activation))
+    x = row_major(steps, x) if order_of(x) == COL else x
+    multiply(steps, x, weight.mT, out, Epilogue(bias, activation))
 
 
 KERNELS = [
     hopper_kernel(
-        "linear",
+        PreparedKernel(OP, partial(prepare_linear, _record)),
         "The Hopper GEMM, with bias and activation in its epilogue",
-        as_linear(_run),
-        LINEAR,
+        fusions=(LINEAR, NONE),
     )
 ]

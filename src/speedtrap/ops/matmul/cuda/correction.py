@@ -17,9 +17,9 @@ from speedtrap.ops.matmul.cuda.cost import Estimate, Work
 from speedtrap.ops.matmul.cuda.problem import (
     EVICT_A,
     EVICT_B,
-    SEAT_BY_COLUMN,
-    SEAT_BY_ROW,
-    SEAT_ROWS,
+    GPC_BY_COLUMN,
+    GPC_BY_ROW,
+    GPC_ROWS,
     SKINNY,
 )
 
@@ -39,8 +39,8 @@ def _scaled(x: float, low: float, high: float) -> float:
 
 def features(w: Work, estimate: Estimate) -> list[float]:
     p, plan, t = w.problem, w.plan, w.plan.tiling
-    seated = plan.hints & SEAT_BY_ROW and max(plan.hints // SEAT_ROWS % 16, 1)
-    seated = seated or (plan.hints & SEAT_BY_COLUMN and w.rows)
+    gpc_rows = plan.hints & GPC_BY_ROW and max(plan.hints // GPC_ROWS % 16, 1)
+    gpc_rows = gpc_rows or (plan.hints & GPC_BY_COLUMN and w.rows)
     line_a, line_b = p.k if p.a_order == "row" else p.m, p.k if p.b_order == "col" else w.n
     return [
         *(2 * part / estimate.total - 1 for part in estimate.parts),
@@ -57,9 +57,9 @@ def features(w: Work, estimate: Estimate) -> list[float]:
         *(_scaled(t.m, 16, 256), _scaled(t.n, 64, 256), t.m == 64, t.m == 192, t.n % 64 > 0),
         *(log2(t.cluster_m), log2(t.cluster_n), w.cluster > 1, w.cluster > 2, t.swapped),
         *(plan.splits > 1, _scaled(plan.splits, 1, 32), plan.stages > 0),
-        *((1, 2 / w.turns - 1, 2 / w.shares - 1, w.waves > 1) if t.relayed else (0, 0, 0, 0)),
+        *((1, 2 / w.tiles_each - 1, 2 / w.shares - 1, w.waves > 1) if t.stream_k else (0, 0, 0, 0)),
         *(plan.hints & hint > 0 for hint in (EVICT_A, EVICT_B)),
-        *(seated > 0, seated == 1, _scaled(seated, 1, 16)),
+        *(gpc_rows > 0, gpc_rows == 1, _scaled(gpc_rows, 1, 16)),
     ]
 
 

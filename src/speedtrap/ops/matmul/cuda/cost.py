@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speedtrap.core.dtypes import ITEM_SIZE
-from speedtrap.ops.matmul.cuda import relay
+from speedtrap.ops.matmul.cuda import stream_k
 from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
     COPY_B,
+    GPC_BY_ROW,
     LINEAR,
-    SEAT_BY_ROW,
     SIMT,
     SKINNY,
     Card,
@@ -44,9 +44,9 @@ class Constants(NamedTuple):
     """Of a load. A ring of stages divides it."""
     l2_line_ns: float = 0.02
     l2_merged: float = 0.6
-    """The share of a's lines that reach L2 when neighbours are seated on one row."""
+    """The share of a's lines that reach L2 when the SMs of a GPC work on one row of tiles."""
     l2_by_column_a: float = 0.8
-    """The same for each operand when they share columns, as they tend to when not seated."""
+    """The same for each operand when they share columns, as they tend to with no hint."""
     l2_by_column_b: float = 0.6
     l2_straddling: float = 1.4
     memory: float = 1.15
@@ -70,10 +70,10 @@ class Constants(NamedTuple):
     """It keeps the next kernel from starting beside this one."""
     skinny_sharing: float = 0.2
     """What it costs when some multiprocessors hold one block more than others."""
-    relay_write_ns: float = 0.055
-    """For an element of a tile that a helper hands over."""
-    relay_read_ns: float = 0.027
-    relay_travel: float = 1.5
+    fixup_write_ns: float = 0.055
+    """For an element of a tile whose partial sums Stream-K passes to the block that owns it."""
+    fixup_read_ns: float = 0.027
+    fixup_latency: float = 1.5
 
 
 FITTED = Constants(**json.loads(Path(__file__).with_name("cost.json").read_text()))
@@ -102,17 +102,17 @@ class Work:
         self.all_steps = _ceil(p.k, 128 if p.dtype == "fp8" else 64) * (
             6 if p.dtype == "fp32" else 1
         )
-        self.splits = 1 if t.relayed else plan.splits
+        self.splits = 1 if t.stream_k else plan.splits
         self.steps = _ceil(self.all_steps, self.splits)
         self.jobs = self.rows * self.cols * p.batch * self.splits * self.cluster
         self.places = card.places(plan.splits if self.skinny else self.cluster)
         self.waves = _ceil(self.jobs, self.places)
         self.run: float = self.waves * self.steps
-        if t.relayed:
-            self.relayed = self.jobs % self.places
-            self.turns = relay.turns(self.relayed, self.places, plan.splits)
-            self.shares = plan.splits - 1 + 1 / self.turns
-            """Of a job's K, if the anchor's counts as one."""
+        if t.stream_k:
+            self.last_wave = self.jobs % self.places
+            self.tiles_each = stream_k.tiles_each(self.last_wave, self.places, plan.splits)
+            self.shares = plan.splits - 1 + 1 / self.tiles_each
+            """How many times its owner's segment a tile's K is."""
             self.run -= self.steps * (1 - 1 / self.shares)
         self.loaded_n = _ceil(t.n, 64) * 64 if p.b_order == "row" else t.n
         copy_a, copy_b = (COPY_B, COPY_A) if t.swapped else (COPY_A, COPY_B)
@@ -165,7 +165,7 @@ def _through_l2(w: Work, c: Constants) -> float:
     p, plan = w.problem, w.plan
     cost_a, cost_b = (c.l2_straddling if it else 1 for it in w.straddling)
     of_a, of_b = p.m * w.cols * cost_a, w.n * w.loaded_n / plan.tiling.n * w.rows * cost_b
-    if plan.hints & SEAT_BY_ROW and w.splits == 1:
+    if plan.hints & GPC_BY_ROW and w.splits == 1:
         lines = of_a * c.l2_merged + of_b
     else:
         lines = of_a * c.l2_by_column_a + of_b * c.l2_by_column_b
@@ -179,11 +179,11 @@ def _streaming(card: Card, w: Work, c: Constants) -> float:
     return c.memory * p.batch * (lines * p.k * size + p.m * p.n * ITEM_SIZE[p.out]) / card.bandwidth
 
 
-def _relaying(w: Work, c: Constants) -> float:
-    """The anchor reads every leg's sums, and runs more of K while the helpers write theirs."""
-    tile, helpers = w.plan.tiling.m * w.plan.tiling.n / 1e3, w.plan.splits - 1
-    late = helpers * c.relay_write_ns * tile + (w.shares - 1) * c.relay_travel
-    return late / w.shares + c.relay_read_ns * tile * (helpers + 1) / 2
+def _fixup(w: Work, c: Constants) -> float:
+    """Stream-K: a tile's owner reads all partial sums, and runs more of K until they arrive."""
+    tile, others = w.plan.tiling.m * w.plan.tiling.n / 1e3, w.plan.splits - 1
+    late = others * c.fixup_write_ns * tile + (w.shares - 1) * c.fixup_latency
+    return late / w.shares + c.fixup_read_ns * tile * (others + 1) / 2
 
 
 def _around(w: Work, c: Constants) -> float:
@@ -206,7 +206,7 @@ def _around(w: Work, c: Constants) -> float:
         extras = (p.fusion == LINEAR) + 5 * behind * (not p.aligned_c)
         exposed += extras * (1 if t.schedule == "pingpong" else w.waves)
     time = c.launch + c.cluster_launch * (w.cluster > 1) + c.wave * w.waves
-    time += c.store_ns * t.m * t.n * exposed / 1e3 + (_relaying(w, c) if t.relayed else 0)
+    time += c.store_ns * t.m * t.n * exposed / 1e3 + (_fixup(w, c) if t.stream_k else 0)
     return time + (c.reduce + c.partial_ns * p.m * w.n * p.batch * splits / 1e3) * (splits > 1)
 
 

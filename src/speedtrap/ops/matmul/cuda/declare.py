@@ -1,32 +1,24 @@
 """Declares the kernel `hopper` of an op that runs on the library's GEMM."""
 
-from collections.abc import Callable
-from typing import Any
-
-from speedtrap.core.dtypes import FLOATS
 from speedtrap.core.kernel import HOPPER, Kernel
+from speedtrap.library.prepared import PreparedKernel
 from speedtrap.ops.matmul.cuda.builds import all_builds
-from speedtrap.ops.matmul.cuda.shortcut import with_shortcut
 from speedtrap.toolchains.native import NativeProgram
 
 
 def hopper_kernel(
-    op: str,
-    description: str,
-    function: Callable[..., Any],
-    fusion: str,
-    dtypes: tuple[str, ...] = FLOATS,
-    parent: str | None = None,
+    function: PreparedKernel, description: str, fusions: tuple[str, ...], parent: str | None = None
 ) -> Kernel:
-    multiply = "QGMMA" if dtypes == ("fp8",) else "HGMMA"
-    call = function if dtypes == ("fp8",) else with_shortcut(function)
+    """`fusions` are the kinds of epilogue that the op can ask for."""
+    op = function.op
+    multiply = "QGMMA" if op.dtypes == ("fp8",) else "HGMMA"
     return Kernel(
-        op=op,
+        op=op.name,
         name="hopper",
         language="cuda",
         description=description,
-        program=NativeProgram(lambda: all_builds(fusion), lambda: call),
-        dtypes=dtypes,
+        program=NativeProgram(lambda: all_builds(*fusions), lambda: function),
+        dtypes=op.dtypes,
         capability=HOPPER,
         rank=100,
         parent=parent,

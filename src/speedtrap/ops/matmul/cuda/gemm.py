@@ -1,18 +1,16 @@
-"""The library's Hopper GEMM, in three steps: describe the problem, choose a plan, launch it."""
+"""The library's Hopper GEMM, in three steps: describe the problem, choose a plan, record it."""
 
-import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 
 from speedtrap.core.dtypes import dtype_name
-from speedtrap.ops.linear.launch import ACTIVATION_CODES
-from speedtrap.ops.matmul.cuda import prepare, relay
-from speedtrap.ops.matmul.cuda.builds import REDUCE, SIMT_GEMM, library_for, needs_reduce
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.linear.activations import ACTIVATION_CODES
+from speedtrap.ops.matmul.cuda import builds, rewrite, stream_k
 from speedtrap.ops.matmul.cuda.card import card_of
 from speedtrap.ops.matmul.cuda.planner import choose_plan
 from speedtrap.ops.matmul.cuda.problem import (
@@ -23,23 +21,22 @@ from speedtrap.ops.matmul.cuda.problem import (
     NONE,
     SCALED,
     SIMT,
+    Card,
     Plan,
     Problem,
 )
-from speedtrap.ops.matmul.launch import COL, ROW, order_of
-from speedtrap.ops.matmul.native import pack, packer
-
-_EPILOGUE = struct.Struct("=3Q4i")
-_PLAN = struct.Struct("=4i2Q")
-_MOST_REMEMBERED = 8192
+from speedtrap.ops.matmul.cuda.rewrite import CACHE_LINE, TMA_ALIGN
+from speedtrap.ops.matmul.layouts import COL, ROW, order_of, product_fields
+from speedtrap.toolchains.nvrtc import Cubin
+from speedtrap.toolchains.structs import read_struct
 
 
 class Epilogue(NamedTuple):
     """See gemm_args.h. The tensors are contiguous."""
 
-    bias: Tensor | None = None
+    bias: TensorSpec | None = None
     activation: str | None = None
-    scales: tuple[Tensor, Tensor] | None = None
+    scales: tuple[TensorSpec, TensorSpec] | None = None
     """For rows and for columns; each has one value, or one for each."""
     gated: bool = False
 
@@ -49,145 +46,108 @@ class Epilogue(NamedTuple):
             return GATED if self.gated else SCALED
         return NONE if self.bias is None and self.activation is None else LINEAR
 
-    def pack(self) -> bytes:
-        bias = address(self.bias)
-        if not self.scales:
-            return _EPILOGUE.pack(bias, 0, 0, 0, 0, ACTIVATION_CODES[self.activation], self.gated)
-        rows, cols = self.scales
-        strides = (rows.numel() > 1, cols.numel() > 1)
-        return _EPILOGUE.pack(bias, rows.data_ptr(), cols.data_ptr(), *strides, 0, 0)
+    def fields(self) -> dict[str, Any]:
+        code = ACTIVATION_CODES[self.activation]
+        fields: dict[str, Any] = {"bias": self.bias, "activation": code, "gated": self.gated}
+        for name, scale in zip(("row_scale", "col_scale"), self.scales or (), strict=False):
+            fields |= {name: scale, f"{name}_stride": scale.numel() > 1}
+        return fields
 
 
 PLAIN = Epilogue()
 
-Launcher = Callable[[Tensor, Tensor, Tensor, Epilogue], None]
-"""Runs one plan on tensors of one shape, strides and alignment."""
 
-remembered: dict[tuple[Any, ...], Callable[..., Any]] = {}
-"""What runs for each form of inputs that has been seen, here or in shortcut.py."""
-diversion: ContextVar[Callable[..., None] | None] = ContextVar("diversion", default=None)
+class Decision(NamedTuple):
+    """What `multiply` adds to `Steps.notes`."""
+
+    problem: Problem
+    card: Card
+    plan: Plan
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.problem.m}x{self.problem.n}x{self.problem.k} as {self.plan}: {self.reason}"
 
 
-def _order(x: Tensor) -> str:
+def _order(x: TensorSpec) -> str:
     """The order that x has, or that its copy will have."""
-    return order_of(x, prepare.TMA_ALIGN) or (COL if order_of(x) == COL else ROW)
+    return order_of(x, TMA_ALIGN) or (COL if order_of(x) == COL else ROW)
 
 
-def _straddles(x: Tensor) -> bool:
-    in_place = x.dtype != torch.float32 and order_of(x, prepare.TMA_ALIGN)
-    return bool(in_place and max(x.stride()[-2:]) * x.element_size() % prepare.CACHE_LINE)
+def _straddles(x: TensorSpec) -> bool:
+    in_place = x.dtype != torch.float32 and order_of(x, TMA_ALIGN)
+    return bool(in_place and max(x.strides[-2:]) * x.element_size() % CACHE_LINE)
 
 
-def _to_copy(a: Tensor, b: Tensor, plan: Plan) -> list[bool]:
-    hinted = ((a, plan.hints & COPY_A), (b, plan.hints & COPY_B))
-    return [bool(hint) or not order_of(x, prepare.TMA_ALIGN) for x, hint in hinted]
-
-
-def describe(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> Problem:
+def describe(a: TensorSpec, b: TensorSpec, c: TensorSpec, epilogue: Epilogue = PLAIN) -> Problem:
     m, n = c.shape[-2:]
     return Problem(
-        *(m, n, a.shape[-1], len(c) if c.dim() == 3 else 1),
+        *(m, n, a.shape[-1], c.shape[0] if c.dim() == 3 else 1),
         *(dtype_name(a.dtype), dtype_name(c.dtype), _order(a), _order(b), epilogue.fusion),
-        aligned_c=order_of(c, prepare.TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0,
+        aligned_c=order_of(c, TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0,
         straddling_a=_straddles(a),
         straddling_b=_straddles(b),
     )
 
 
-def address(x: Tensor | None) -> int:
-    return 0 if x is None else x.data_ptr()
+def _run(steps: Steps, decision: Decision, cubin: Cubin, *operands: Any, **buffers: Any) -> None:
+    """`operands` are a, b, c and the epilogue."""
+    (a, b, c, epilogue), (problem, card, plan, _) = operands, decision
+    steps.run(
+        cubin,
+        read_struct(Path(__file__).with_name("gemm_args.h"), "GemmArgs"),
+        product=product_fields(a, b, c, problem.batch),
+        epilogue=epilogue.fields(),
+        splits=plan.splits,
+        band=plan.band,
+        stages=plan.stages,
+        hints=plan.hints,
+        multiprocessors=card.multiprocessors,
+        **buffers,
+    )
 
 
-def pack_plan(plan: Plan, flag: Tensor | None = None, workspace: Tensor | None = None) -> bytes:
-    return _PLAN.pack(*plan[1:], address(flag), address(workspace))
-
-
-def workspace_size(plan: Plan, like: Tensor) -> int:
-    """In elements of a tensor of the same dtype."""
-    if not plan.tiling.relayed:
-        return 0
-    return relay.workspace_bytes(plan.tiling, card_of(like.get_device())) // like.element_size()
-
-
-def _run_product(
-    a: Tensor, b: Tensor, c: Tensor, epilogue: bytes, problem: Problem, plan: Plan
+def _product(
+    steps: Steps,
+    decision: Decision,
+    a: TensorSpec,
+    b: TensorSpec,
+    c: TensorSpec,
+    epilogue: Epilogue,
 ) -> None:
-    library, batch = library_for(problem, plan), problem.batch
+    problem, card, plan, _ = decision
+    run, cubin = partial(_run, steps, decision), builds.cubin_for(problem, plan)
     if plan.tiling.schedule == SIMT:
-        library.call(pack(a, b, c, batch) + epilogue + pack_plan(plan))
+        run(cubin, a, b, c, epilogue)
     elif problem.dtype == "fp32":
-        pieces_a, pieces_b, flag = prepare.split(a, b)
-        library.call(pack(pieces_a, pieces_b, c, batch) + epilogue + pack_plan(plan, flag))
-        SIMT_GEMM.call(pack(a, b, c, batch) + epilogue + pack_plan(plan, flag))
+        pieces_a, pieces_b, flag = rewrite.split(steps, a, b)
+        run(cubin, pieces_a, pieces_b, c, epilogue, flag=flag)
+        run(builds.SIMT_GEMM, a, b, c, epilogue, flag=flag)
     else:
-        a, b = prepare.realign(a, b, _to_copy(a, b, plan))
-        workspace = c.new_empty(workspace_size(plan, c)) if plan.tiling.relayed else None
-        library.call(pack(a, b, c, batch) + epilogue + pack_plan(plan, workspace=workspace))
+        hinted = ((a, plan.hints & COPY_A), (b, plan.hints & COPY_B))
+        copied = [bool(hint) or not order_of(x, TMA_ALIGN) for x, hint in hinted]
+        a, b = rewrite.realign(steps, a, b, copied)
+        size = plan.tiling.stream_k and stream_k.workspace_bytes(plan.tiling, card)
+        run(cubin, a, b, c, epilogue, workspace=steps.empty([size], torch.uint8) if size else None)
 
 
-def is_one_launch(a: Tensor, b: Tensor, problem: Problem, plan: Plan) -> bool:
-    """Whether the plan needs nothing done to its operands before it, or to its sums after."""
-    by_tma = problem.dtype != "fp32" and not any(_to_copy(a, b, plan))
-    return (by_tma or plan.tiling.schedule == SIMT) and not needs_reduce(problem, plan)
-
-
-def launcher(a: Tensor, b: Tensor, c: Tensor, problem: Problem, plan: Plan) -> Launcher:
-    """For tensors laid out as these are."""
-    reduced, settings = needs_reduce(problem, plan), pack_plan(plan)
-
-    def in_steps(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue) -> None:
-        sums = c
-        if reduced and (plan.splits > 1 or epilogue.gated):
-            shape = (problem.batch * plan.splits, problem.m, b.shape[-1])
-            sums = c.new_empty(shape, dtype=torch.float32)
-        _run_product(a, b, sums, (PLAIN if reduced else epilogue).pack(), problem, plan)
-        if reduced:
-            REDUCE.call(pack(sums, sums, c) + epilogue.pack() + settings)
-
-    if not is_one_launch(a, b, problem, plan):
-        return in_steps
-    call, product = library_for(problem, plan).call, packer(a, b, c)
-    size = workspace_size(plan, c)
-
-    def relayed(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue) -> None:
-        workspace = c.new_empty(size)
-        call(product(a, b, c) + epilogue.pack() + pack_plan(plan, workspace=workspace))
-
-    if size:
-        return relayed
-    return lambda a, b, c, epilogue: call(product(a, b, c) + epilogue.pack() + settings)
-
-
-def multiply(a: Tensor, b: Tensor, c: Tensor, epilogue: Epilogue = PLAIN) -> None:
-    """c = epilogue(a @ b) on the current stream, for matrices or 3-D batches with no size zero.
+def multiply(
+    steps: Steps, a: TensorSpec, b: TensorSpec, c: TensorSpec, epilogue: Epilogue = PLAIN
+) -> None:
+    """Records c = epilogue(a @ b), for matrices or 3-D batches with no size zero.
 
     c has contiguous rows. fp8 operands have K contiguous, and so has a gated b.
     """
-    if divert := diversion.get():
-        return divert(a, b, c, epilogue)
-    device = c.get_device()
-    key = (
-        *(a.shape, c.shape, a.stride(), b.stride(), c.stride(), a.dtype, c.dtype, epilogue.fusion),
-        *(a.data_ptr() % 16, b.data_ptr() % 16, c.data_ptr() % 16, device),
+    problem, card = describe(a, b, c, epilogue), card_of(steps.device.index)
+    plan, reason = (
+        (steps.tuning, "it was asked for") if steps.tuning else choose_plan(problem, card)
     )
-    if (launch := remembered.get(key)) is None:
-        if len(remembered) >= _MOST_REMEMBERED:
-            forget_plans()
-        problem = describe(a, b, c, epilogue)
-        plan, _ = choose_plan(problem, card_of(device))
-        launch = remembered[key] = launcher(a, b, c, problem, plan)
-    launch(a, b, c, epilogue)
-
-
-def forget_plans() -> None:
-    remembered.clear()
-
-
-@contextmanager
-def diverted(to: Callable[[Tensor, Tensor, Tensor, Epilogue], None] | None) -> Iterator[None]:
-    """Hands this thread's products to another function, to see them or to run another plan."""
-    token = diversion.set(to)
-    try:
-        yield
-    finally:
-        diversion.reset(token)
+    steps.notes.append(decision := Decision(problem, card, plan, reason))
+    steps.ahead[problem.kind_name()] = partial(builds.builds_like, problem)
+    if not builds.needs_reduce(problem, plan):
+        return _product(steps, decision, a, b, c, epilogue)
+    sums = c
+    if plan.splits > 1 or epilogue.gated:
+        sums = steps.empty((problem.batch * plan.splits, problem.m, b.shape[-1]), torch.float32)
+    _product(steps, decision, a, b, sums, PLAIN)
+    _run(steps, decision, builds.reduce_cubin(problem), sums, sums, c, epilogue)

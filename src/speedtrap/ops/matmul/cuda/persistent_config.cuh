@@ -33,19 +33,11 @@ constexpr bool kFromPieces = PIECES;  // Each operand is three bf16 planes that 
 
 // The kernel works on the transposed product: its A is b, and its rows are the columns of c. Only
 // a tile's width can be any multiple of 16, and this turns that freedom to the rows of c.
-#ifdef SWAPPED
-constexpr bool kSwapped = true;
-#else
-constexpr bool kSwapped = false;
-#endif
+constexpr bool kSwapped = SWAPPED;
 static_assert(!kSwapped || ((kAlignedC || sizeof(Out) == 4) && kFusion == Fusion::none));
 constexpr bool kStoresByTma = kAlignedC && !kSwapped;
 
-#ifdef STREAM_K
-constexpr bool kStreamK = true;  // See persistent_params.h.
-#else
-constexpr bool kStreamK = false;
-#endif
+constexpr bool kStreamK = STREAM_K;  // See persistent_params.h.
 static_assert(!kStreamK || (kSchedule != Schedule::pingpong && !kFromPieces));
 
 constexpr int kTeamBarrier = 1, kTurnBarriers = 2;

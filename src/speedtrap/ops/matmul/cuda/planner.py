@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from speedtrap.ops.matmul.cuda import correction
+from speedtrap.ops.matmul.cuda.builds import cubin_for
+from speedtrap.ops.matmul.cuda.candidates import can_run, plans
 from speedtrap.ops.matmul.cuda.cost import FITTED, Constants, Work, estimate
-from speedtrap.ops.matmul.cuda.menu import can_run, plans
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem
 from speedtrap.ops.matmul.cuda.table import table_path, tuned_plans
 
@@ -33,7 +34,7 @@ def rank(
     )
 
 
-@lru_cache(16)  # A first call asks twice, and `tune` asks for each race.
+@lru_cache(256)  # Layers of one shape differ in signature, and each asks.
 def ranked(problem: Problem, card: Card) -> Sequence[tuple[float, Plan]]:
     return rank(problem, card, plans(problem, card))
 
@@ -41,9 +42,10 @@ def ranked(problem: Problem, card: Card) -> Sequence[tuple[float, Plan]]:
 def choose_plan(problem: Problem, card: Card) -> tuple[Plan, str]:
     """The plan, and the reason for it."""
     if tuned := tuned_plans().get((card.name, problem)):
-        if can_run(problem, tuned):
+        suits = can_run(problem, tuned)
+        if not (fault := cubin_for(problem, tuned).missing() if suits else "tune again"):
             return tuned, f"`speedtrap tune` found it the fastest on this card ({table_path()})"
-        warnings.warn(f"the tuned plan {tuned} is no longer offered; tune again", stacklevel=2)
+        warnings.warn(f"the tuned plan {tuned} cannot run: {fault}", stacklevel=2)
     (best_us, best), *others = candidates = ranked(problem, card)
     reason = f"the cost model expects {best_us:.1f} µs, the least of {len(candidates)} plans"
     return best, reason + (f"; next is {others[0][1]} at {others[0][0]:.1f} µs" if others else "")

@@ -1,4 +1,4 @@
-"""The words of the library's GEMM: what is asked, and one way to run it."""
+"""The types of the library's GEMM: what is asked, on what card, and one way to run it."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 """What an epilogue does: see `Fusion` in epilogue.cuh."""
 
 SKINNY, SIMT = "skinny", "simt"
-EVICT_A, EVICT_B, SEAT_BY_ROW, SEAT_BY_COLUMN, SEAT_ROWS = 1, 2, 4, 8, 16
+EVICT_A, EVICT_B, GPC_BY_ROW, GPC_BY_COLUMN, GPC_ROWS = 1, 2, 4, 8, 16
 """See `Hint` in gemm_args.h."""
 COPY_A, COPY_B = 256, 512
 """Hints for the host: realign a straddling operand first."""
@@ -35,6 +35,18 @@ class Problem(NamedTuple):
         """Those of b, which are twice the result's if the product is gated."""
         return 2 * self.n if self.fusion == GATED else self.n
 
+    def kind(self) -> "Problem":
+        """What decides which cubins it may need: all but its sizes and strides."""
+        return self._replace(m=1, n=1, k=1, batch=1, straddling_a=False, straddling_b=False)
+
+    def kind_name(self) -> str:
+        """Such as `bf16 products (a row-major, b col-major, linear epilogue)`."""
+        traits = [f"a {self.a_order}-major", f"b {self.b_order}-major"]
+        traits += [f"{self.fusion} epilogue"] * (self.fusion != NONE)
+        traits += [f"{self.out} result"] * (self.out != self.dtype)
+        traits += ["unaligned result"] * (not self.aligned_c)
+        return f"{self.dtype} products ({', '.join(traits)})"
+
     def transposed(self) -> "Problem":
         """b.T @ a.T, which is what a swapped tiling works on."""
         a_order, b_order = ("row" if it == "col" else "col" for it in (self.b_order, self.a_order))
@@ -57,6 +69,7 @@ class Card(NamedTuple):
     """How many multiprocessors clusters of 1, 2, … 8 blocks can fill."""
 
     def places(self, cluster: int) -> int:
+        """How many blocks run at once in clusters of that size; 0 if not even one cluster fits."""
         return self.filled[cluster - 1]
 
 
@@ -72,8 +85,8 @@ class Tiling(NamedTuple):
     consumers: int = 2
     swapped: bool = False
     """Then `m`, `n`, the cluster and the kernel's hints are those of the transposed product."""
-    relayed: bool = False
-    """Then a plan's `splits` apply to the last wave alone: see relay.cuh."""
+    stream_k: bool = False
+    """Then a plan's `splits` apply to the tiles of the last wave alone: see stream_k.h."""
 
     def __str__(self) -> str:
         blocks = (self.cluster_m, self.cluster_n)
@@ -91,6 +104,6 @@ class Plan(NamedTuple):
     hints: int = 0
 
     def __str__(self) -> str:
-        if self.tiling.relayed:
-            return f"{self.tiling}, the last wave relayed in {self.splits} legs"
+        if self.tiling.stream_k:
+            return f"{self.tiling}, Stream-K on the last wave, in {self.splits} segments"
         return f"{self.tiling}" + (f", K split {self.splits} ways" if self.splits > 1 else "")

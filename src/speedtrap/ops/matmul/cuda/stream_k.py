@@ -1,8 +1,8 @@
-"""What the host needs to know of a relay: see relay.cuh."""
+"""What the planner needs to know of Stream-K. stream_k.h describes how the last wave is divided."""
 
 from speedtrap.ops.matmul.cuda.problem import Card, Tiling
 
-MOST_LEGS = 12
+MOST_SEGMENTS = 12
 _FLAG_BYTES = 2048
 
 
@@ -10,11 +10,12 @@ def workspace_bytes(tiling: Tiling, card: Card) -> int:
     return _FLAG_BYTES + 4 * tiling.m * tiling.n * card.multiprocessors
 
 
-def most_legs(blocks: int, places: int) -> int:
-    """For a last wave of that many blocks."""
-    return min(MOST_LEGS, (places - 1) // blocks + 1) if blocks else 1
+def most_segments(blocks: int, places: int) -> int:
+    """Into how many the K of each tile can be cut, in a last wave of that many blocks."""
+    return min(MOST_SEGMENTS, (places - 1) // blocks + 1) if blocks else 1
 
 
-def turns(blocks: int, places: int, legs: int) -> int:
-    """How many jobs each cluster serves that runs the last of the legs."""
-    return -(-blocks // (places - (legs - 1) * blocks))
+def tiles_each(blocks: int, places: int, segments: int) -> int:
+    """All segments of a tile but one have a cluster to themselves. The clusters that are left share
+    those last segments, and each serves this many tiles."""
+    return -(-blocks // (places - (segments - 1) * blocks))

@@ -22,6 +22,15 @@ def table_path() -> Path:
     return folder / "speedtrap" / "tuning.jsonl"
 
 
+def _tiling(relayed: bool = False, **fields: Any) -> Tiling:
+    """In the file, `stream_k` is spelt `relayed`."""
+    return Tiling(**fields, stream_k=relayed)
+
+
+def _stored(tiling: Tiling) -> dict[str, Any]:
+    return {"relayed" if key == "stream_k" else key: it for key, it in tiling._asdict().items()}
+
+
 def read_table(path: Path) -> Table:
     table = {}
     for number, line in read_lines(path) if path.exists() else ():
@@ -31,7 +40,7 @@ def read_table(path: Path) -> Table:
             cause = f"format {version} is newer than this speedtrap" if newer else "not tuning data"
             raise UsageError(f"{path}, line {number}: {cause}")
         try:
-            plan = Plan(**{**line["plan"], "tiling": Tiling(**line["plan"]["tiling"])})
+            plan = Plan(**{**line["plan"], "tiling": _tiling(**line["plan"]["tiling"])})
             if not all(isinstance(it, int) and 0 <= it < 1 << 16 for it in plan[1:]):
                 raise TypeError("a setting is not a small whole number")
             table[line["card"], Problem(**line["problem"])] = plan
@@ -57,7 +66,7 @@ def store_plan(
         "tuning_format": FORMAT,
         "card": card.name,
         "problem": problem._asdict(),
-        "plan": {**plan._asdict(), "tiling": plan.tiling._asdict()},
+        "plan": {**plan._asdict(), "tiling": _stored(plan.tiling)},
         **notes,
     }
     try:

@@ -1,9 +1,10 @@
-"""The tilings that each kind of problem is offered. Each costs a build, so rare kinds get fewer.
+"""The tilings that each kind of problem can run on. Each costs a build, so rare kinds get fewer.
 
-Those of a plain product were kept from a larger set, by what each gained in sweeps of many shapes.
+`tune` searches them all. The planner leaves out those in `_FOR_TUNING`, which are then not built.
 """
 
 import re
+from functools import cache
 
 from speedtrap.ops.matmul.cuda.problem import (
     GATED,
@@ -15,7 +16,7 @@ from speedtrap.ops.matmul.cuda.problem import (
     Problem,
     Tiling,
 )
-from speedtrap.ops.matmul.launch import COL, ROW
+from speedtrap.ops.matmul.layouts import COL, ROW
 
 Tilings = tuple[Tiling, ...]
 
@@ -75,9 +76,9 @@ _SPLIT = (
     + _of("plain", "128x128/4x2", "64x128/2x2")
     + _of("plain", "128x144/2x2", "64x96/4x2", "64x96/1x2", swapped=True)
 )
-_FEW_RELAYED = _of("deferred", "128x256/2x1", "128x128", "64x128", "64x128/4x1")
-_RELAYED = (
-    _FEW_RELAYED
+_FEW_STREAM_K = _of("deferred", "128x256/2x1", "128x128", "64x128", "64x128/4x1")
+_STREAM_K = (
+    _FEW_STREAM_K
     + _of("deferred", "128x192/2x2", "128x192/2x1")
     + _of("deferred", "128x144/2x2", "128x112/2x2", "128x96/2x2", swapped=True)
     + _of("deferred", "128x208/1x2", "128x112", "64x80", swapped=True)
@@ -86,6 +87,29 @@ _PROMOTED = _of("promoted", "256x128/1x2", "128x192/2x1", "128x128")
 _FEW_SKINNY = _of(SKINNY, "16x64", "16x128", "32x64", "64x64", "64x128", "128x128")
 _SKINNY = _FEW_SKINNY + _of(SKINNY, "96x64", "128x64")
 _SIMT = _of(SIMT, "64x64")
+
+
+def _as_stream_k(plain: Tilings) -> Tilings:
+    return tuple(it._replace(stream_k=True) for it in plain)
+
+
+_RARELY_BEST = (
+    _of("pingpong", "128x128/2x1")
+    + _of("deferred", "128x176/2x1")
+    + _of("plain", "192x144/2x1", "128x128/4x2")
+    + _of("deferred", "128x240/2x1", "192x112/1x2", swapped=True)
+    + _of("plain", "256x144/1x2", "128x144/2x2", "64x96/4x2", swapped=True)
+    + _of(SKINNY, "64x128", "96x64", "128x64")
+    + _as_stream_k(_of("deferred", "128x128"))
+)
+_FOR_TUNING = {
+    COL: _RARELY_BEST + _of("deferred", "64x256", "64x128/2x2", "64x96/4x1", "64x64/2x2"),
+    ROW: _RARELY_BEST
+    + _of("deferred", "128x80", "128x96/2x2", swapped=True)
+    + _as_stream_k(_of("deferred", "128x192/2x2") + _of("deferred", "128x112", swapped=True)),
+}
+"""For a plain product, by the order of b. In benchmarks/gemm/sweep.jsonl.xz, the planner's choices
+lose less than 0.1% on average without them."""
 
 
 def whole_k(p: Problem) -> Tilings:
@@ -111,17 +135,17 @@ def split_k(p: Problem) -> Tilings:
     return () if p.fusion == GATED else _FEW_SPLIT if p.a_order == COL else _SPLIT
 
 
-def relayed(p: Problem) -> Tilings:
+def stream_k(p: Problem) -> Tilings:
     """Those that share out the K of their last wave."""
     if "fp32" in (p.dtype, p.out) or not p.aligned_c:
         plain: Tilings = ()
     elif p.dtype == "fp8":
         plain = _PROMOTED[1:]
     elif p.fusion == GATED:
-        plain = _FEW_RELAYED[:2]
+        plain = _FEW_STREAM_K[:2]
     else:
-        plain = _RELAYED if p.fusion == NONE and p.a_order == ROW else _FEW_RELAYED
-    return tuple(it._replace(relayed=True) for it in plain)
+        plain = _STREAM_K if p.fusion == NONE and p.a_order == ROW else _FEW_STREAM_K
+    return _as_stream_k(plain)
 
 
 def skinny(p: Problem) -> Tilings:
@@ -130,3 +154,17 @@ def skinny(p: Problem) -> Tilings:
     if p.dtype == "fp32" or p.a_order == COL:
         return ()
     return _FEW_SKINNY if p.fusion == GATED or p.out == "fp32" else _SKINNY
+
+
+def is_offered(p: Problem, tiling: Tiling) -> bool:
+    """Whether the planner may choose it without a tuning table."""
+    plain = p.fusion == NONE and p.a_order == ROW and p.aligned_c and p.out != "fp32"
+    return not plain or tiling not in _FOR_TUNING[p.b_order]
+
+
+@cache
+def offered(kind: Problem) -> list[tuple[Tiling, int]]:
+    """Each tiling that the planner may choose for some size, with 2 if it splits K, or else 1."""
+    whole = whole_k(kind) + stream_k(kind) + skinny(kind)
+    found = [*((it, 1) for it in whole), *((it, 2) for it in split_k(kind))]
+    return [(tiling, splits) for tiling, splits in found if is_offered(kind, tiling)]

@@ -22,6 +22,7 @@ KERNELS = [
         dtypes=HALVES,
         capability=HOPPER,
         rank=14,
+        automatic=False,
         instructions=("HGMMA", "UTMALDG", "MULTICAST", "UTMASTG"),
     ),
 ]

@@ -12,6 +12,7 @@ KERNELS = [
         dtypes=HALVES,
         capability=HOPPER,
         rank=16,
+        automatic=False,
         instructions=("HGMMA", "UTMALDG", "UTMASTG"),
     ),
 ]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.errors import LaunchError, Unavailable, Unsupported
-from speedtrap.ops.arguments import stream_of
+from speedtrap.library.arguments import stream_of
 
 ALIGN = 16
 _WORKSPACE_BYTES = 32 << 20

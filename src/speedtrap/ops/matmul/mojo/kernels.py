@@ -3,7 +3,7 @@ from pathlib import Path
 
 from speedtrap.core.dtypes import HALVES
 from speedtrap.core.kernel import AMPERE_OR_LATER, HOPPER, Kernel
-from speedtrap.ops.arguments import stream_of
+from speedtrap.library.arguments import stream_of
 from speedtrap.ops.matmul.launch import ROW, Needs
 from speedtrap.ops.matmul.mojo.programs import MojoProgram
 from speedtrap.ops.matmul.schedule import SCHEDULES, TILE_M, Plan, ScheduledProgram
@@ -61,6 +61,7 @@ KERNELS = [
         dtypes=HALVES,
         capability=HOPPER,
         rank=10,
+        automatic=False,
         parent="mojo_tiled",
         instructions=("HGMMA", "UTMALDG", "UTMASTG"),
     ),

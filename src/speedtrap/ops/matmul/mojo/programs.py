@@ -11,9 +11,12 @@ from torch import Tensor
 from speedtrap.core.dtypes import FLOATS, dtype_name
 from speedtrap.core.errors import UsageError
 from speedtrap.core.kernel import Program
-from speedtrap.ops.arguments import stream_of
-from speedtrap.ops.matmul.launch import Needs, as_matmul
-from speedtrap.ops.matmul.native import pack
+from speedtrap.library.arguments import stream_of
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.matmul.launch import Needs, as_matmul, prepared_matmul
+from speedtrap.ops.matmul.layouts import product_fields
+from speedtrap.ops.matmul.op import OP
 from speedtrap.toolchains.mojo import (
     DTYPE_NAMES,
     HOPPER_TARGET,
@@ -21,6 +24,7 @@ from speedtrap.toolchains.mojo import (
     MojoLibrary,
     with_imports,
 )
+from speedtrap.toolchains.native import DTYPE_CODES
 
 FOLDERS = (Path(__file__).parent,)
 """Where a file finds `matmul_args`."""
@@ -32,6 +36,14 @@ _ANY_STRIDES = Needs()
 def _target(device: int) -> str:
     major, minor = torch.cuda.get_device_capability(device)
     return f"sm_{major}{minor}{'a' * (major >= 9)}"
+
+
+def _pack(a: Tensor, b: Tensor, c: Tensor) -> bytes:
+    """`MatmulArgs`, which a Mojo GPU kernel takes by value."""
+    fields = {**product_fields(a, b, c), "dtype": DTYPE_CODES[dtype_name(c.dtype)]}
+    for name, x in zip("abc", (a, b, c), strict=True):
+        fields[name]["data"] = x.data_ptr()
+    return OP.args.pack(**fields)
 
 
 class MojoProgram(Program):
@@ -59,8 +71,8 @@ class MojoProgram(Program):
         constants, defines = ("THREADS", "TILE_M", "TILE_N"), {"DTYPE": DTYPE_NAMES[dtype]}
         return MojoKernel(self._source, "matmul", constants, defines, FOLDERS, target)
 
-    def _call(self, a: Tensor, b: Tensor, c: Tensor) -> None:
-        self._library(dtype_name(c.dtype)).call(pack(a, b, c))
+    def _on_cpu(self, steps: Steps, a: TensorSpec, b: TensorSpec, c: TensorSpec) -> None:
+        OP.run(self._library(dtype_name(c.dtype)), steps, a, b, c)
 
     def _launch(self, a: Tensor, b: Tensor, c: Tensor) -> None:
         (m, n), device = c.shape, c.get_device()
@@ -68,10 +80,12 @@ class MojoProgram(Program):
         if min(kernel.constants.values()) < 1:
             raise UsageError(f"{self._source.name}: each of {kernel.constants} must be positive")
         blocks = -(-m // kernel.constants["TILE_M"]) * -(-n // kernel.constants["TILE_N"])
-        kernel.launch(device, blocks, [ctypes.create_string_buffer(pack(a, b, c))], stream_of(c))
+        kernel.launch(device, blocks, [ctypes.create_string_buffer(_pack(a, b, c))], stream_of(c))
 
     def load(self) -> Callable[..., Tensor]:
-        return as_matmul(self._launch if self._device == "cuda" else self._call, self._needs)
+        if self._device == "cuda":
+            return as_matmul(self._launch, self._needs)
+        return prepared_matmul(self._on_cpu, self._needs)
 
     def sources(self) -> list[Path]:
         return with_imports(self._source, FOLDERS)

@@ -20,6 +20,7 @@ KERNELS = [
         dtypes=HALVES,
         capability=HOPPER,
         rank=12,
+        automatic=False,
         instructions=("HGMMA", "UTMALDG", "UTMASTG"),
     ),
 ]

@@ -11,6 +11,7 @@ KERNELS = [
         program=TritonProgram(f"{__package__}.tiled", "matmul"),
         capability=AMPERE_OR_LATER,
         rank=30,
+        automatic=False,
         instructions=("HGMMA", "LDGSTS"),
     ),
     Kernel(
@@ -22,6 +23,7 @@ KERNELS = [
         dtypes=HALVES,
         capability=HOPPER,
         rank=40,
+        automatic=False,
         parent="triton_tiled",
         instructions=("HGMMA", "UTMALDG", "UTMASTG"),
     ),

@@ -3,10 +3,13 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from speedtrap.ops.rms_norm.launch import as_rms_norm
-from speedtrap.ops.rowwise.triton import own_rows, tiling, unit_settings
+from speedtrap.library.prepared import PreparedKernel
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.rms_norm.op import OP
+from speedtrap.ops.rowwise.launch import rows_of
+from speedtrap.ops.rowwise.triton import launch_on_rows, own_rows, unit_settings
 from speedtrap.toolchains.triton import TritonUnit
 
 
@@ -39,15 +42,14 @@ def rms_norm_rows(
             _write(out, values * scale, weight, done + col, exists, cols)
 
 
-def _run(
-    x: Tensor, out: Tensor, rows: int, cols: int, stride: int, weight: Tensor | None, eps: float
+def _prepare(
+    steps: Steps, x: TensorSpec, weight: TensorSpec | None, eps: float, out: TensorSpec
 ) -> None:
-    tile = tiling(cols)
-    grid = (triton.cdiv(rows, tile["ROWS"]),)
-    rms_norm_rows[grid](x, out, rows, cols, stride, weight, float(eps), **tile)
+    weight = weight and steps.contiguous(weight)
+    launch_on_rows(steps, rms_norm_rows, rows_of(steps, x, out), weight, float(eps))
 
 
-rms_norm = as_rms_norm(_run)
+rms_norm = PreparedKernel(OP, _prepare)
 
 
 def units() -> list[TritonUnit]:

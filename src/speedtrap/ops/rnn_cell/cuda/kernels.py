@@ -1,6 +1,7 @@
 from speedtrap.core.kernel import HOPPER, Kernel
-from speedtrap.ops.rnn_cell.cuda.cell import bind, libraries
-from speedtrap.toolchains.native import NativeProgram
+from speedtrap.library.native import prepared_program
+from speedtrap.ops.rnn_cell.cuda.cell import cubins, prepare
+from speedtrap.ops.rnn_cell.op import OP
 
 KERNELS = [
     Kernel(
@@ -8,7 +9,7 @@ KERNELS = [
         name="hopper",
         language="cuda",
         description="Fused, and spread over the whole card; the GEMM for a large batch",
-        program=NativeProgram(libraries, bind),
+        program=prepared_program(OP, prepare, cubins),
         capability=HOPPER,
         rank=100,
         parent="fused",

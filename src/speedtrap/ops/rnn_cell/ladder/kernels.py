@@ -1,21 +1,26 @@
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from speedtrap.core.kernel import HOPPER, Kernel
-from speedtrap.ops.rnn_cell.launch import Cell
-from speedtrap.ops.rnn_cell.native import native_program
+from speedtrap.library.native import prepared_program
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.rnn_cell.launch import Cell, cell_of
+from speedtrap.ops.rnn_cell.op import OP
 from speedtrap.toolchains.cuda import CudaLibrary
 
 
-def _joined(cell: Cell) -> Tensor:
-    return cell.x.new_empty(len(cell.x), cell.i2h_weight.shape[1])
+def _joined(steps: Steps, cell: Cell) -> TensorSpec:
+    return steps.empty((cell.x.shape[0], cell.i2h_weight.shape[1]), cell.x.dtype)
 
 
-def _zero_sums(cell: Cell) -> Tensor:
-    return torch.zeros_like(cell.new_hidden, dtype=torch.float32)
+def _zero_sums(steps: Steps, cell: Cell) -> TensorSpec:
+    sums = steps.empty(cell.new_hidden.shape, torch.float32)
+    steps.zero(sums)
+    return sums
 
 
 def _step(
@@ -23,15 +28,20 @@ def _step(
     parent: str | None,
     description: str,
     instructions: tuple[str, ...] = (),
-    workspace: Callable[[Cell], Tensor] | None = None,
+    workspace: Callable[[Steps, Cell], TensorSpec] | None = None,
 ) -> Kernel:
     library = CudaLibrary(Path(__file__).with_name(f"{name}.cu"))
+
+    def prepare(steps: Steps, *operands: Any) -> None:
+        cell = cell_of(steps, *operands)
+        steps.run(library, OP.args, **cell.fields(), workspace=workspace and workspace(steps, cell))
+
     return Kernel(
         op="rnn_cell",
         name=name,
         language="cuda",
         description=description,
-        program=native_program(library, workspace),
+        program=prepared_program(OP, prepare, [library]),
         capability=HOPPER,
         parent=parent,
         instructions=instructions,

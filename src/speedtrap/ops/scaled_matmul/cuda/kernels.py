@@ -1,32 +1,27 @@
-import torch
-from torch import Tensor
+from typing import Any
 
+from speedtrap.library.prepared import PreparedKernel
+from speedtrap.library.steps import Steps
 from speedtrap.ops.matmul.cuda.declare import hopper_kernel
 from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
 from speedtrap.ops.matmul.cuda.problem import SCALED
-from speedtrap.ops.matmul.launch import row_major
-from speedtrap.ops.scaled_matmul.launch import result_shape
+from speedtrap.ops.matmul.layouts import row_major
+from speedtrap.ops.scaled_matmul.op import OP
 
 
-def _scaled_matmul(
-    a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, out_dtype: torch.dtype = torch.bfloat16
-) -> Tensor:
-    c = a.new_empty(result_shape(a, b, scale_a, scale_b, out_dtype), dtype=out_dtype)
-    if a.numel() == 0 or b.numel() == 0:
-        return c.zero_()
-    with torch.cuda.device(a.device):
-        scales = (scale_a.contiguous(), scale_b.contiguous())
-        # Tensor cores cannot transpose fp8, so K must be contiguous in both.
-        multiply(row_major(a), row_major(b.mT).mT, c, Epilogue(scales=scales))
-    return c
+def _prepare(steps: Steps, *operands: Any) -> None:
+    a, b, scale_a, scale_b, _, c = operands
+    if a.numel() == 0:
+        return steps.zero(c)
+    epilogue = Epilogue(scales=(steps.contiguous(scale_a), steps.contiguous(scale_b)))
+    # Tensor cores cannot transpose fp8, so K must be contiguous in both.
+    multiply(steps, row_major(steps, a), row_major(steps, b.mT).mT, c, epilogue)
 
 
 KERNELS = [
     hopper_kernel(
-        "scaled_matmul",
+        PreparedKernel(OP, _prepare),
         "The Hopper GEMM on fp8 tensor cores; every 128 products are added up in fp32",
-        _scaled_matmul,
-        SCALED,
-        dtypes=("fp8",),
+        fusions=(SCALED,),
     )
 ]

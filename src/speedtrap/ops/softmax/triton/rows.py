@@ -3,10 +3,13 @@
 
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from speedtrap.ops.rowwise.triton import own_rows, tiling, unit_settings
-from speedtrap.ops.softmax.launch import as_softmax
+from speedtrap.library.prepared import PreparedKernel
+from speedtrap.library.steps import Steps
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.rowwise.launch import rows_of
+from speedtrap.ops.rowwise.triton import launch_on_rows, own_rows, unit_settings
+from speedtrap.ops.softmax.op import OP
 from speedtrap.toolchains.triton import TritonUnit
 
 _LOWEST = tl.constexpr(-3.4028234663852886e38)
@@ -38,12 +41,11 @@ def softmax_rows(
             tl.store(out + done + col, result.to(out.dtype.element_ty), col < cols - done)
 
 
-def _run(x: Tensor, out: Tensor, rows: int, cols: int, stride: int) -> None:
-    tile = tiling(cols)
-    softmax_rows[(triton.cdiv(rows, tile["ROWS"]),)](x, out, rows, cols, stride, **tile)
+def _prepare(steps: Steps, x: TensorSpec, out: TensorSpec) -> None:
+    launch_on_rows(steps, softmax_rows, rows_of(steps, x, out))
 
 
-softmax = as_softmax(_run)
+softmax = PreparedKernel(OP, _prepare)
 
 
 def units() -> list[TritonUnit]:

@@ -1,7 +1,8 @@
-"""The inputs, reference and cases of an op on two broadcast operands."""
+"""All that an op on two broadcast operands need not declare for itself."""
 
 import math
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,14 +10,24 @@ from torch import Tensor
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.errors import unknown
-from speedtrap.core.op import Inputs, Op, Reference
+from speedtrap.core.kernel import Kernel
+from speedtrap.core.op import Inputs, Reference
+from speedtrap.library import autocast
+from speedtrap.library.native import cpu_kernel, cuda_kernel
+from speedtrap.library.op import LibraryOp
+from speedtrap.library.steps import Steps
+from speedtrap.ops.elementwise.axes import within_axes
 from speedtrap.ops.inputs import Draw, arrange, spread
+from speedtrap.toolchains.native import Binary
+from speedtrap.toolchains.nvrtc import CubinFamily
 
 _FLAT = ("dense", "offset", "stepped")
 _BROADCAST = ("row", "column", "outer", "scalar", "interleaved")
 _DISTRIBUTIONS = ("normal", "uniform", "integers", "wide", "non-finite")
 _SIZES = (0, 1, 2, 7, 8, 9, 255, 1024, 4099, 65536 + 8, 1_000_003)
 _WHOLE_ELEMENTS = 1 << 25
+_MOST_AXES = 8
+"""`kMostDims` of args.h."""
 
 
 def _factor(n: int) -> tuple[int, int]:
@@ -56,12 +67,31 @@ def _values(draw: Draw, shape: tuple[int, ...], distribution: str) -> Tensor:
     return x
 
 
-class Binary(Op):
-    """A subclass gives `name`, `source` and `eager`. Its results must be correctly rounded."""
+class Elementwise(LibraryOp[Tensor]):
+    """A subclass gives `eager` and `gradients`, and has its expression in vector.cpp. Its results
+    must be correctly rounded. A case has n results; its layout says how a and b lie and broadcast.
+    """
 
+    autocast = autocast.widest
     dims = ("n",)
     layouts = (*_FLAT, "transposed", "padded", *_BROADCAST)
     suites = Path(__file__).with_name("suites.csv")
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        out = operands[-1]
+        a, b, axes = within_axes(_MOST_AXES, steps, *operands)
+        walk = {"count": out.numel(), "dims": len(axes), "axes": [it._asdict() for it in axes]}
+        steps.run(binary, self.args, a=a, b=b, out=out, dtype=out.dtype, **walk)
+
+    def own_kernels(self) -> list[Kernel]:
+        source = self.source.with_name("vector.cpp")
+        on_cpu = "The widest vectors of this CPU, on all of PyTorch's threads"
+        on_gpu = "Sixteen bytes a thread; the launch overlaps the kernel before"
+        cubins = CubinFamily(source, Path(__file__).with_name("launch.cpp"))
+        return [
+            cpu_kernel(self, "cpu_vector", source, on_cpu),
+            cuda_kernel(self, "cuda_vector", cubins, on_gpu, instructions=("STG.E.128",)),
+        ]
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
         draw = Draw(seed, device, case.dtype)

@@ -1,1 +1,0 @@
-"""embed_matmul in C++, for the CPU."""

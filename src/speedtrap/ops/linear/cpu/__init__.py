@@ -1,1 +1,0 @@
-"""linear in C++, for the CPU."""

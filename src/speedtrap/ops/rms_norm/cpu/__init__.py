@@ -1,1 +1,0 @@
-"""rms_norm in C++, for the CPU."""

@@ -1,1 +1,0 @@
-"""rms_norm in CUDA C++."""

@@ -1,1 +1,0 @@
-"""rnn_cell in C++, for the CPU."""

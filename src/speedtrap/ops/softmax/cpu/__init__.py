@@ -1,1 +1,0 @@
-"""softmax in C++, for the CPU."""

@@ -1,1 +1,0 @@
-"""softmax in CUDA C++."""

@@ -1,1 +1,0 @@
-"""swiglu in C++, for the CPU."""
