@@ -17,7 +17,7 @@ set(kernel_root ${PROJECT_SOURCE_DIR}/src/speedtrap)
 file(GLOB api_sources CONFIGURE_DEPENDS cpp/*.cpp cpp/ops/*.cpp)
 
 # Shared, and with the CUDA runtime inside it, so that its users need neither CUDA nor OpenMP.
-add_library(speedtrap SHARED ${api_sources})
+add_library(speedtrap SHARED)
 add_library(speedtrap::speedtrap ALIAS speedtrap)
 set_target_properties(speedtrap PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 1 CXX_VISIBILITY_PRESET hidden)

@@ -10,32 +10,31 @@ if(SPEEDTRAP_CUDA)
     message(FATAL_ERROR "SPEEDTRAP_CUDA is on, but there is no nvcc: set CUDA_HOME or SPEEDTRAP_NVCC")
   endif()
 endif()
-set_source_files_properties(${api_sources} PROPERTIES COMPILE_DEFINITIONS SPEEDTRAP_WITH_CUDA=${with_cuda})
 
+# Adds files to the library that ask `kWithCuda`. Only these are built again when that changes.
+function(speedtrap_api_sources)
+  target_sources(speedtrap PRIVATE ${ARGN})
+  set_property(SOURCE ${ARGN} PROPERTY COMPILE_DEFINITIONS SPEEDTRAP_WITH_CUDA=${with_cuda})
+endfunction()
+
+# Adds host code that includes CUDA's headers.
+function(speedtrap_cuda_sources)
+  speedtrap_api_sources(${ARGN})
+  set_property(SOURCE ${ARGN} PROPERTY COMPILE_OPTIONS -isystem${SPEEDTRAP_CUDA_HEADERS})
+endfunction()
+
+speedtrap_api_sources(${api_sources})
 if(with_cuda)
   message(STATUS "speedtrap: CPU and Hopper kernels, with ${SPEEDTRAP_NVCC}")
   # nvcc may be a link or a wrapper, so it is asked where its toolkit lies.
   execute_process(COMMAND ${SPEEDTRAP_NVCC} --dryrun -c any.cu ERROR_VARIABLE steps OUTPUT_QUIET)
   string(REGEX MATCH "#\\$ TOP=([^\n]*)" top "${steps}")
   find_library(SPEEDTRAP_CUDART cudart_static HINTS ${CMAKE_MATCH_1} PATH_SUFFIXES lib64 lib REQUIRED)
+  find_path(SPEEDTRAP_CUDA_HEADERS cuda.h HINTS ${CMAKE_MATCH_1} PATH_SUFFIXES include REQUIRED)
   find_package(Threads REQUIRED)
   target_link_libraries(speedtrap PRIVATE ${SPEEDTRAP_CUDART} Threads::Threads ${CMAKE_DL_LIBS} rt)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cpp/cuda/*.cpp)
+  speedtrap_cuda_sources(${cuda_sources})
 else()
   message(STATUS "speedtrap: CPU kernels only")
 endif()
-
-# Adds a .cu file to the library, if it is built with CUDA.
-function(speedtrap_cuda_source source)
-  if(NOT with_cuda)
-    return()
-  endif()
-  cmake_path(GET source STEM name)
-  set(object ${PROJECT_BINARY_DIR}/kernels/${name}.o)
-  add_custom_command(OUTPUT ${object}
-    COMMAND ${SPEEDTRAP_NVCC} -std=c++17 -O3 --expt-relaxed-constexpr -DSPEEDTRAP_WITH_CUDA=1
-      -Xcompiler=-fPIC,-fvisibility=hidden -gencode=arch=compute_90a,code=sm_90a
-      -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -I${kernel_root}
-      -MD -MF ${object}.d -c ${source} -o ${object}
-    DEPENDS ${source} DEPFILE ${object}.d COMMENT "Building CUDA object ${name}.o" VERBATIM)
-  target_sources(speedtrap PRIVATE ${object})
-endfunction()

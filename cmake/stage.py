@@ -36,13 +36,13 @@ def prebuild(site, cache):
     sys.path.insert(0, str(site))
     import torch
 
-    from speedtrap.library.choice import choose
+    from speedtrap.library.choice import choices
     from speedtrap.ops.registry import get_op, op_names
     from speedtrap.workflows.build import build
 
     devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     chosen = [
-        choose(op, torch.device(device), dtype)[0]
+        next(choices(op, torch.device(device), dtype))[0]
         for op in op_names()
         for dtype in get_op(op).dtypes
         for device in devices

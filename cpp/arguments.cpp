@@ -8,7 +8,6 @@
 #endif
 
 #include "cpp/runtime.h"
-#include "speedtrap/memory.h"
 
 namespace speedtrap::api {
 namespace {
@@ -49,36 +48,28 @@ std::string describe(const Shape& shape) {
   return "[" + text + "]";
 }
 
-void check_placed(std::initializer_list<Named> arguments) {
-  const Named first = *arguments.begin();
-  for (const auto& [label, x] : arguments) {
-    if (!x) continue;
-    const auto fault = [name = label](const std::string& text) { invalid(name + text); };
-    const auto negative = [](const Shape& all) {
-      return std::any_of(all.begin(), all.end(), [](int64_t it) { return it < 0; });
-    };
-    if (x->strides.size() != x->shape.size() || negative(x->shape) || negative(x->strides))
-      fault(" has shape " + describe(x->shape) + " and strides " + describe(x->strides));
-    if (x->elements() && !x->data) fault(" has no data");
-    if (reinterpret_cast<uintptr_t>(x->data) % item_size(x->dtype))
-      fault(" is not aligned to its own dtype");
-    if (x->device != first.tensor->device)
-      fault(std::string(" is not on the same device as ") + first.name);
-  }
-  if (const std::string reason = why_unavailable(first.tensor->device); !reason.empty())
-    throw Error(Error::Kind::unavailable, reason);
+void check_placed(Named named, Named lead) {
+  const Tensor& x = *named.tensor;
+  const auto fault = [&](const std::string& text) { invalid(std::string(named.name) + text); };
+  const auto negative = [](const Shape& all) {
+    return std::any_of(all.begin(), all.end(), [](int64_t it) { return it < 0; });
+  };
+  if (x.strides.size() != x.shape.size() || negative(x.shape) || negative(x.strides))
+    fault(" has shape " + describe(x.shape) + " and strides " + describe(x.strides));
+  if (x.elements() && !x.data) fault(" has no data");
+  if (reinterpret_cast<uintptr_t>(x.data) % item_size(x.dtype))
+    fault(" is not aligned to its own dtype");
+  if (x.device != lead.tensor->device)
+    fault(" is not on the same device as " + std::string(lead.name));
 }
 
-void check_alike(std::initializer_list<Named> arguments) {
-  const Named first = *arguments.begin();
-  const Dtype dtype = first.tensor->dtype;
+void check_dtype(Named x, Named lead) {
+  const Dtype dtype = lead.tensor->dtype;
   if (dtype != Dtype::fp32 && dtype != Dtype::fp16 && dtype != Dtype::bf16)
-    invalid(std::string(first.name) + " has dtype " + name_of(dtype) + "; use fp32, fp16 or bf16");
-  for (const auto& [name, x] : arguments)
-    if (x && x->dtype != dtype)
-      invalid(std::string(name) + " has dtype " + name_of(x->dtype) + ", but " + first.name +
-              " has " + name_of(dtype));
-  check_placed(arguments);
+    invalid(std::string(lead.name) + " has dtype " + name_of(dtype) + "; use fp32, fp16 or bf16");
+  if (x.tensor->dtype != dtype)
+    invalid(std::string(x.name) + " has dtype " + name_of(x.tensor->dtype) + ", but " +
+            std::string(lead.name) + " has " + name_of(dtype));
 }
 
 void check_dims(Named x, size_t least, size_t most) {
@@ -103,22 +94,19 @@ void check_contiguous(Named x) {
       unsupported(std::string(x.name) + " must be contiguous");
 }
 
-void check_output(Named out, const Shape& shape, std::initializer_list<Named> others) {
-  check_shape(out, shape);
+void check_writable(Named out) {
   const Tensor& to = *out.tensor;
   if (!to.elements()) return;
   if (overlaps_itself(to)) invalid(std::string(out.name) + " has elements that share memory");
-  if (!shape.empty() && shape.back() > 1 && to.strides.back() != 1)
+  if (!to.shape.empty() && to.shape.back() > 1 && to.strides.back() != 1)
     unsupported(std::string(out.name) + " must have contiguous rows");
-  const auto start_of = [](const Tensor& x) { return reinterpret_cast<uintptr_t>(x.data); };
-  for (const auto& [name, x] : others)
-    if (x && std::max(start_of(to), start_of(*x)) < std::min(end_of(to), end_of(*x)))
-      invalid(std::string(out.name) + " shares memory with " + name);
 }
 
-Shape with_last(Shape shape, int64_t size) {
-  shape.back() = size;
-  return shape;
+void check_apart(Named out, Named other) {
+  const Tensor &to = *out.tensor, &x = *other.tensor;
+  const auto start_of = [](const Tensor& it) { return reinterpret_cast<uintptr_t>(it.data); };
+  if (std::max(start_of(to), start_of(x)) < std::min(end_of(to), end_of(x)))
+    invalid(std::string(out.name) + " shares memory with " + std::string(other.name));
 }
 
 int64_t row_count(const Tensor& x) {

@@ -1,8 +1,8 @@
 // Checks that all ops share, and the step from a Tensor to a kernel's struct.
 #pragma once
 
-#include <initializer_list>
 #include <string>
+#include <string_view>
 
 #include "ops/matmul/args.h"
 #include "speedtrap/core.h"
@@ -13,7 +13,7 @@ constexpr bool kWithCuda = SPEEDTRAP_WITH_CUDA;
 
 // An argument, and what errors call it. A null tensor is an optional one that was left out.
 struct Named {
-  const char* name;
+  std::string_view name;
   const Tensor* tensor;
 };
 
@@ -21,18 +21,17 @@ struct Named {
 [[noreturn]] void unsupported(const std::string& message);
 std::string describe(const Shape& shape);
 
-// Each has sound strides and the device of the first, which must be usable.
-void check_placed(std::initializer_list<Named> arguments);
-// The same, and each has the dtype of the first: fp32, fp16 or bf16.
-void check_alike(std::initializer_list<Named> arguments);
+// It has sound strides, and the device of `lead`.
+void check_placed(Named x, Named lead);
+// It has the dtype of `lead`: fp32, fp16 or bf16.
+void check_dtype(Named x, Named lead);
 void check_dims(Named x, size_t least, size_t most = SIZE_MAX);
 void check_shape(Named x, const Shape& shape);
 void check_contiguous(Named x);
-// It has this shape and contiguous rows, and shares no memory with itself or with any of `others`.
-void check_output(Named out, const Shape& shape, std::initializer_list<Named> others);
+// It has contiguous rows, and no two of its elements share memory.
+void check_writable(Named out);
+void check_apart(Named out, Named other);
 
-// `shape` with its last size replaced.
-Shape with_last(Shape shape, int64_t size);
 // The number of rows that all dimensions but the last make.
 int64_t row_count(const Tensor& x);
 // Those rows as one matrix. They must be evenly spaced.

@@ -2,23 +2,27 @@
 #pragma once
 
 #include "cpp/arguments.h"
+#include "cpp/runtime.h"
+#include "cpp/shapes.h"
 #include "ops/elementwise/args.h"
 #include "ops/rowwise/args.h"
 
-// Declares an op's two entries of cmake/kernels.cmake, and `launch_<op>(device, args)` over them.
-#define SPEEDTRAP_KERNELS(op, Args)                                                 \
-  extern "C" int speedtrap_##op##_cpu(const speedtrap::Args*);                      \
-  extern "C" int speedtrap_##op##_cuda(const speedtrap::Args*);                     \
-  static void launch_##op(speedtrap::Device device, const speedtrap::Args& args) {  \
-    if constexpr (speedtrap::api::kWithCuda)                                        \
-      if (device == speedtrap::Device::cuda)                                        \
-        return speedtrap::api::check_status(speedtrap_##op##_cuda(&args));          \
-    speedtrap::api::check_status(speedtrap_##op##_cpu(&args));                      \
+// Declares an op's two entries of cmake/kernels.cmake, and `launch_<op>(x, args)`, which runs the
+// one for the device and dtype of x.
+#define SPEEDTRAP_KERNELS(op, Args)                                                  \
+  extern "C" int speedtrap_##op##_cpu(const speedtrap::Args*);                       \
+  extern "C" speedtrap::api::GpuKernel speedtrap_##op##_cuda;                        \
+  static void launch_##op(const speedtrap::Tensor& x, const speedtrap::Args& args) { \
+    using namespace speedtrap::api;                                                  \
+    if constexpr (kWithCuda)                                                         \
+      if (x.device == speedtrap::Device::cuda)                                       \
+        return check_status(speedtrap_##op##_cuda(&args, dtype_code(x.dtype)));      \
+    check_status(speedtrap_##op##_cpu(&args));                                       \
   }
 
 namespace speedtrap::api {
 
-// Both check their arguments. `out` may be an input itself, if that has its shape and strides.
+// For tensors that have passed check_call.
 BinaryArgs binary_args(const Tensor& a, const Tensor& b, const Tensor& out, const Options& options);
 RowArgs row_args(const Tensor& x, const Tensor& out, const Options& options);
 

@@ -19,16 +19,10 @@ void use_zero(MatmulArgs& p, const void* zero) {
 
 }  // namespace
 
-MatmulArgs layer_product(const Tensor& x, const Tensor& weight, const Tensor& out, int parts,
+MatmulArgs layer_product(const Tensor& x, const Tensor& weight, const Tensor& out,
                          const Options& options) {
-  const Named in{"x", &x}, matrix{"weight", &weight}, to{"out", &out};
-  check_alike({in, matrix, to});
-  check_dims(in, 1), check_dims(matrix, 2, 2);
-  if (weight.shape[0] % parts) invalid("weight must hold gate rows, then as many up rows");
-  const int64_t n = weight.shape[0] / parts, k = x.shape.back();
-  check_shape(matrix, {parts * n, k});
-  check_output(to, with_last(x.shape, n), {in, matrix});
-  return {as_rows(in), transposed(as_rows(matrix)), as_rows(to), row_count(x), n, k, 1,
+  return {as_rows({"x", &x}), transposed(as_rows({"weight", &weight})), as_rows({"out", &out}),
+          row_count(x), out.shape.back(), x.shape.back(), 1,
           dtype_code(x.dtype), thread_count(options), options.stream};
 }
 

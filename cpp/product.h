@@ -3,12 +3,13 @@
 
 #include "cpp/arguments.h"
 #include "cpp/runtime.h"
+#include "cpp/shapes.h"
 #include "ops/matmul/cuda/gemm_args.h"
 
 namespace speedtrap::api {
 
-// x @ weight.T into out, for a weight that has `parts` rows for each column of out. It checks all.
-MatmulArgs layer_product(const Tensor& x, const Tensor& weight, const Tensor& out, int parts,
+// x @ weight.T into out, for tensors that have passed check_call.
+MatmulArgs layer_product(const Tensor& x, const Tensor& weight, const Tensor& out,
                          const Options& options);
 
 // c = epilogue(a @ b). Any size may be zero.

@@ -2,8 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
+
+namespace speedtrap::api {
+
+// An entry of cmake/kernels.cmake. It takes its kernel's struct, and the DType that picks a cubin.
+using GpuKernel = int(const void* args, int32_t dtype);
+
+}  // namespace speedtrap::api
 
 namespace speedtrap::api::gpu {
 

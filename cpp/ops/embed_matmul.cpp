@@ -43,20 +43,11 @@ void embed_on_gpu(const EmbedMatmulArgs& args) {
 void speedtrap::v1::embed_matmul(const Tensor& ids, const Tensor& table, const Tensor& weight,
                                  const Tensor& out, const Options& options) {
   using namespace api;
-  const Named chosen{"ids", &ids}, rows{"table", &table}, matrix{"weight", &weight},
-      to{"out", &out};
-  check_alike({rows, matrix, to});
-  if (ids.dtype != Dtype::int64) invalid("ids must have dtype int64");
-  check_placed({rows, chosen}), check_contiguous(chosen);
-  check_dims(rows, 2, 2), check_dims(matrix, 2, 2);
-  const int64_t k = table.shape[1], n = weight.shape[1];
-  check_shape(matrix, {k, n});
-  Shape shape = ids.shape;
-  shape.push_back(n);
-  check_output(to, shape, {chosen, rows, matrix});
-
+  check_call(kEmbedMatmulShapes, {&ids, &table, &weight, &out});
+  check_contiguous({"ids", &ids});
   const MatmulArgs product{
-      as_rows(rows),           as_rows(matrix),       as_rows(to),   ids.elements(), n, k, 1,
+      as_rows({"table", &table}), as_rows({"weight", &weight}), as_rows({"out", &out}),
+      ids.elements(), weight.shape[1], weight.shape[0], 1,
       dtype_code(table.dtype), thread_count(options), options.stream};
   const EmbedMatmulArgs args{product, static_cast<const int64_t*>(ids.data), table.shape[0]};
   ids.device == Device::cpu ? embed_on_cpu(args) : embed_on_gpu(args);

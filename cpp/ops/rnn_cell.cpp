@@ -7,7 +7,7 @@
 #include "ops/rnn_cell/args.h"
 
 SPEEDTRAP_KERNELS(rnn_cell, RnnCellArgs)
-extern "C" int speedtrap_rnn_cell_combine(const speedtrap::RnnCellArgs*);
+extern "C" speedtrap::api::GpuKernel speedtrap_rnn_cell_combine;
 
 namespace speedtrap::api {
 namespace {
@@ -41,7 +41,7 @@ void run_on_gemm(const RnnCellArgs& p, int64_t item_size) {
       };
       product(0, p.x, p.x_stride, 0, p.input_size);
       product(1, p.hidden, p.hidden_stride, p.input_size, units);
-      check_status(speedtrap_rnn_cell_combine(&part));
+      check_status(speedtrap_rnn_cell_combine(&part, p.dtype));
     }
     const Matrix state{p.new_hidden, units, 1, 0}, weight{at(p.h2o_weight, 0), 1, p.h2o_stride, 0};
     const Matrix output{p.output, p.output_size, 1, 0};
@@ -60,18 +60,10 @@ void speedtrap::v1::rnn_cell(const Tensor& x, const Tensor& hidden, const Tensor
                              const Tensor& h2o_bias, const Tensor& output, const Tensor& new_hidden,
                              const Options& options) {
   using namespace api;
-  const Named in{"x", &x}, old{"hidden", &hidden}, i2h{"i2h_weight", &i2h_weight},
-      i2h_add{"i2h_bias", &i2h_bias}, h2o{"h2o_weight", &h2o_weight},
-      h2o_add{"h2o_bias", &h2o_bias}, result{"output", &output}, state{"new_hidden", &new_hidden};
-  check_alike({in, old, i2h, i2h_add, h2o, h2o_add, result, state});
-  check_dims(in, 1), check_dims(old, 1), check_dims(h2o, 2, 2);
-  const int64_t inputs = x.shape.back(), units = hidden.shape.back(), outputs = h2o_weight.shape[0];
-  check_shape(old, with_last(x.shape, units));
-  check_shape(i2h, {units, inputs + units}), check_shape(i2h_add, {units});
-  check_shape(h2o, {outputs, units}), check_shape(h2o_add, {outputs});
-  check_output(state, hidden.shape, {in, old, i2h, i2h_add, h2o, h2o_add});
-  check_output(result, with_last(x.shape, outputs), {in, old, i2h, i2h_add, h2o, h2o_add, state});
-  for (const Named& dense : {i2h_add, h2o_add, result, state}) check_contiguous(dense);
+  check_call(kRnnCellShapes,
+             {&x, &hidden, &i2h_weight, &i2h_bias, &h2o_weight, &h2o_bias, &output, &new_hidden});
+  check_contiguous({"i2h_bias", &i2h_bias}), check_contiguous({"h2o_bias", &h2o_bias});
+  check_contiguous({"output", &output}), check_contiguous({"new_hidden", &new_hidden});
 
   const RnnCellArgs args{x.data,
                          hidden.data,
@@ -83,18 +75,18 @@ void speedtrap::v1::rnn_cell(const Tensor& x, const Tensor& hidden, const Tensor
                          new_hidden.data,
                          options.stream,
                          row_count(x),
-                         inputs,
-                         units,
-                         outputs,
-                         row_stride(in),
-                         row_stride(old),
-                         row_stride(i2h),
-                         row_stride(h2o),
+                         x.shape.back(),
+                         hidden.shape.back(),
+                         output.shape.back(),
+                         row_stride({"x", &x}),
+                         row_stride({"hidden", &hidden}),
+                         row_stride({"i2h_weight", &i2h_weight}),
+                         row_stride({"h2o_weight", &h2o_weight}),
                          dtype_code(x.dtype),
                          thread_count(options),
                          nullptr};
   const int64_t size = item_size(x.dtype), weights = i2h_weight.elements() + h2o_weight.elements();
   if (x.device == Device::cuda && repays_the_gemm(args, weights * size))
     return run_on_gemm(args, size);
-  if (output.elements() || new_hidden.elements()) launch_rnn_cell(x.device, args);
+  if (output.elements() || new_hidden.elements()) launch_rnn_cell(x, args);
 }

@@ -6,6 +6,7 @@
 SPEEDTRAP_KERNELS(softmax, SoftmaxArgs)
 
 void speedtrap::v1::softmax(const Tensor& x, const Tensor& out, const Options& options) {
+  api::check_call(kSoftmaxShapes, {&x, &out}, api::InPlace::allowed);
   const SoftmaxArgs args = api::row_args(x, out, options);
-  if (x.elements()) launch_softmax(x.device, args);
+  if (x.elements()) launch_softmax(x, args);
 }

@@ -31,7 +31,7 @@ TEST_F(Errors, Shapes) {
   expect_error("at least 2 dimensions", [&] { matmul({in, {2}}, x, out); });
   expect_error("out has shape [2, 2], but must have [2, 3]", [&] { matmul(x, {in, {2, 3}}, out); });
   expect_error("bias has shape [3]", [&] { linear(x, x, Tensor(in, {3}), out); });
-  expect_error("gate rows", [&] { swiglu(x, {in, {3, 2}}, out); });
+  expect_error("two equal halves", [&] { swiglu(x, {in, {3, 2}}, out); });
   expect_error("does not broadcast", [&] { add(x, {in, {3}}, out); });
   expect_error("weight has shape [3]", [&] { rms_norm(x, Tensor(in, {3}), out); });
   expect_error("i2h_weight has shape", [&] { rnn_cell(x, x, x, x, x, x, out, out); });

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from speedtrap.ops.registry import op_names
 from speedtrap.toolchains.cuda import find_tool
 
 ROOT = Path(__file__).parents[2]
@@ -68,7 +69,7 @@ def test_googletest_suites_and_installation_without_cuda(without_cuda):
 
 @pytest.mark.perf
 def test_each_op_has_a_benchmark_that_reports(without_cuda):
-    ops = {path.stem for path in (ROOT / "cpp/ops").iterdir()}
+    ops = {path.stem for path in (ROOT / "include/speedtrap").iterdir()} & {*op_names()}
     assert set(ctest(without_cuda, "-R", "^bench_")) == {f"bench_{op}.cpu" for op in ops}
     bench = without_cuda / "bench_add"
     report = run(bench, "--device", "cpu", "--size", "1048576", "--iters=10")

@@ -4,18 +4,13 @@
 
 #include "cpp/product.h"
 #include "ops/embed_matmul/cuda/gather_args.h"
-#include "ops/matmul/cuda/lines.cuh"
+#include "ops/matmul/cuda/lines_args.h"
 
-using Gemm = int(const speedtrap::GemmArgs*);
 extern "C" {
-Gemm speedtrap_skinny_fp16_row, speedtrap_skinny_fp16_col, speedtrap_skinny_fp16_gated;
-Gemm speedtrap_skinny_bf16_row, speedtrap_skinny_bf16_col, speedtrap_skinny_bf16_gated;
-Gemm speedtrap_persistent_fp16_row, speedtrap_persistent_fp16_col, speedtrap_persistent_fp16_gated;
-Gemm speedtrap_persistent_bf16_row, speedtrap_persistent_bf16_col, speedtrap_persistent_bf16_gated;
-Gemm speedtrap_sums_fp16, speedtrap_sums_bf16;
-Gemm speedtrap_pieces_row, speedtrap_pieces_col, speedtrap_simt, speedtrap_reduce;
-int speedtrap_split(const speedtrap::cuda::LinesArgs*);
-int speedtrap_gather(const speedtrap::GatherArgs*);
+speedtrap::api::GpuKernel speedtrap_skinny_row, speedtrap_skinny_col, speedtrap_skinny_gated,
+    speedtrap_persistent_row, speedtrap_persistent_col, speedtrap_persistent_gated, speedtrap_sums,
+    speedtrap_pieces_row, speedtrap_pieces_col, speedtrap_simt, speedtrap_reduce, speedtrap_split,
+    speedtrap_gather;
 }
 
 namespace speedtrap::api::gpu {
@@ -23,14 +18,11 @@ namespace {
 
 constexpr int64_t kSumsBytes = 48 << 20;
 
-// By dtype, then for a row-major b, a column-major b, and a gated one.
-constexpr Gemm* kSkinny[2][3] = {
-    {speedtrap_skinny_fp16_row, speedtrap_skinny_fp16_col, speedtrap_skinny_fp16_gated},
-    {speedtrap_skinny_bf16_row, speedtrap_skinny_bf16_col, speedtrap_skinny_bf16_gated}};
-constexpr Gemm* kPersistent[2][3] = {
-    {speedtrap_persistent_fp16_row, speedtrap_persistent_fp16_col, speedtrap_persistent_fp16_gated},
-    {speedtrap_persistent_bf16_row, speedtrap_persistent_bf16_col,
-     speedtrap_persistent_bf16_gated}};
+// For a row-major b, a column-major b, and a gated one.
+constexpr GpuKernel* kSkinny[] = {speedtrap_skinny_row, speedtrap_skinny_col,
+                                  speedtrap_skinny_gated};
+constexpr GpuKernel* kPersistent[] = {speedtrap_persistent_row, speedtrap_persistent_col,
+                                      speedtrap_persistent_gated};
 
 // Whether the rows of x are contiguous, apart from each other, and start on `bytes`.
 bool in_rows(const MatmulArgs& p, const Matrix& x, int64_t cols, int64_t bytes) {
@@ -66,7 +58,7 @@ void multiply_halves(MatmulArgs p, const Epilogue& e) {
   const bool persistent = many && in_rows(p, p.c, p.n, 16) && p.n % 8 == 0;
   GemmArgs args{p, e};
   if (!persistent) args.splits = splits_for(p, tiles(p, 64, 64 / parts), 8);
-  check_status((persistent ? kPersistent : kSkinny)[p.dtype == kBf16][by_cols + e.gated](&args));
+  check_status((persistent ? kPersistent : kSkinny)[by_cols + e.gated](&args, p.dtype));
 }
 
 // Plain fp32 sums on the tensor cores, from three bf16 pieces of each operand.
@@ -74,7 +66,7 @@ void multiply_pieces(MatmulArgs p) {
   Workspace workspace(p.stream);
   const bool by_cols = p.b.col_stride != 1;
   conform(workspace, p, p.n, by_cols, 4);
-  cuda::LinesArgs split{{}, static_cast<int32_t*>(workspace.take(4)), p.stream};
+  LinesArgs split{{}, static_cast<int32_t*>(workspace.take(4)), p.stream};
   const auto pieces_of = [&](int index, const Matrix& x, int64_t lines, int64_t width) {
     const int64_t pitch = ceil_div(width, 64) * 64;
     void* const to = workspace.take(3 * p.batch * lines * pitch * 2);
@@ -88,9 +80,9 @@ void multiply_pieces(MatmulArgs p) {
   pieces.product.a = pieces_of(0, p.a, p.m, p.k);
   pieces.product.b =
       by_cols ? transposed(pieces_of(1, transposed(p.b), p.n, p.k)) : pieces_of(1, p.b, p.k, p.n);
-  check_status(speedtrap_split(&split));
-  check_status((by_cols ? speedtrap_pieces_col : speedtrap_pieces_row)(&pieces));
-  check_status(speedtrap_simt(&whole));  // It runs only if some value had no such pieces.
+  check_status(speedtrap_split(&split, p.dtype));
+  check_status((by_cols ? speedtrap_pieces_col : speedtrap_pieces_row)(&pieces, p.dtype));
+  check_status(speedtrap_simt(&whole, p.dtype));  // It runs only if a value had no such pieces.
 }
 
 void multiply_floats(const MatmulArgs& p, const Epilogue& e) {
@@ -102,10 +94,11 @@ void multiply_floats(const MatmulArgs& p, const Epilogue& e) {
   sum.splits = pieces ? 1 : splits_for(q, tiles(q, 64, 64), 32);
   if (sum.splits > 1 || e.gated)
     q.c = {workspace.take(q.batch * sum.splits * q.m * q.n * 4), q.n, 1, q.m * q.n};
-  pieces ? multiply_pieces(q) : check_status(speedtrap_simt(&sum));
+  pieces ? multiply_pieces(q) : check_status(speedtrap_simt(&sum, p.dtype));
   GemmArgs finish{p, e, sum.splits};
   finish.product.a = q.c;
-  if (q.c.data != p.c.data || e.bias || e.activation) check_status(speedtrap_reduce(&finish));
+  if (q.c.data != p.c.data || e.bias || e.activation)
+    check_status(speedtrap_reduce(&finish, p.dtype));
 }
 
 }  // namespace
@@ -117,7 +110,7 @@ Matrix gathered(Workspace& workspace, const MatmulArgs& p, const Matrix& x, int6
   const Matrix to{workspace.take(batch * rows * pitch * size), pitch, 1,
                   batch > 1 ? rows * pitch : 0};
   const GatherArgs args{x, to, ids, ids ? from_rows : rows, rows, cols, batch, size, p.stream};
-  check_status(speedtrap_gather(&args));
+  check_status(speedtrap_gather(&args, p.dtype));
   return to;
 }
 
@@ -138,7 +131,7 @@ void multiply_to_fp32(MatmulArgs p) {
   Workspace workspace(p.stream);
   conform(workspace, p, p.n, true, 16);
   const GemmArgs args{p, {}, splits_for(p, tiles(p, 64, 64), 8)};
-  check_status((p.dtype == kBf16 ? speedtrap_sums_bf16 : speedtrap_sums_fp16)(&args));
+  check_status(speedtrap_sums(&args, p.dtype));
 }
 
 }  // namespace speedtrap::api::gpu
