@@ -27,14 +27,14 @@ def copy_project(folder):
 def kernels_named(word):
     from speedtrap.core.errors import UsageError, unknown
     from speedtrap.ops.registry import all_kernels, get_kernel
-    from speedtrap.toolchains.native import Library
+    from speedtrap.toolchains.native import Binary
 
     op, _, name = word.partition(":")
     if name:
         kernel = get_kernel(op, name)
         if reason := kernel.program.missing():
             raise UsageError(f"cannot prebuild {word}: {reason}")
-        if not any(isinstance(unit, Library) for unit in kernel.program.units()):
+        if not any(isinstance(unit, Binary) for unit in kernel.program.units()):
             raise UsageError(f"cannot prebuild {word}: it runs through {kernel.language}")
         return [kernel]
     groups = {}

@@ -13,12 +13,10 @@ import time
 
 import torch
 
-from speedtrap.ops.matmul.cuda import gemm
-from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.candidates import plans
 from speedtrap.ops.matmul.cuda.cost import estimate
-from speedtrap.ops.matmul.cuda.menu import plans
 from speedtrap.ops.matmul.cuda.planner import NEAR
-from speedtrap.ops.registry import get_op
+from speedtrap.ops.registry import get_kernel, get_op
 from speedtrap.timing.blocking_kernel import BlockingKernel
 from speedtrap.timing.flush import Flush
 from speedtrap.toolchains.driver import Event
@@ -50,8 +48,8 @@ class Sweeper:
         self.blocker.block(stream)
         self.flush()
         self.start.record(stream)
-        for operands in sets:
-            launch(*operands, gemm.PLAIN)
+        for a, b, c in sets:
+            launch(a, b, out=c)
         self.end.record(stream)
         self.blocker.unblock()
         seconds = self.end.seconds_since(self.start)
@@ -59,22 +57,24 @@ class Sweeper:
         return seconds * 1e6 / len(sets)
 
     def candidates(self, problem, card):
-        estimates = {plan: estimate(problem, plan, card).total for plan in plans(problem, card)}
+        every = plans(problem, card, every_tiling=True)
+        estimates = {plan: estimate(problem, plan, card).total for plan in every}
         least = min(estimates.values())
         return least, [plan for plan, it in estimates.items() if it <= NEAR * least]
 
     def sweep(self, m, n, k, layout):
         a, b, c = next(self.operands(m, n, k, layout, 1))
-        problem, card = gemm.describe(a, b, c), card_of(c.get_device())
+        kernel = get_kernel("matmul", "hopper").program.load()
+        ((problem, card, *_),) = kernel.steps((a, b), c).notes
         least, likely = self.candidates(problem, card)
         sets = list(self.operands(m, n, k, layout, min(12, max(2, int(TURN_US / least)))))
-        launchers = {plan: gemm.launcher(a, b, c, problem, plan) for plan in likely}
+        launchers = {plan: kernel.with_tuning(plan) for plan in likely}
         expected = a @ b
         for plan, launch in launchers.items():
-            launch(a, b, c.fill_(torch.nan), gemm.PLAIN)
+            launch(a, b, out=c.fill_(torch.nan))
             if not torch.dist(c, expected, torch.inf).item() <= 0.1 * k**0.5:
                 sys.exit(f"{plan} is wrong on {problem}")
-        launchers[None] = lambda a, b, c, _: torch.mm(a, b, out=c)
+        launchers[None] = torch.mm
         times, running = {plan: [] for plan in launchers}, list(launchers)
         for _ in range(ROUNDS):
             for plan in random.sample(running, len(running)):

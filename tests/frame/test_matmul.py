@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from support import findings_of
 
 import speedtrap
+from speedtrap.library.codegen import compile_launch
+from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import ARRANGEMENTS, arrange
-from speedtrap.ops.matmul.launch import COL, ROW, TMA, as_matmul, order_of, row_major
+from speedtrap.ops.matmul.launch import COL, ROW, TMA, as_matmul, order_of
+from speedtrap.ops.matmul.layouts import row_major
 from speedtrap.ops.registry import get_op
 
 MATMUL = get_op("matmul")
@@ -46,7 +49,11 @@ def test_any_shape_and_layout(matmul, m, n, k, a_layout, b_layout, batch, out_la
 @pytest.mark.parametrize("strides", [(1, 1), (1, 8), (8, 1), (0, 0)])
 def test_row_major_leaves_no_doubt(shape, strides):
     x = torch.arange(64.0).as_strided(shape, strides)
-    rows = row_major(x)
+    steps = Steps([x])
+    seen = []
+    steps.call(seen.append, row_major(steps, *steps.arguments))
+    compile_launch(steps)(x)
+    (rows,) = seen
     assert torch.equal(rows, x) and (order_of(rows), order_of(rows.mT)) == (ROW, COL)
 
 

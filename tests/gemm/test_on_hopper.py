@@ -12,9 +12,11 @@ from support import findings_of, json_lines, run_cli
 
 import speedtrap
 from speedtrap.judge.expectation import Expectation
-from speedtrap.ops.matmul.cuda import menu
+from speedtrap.ops.matmul.cuda.builds import cubin_for
+from speedtrap.ops.matmul.cuda.candidates import plans
 from speedtrap.ops.registry import get_op
 from speedtrap.toolchains.cuda import find_tool
+from speedtrap.toolchains.parallel import build_ahead
 from speedtrap.workflows.tune import Bench
 
 pytestmark = [pytest.mark.hopper, pytest.mark.cuda]
@@ -37,8 +39,9 @@ def every_plan(op, dtype, layout, options, shape):
     case = op.case(shape, dtype, options=options)
     case = case.but(layout=layout if layout in op.layouts else case.layout)
     bench = Bench(op, case, seed=0)
-    plans = {(it.tiling, it.splits > 1): it for it in menu.plans(bench.problem, bench.card)}
-    return op, case, {plan: partial(bench.under, plan) for plan in plans.values()}
+    chosen = {(it.tiling, it.splits > 1): it for it in plans(bench.problem, bench.card)}
+    build_ahead((cubin_for(bench.problem, it) for it in chosen.values()), "every plan")
+    return op, case, {plan: bench.under(plan) for plan in chosen.values()}
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from support import run_cli
 
 import speedtrap
-from speedtrap.ops.matmul.cuda import builds, menu, relay, table, tilings
+from speedtrap.ops.matmul.cuda import builds, stream_k, table, tilings
+from speedtrap.ops.matmul.cuda.candidates import can_run, plans
 from speedtrap.ops.matmul.cuda.planner import choose_plan, ranked
 from speedtrap.ops.matmul.cuda.problem import SKINNY, Card, Plan, Problem, Tiling
 from speedtrap.ops.registry import get_kernel
@@ -47,11 +48,11 @@ def test_every_plan_is_among_the_builds_and_within_the_workspace(problem):
     built = set(builds.all_builds(problem.fusion))
     candidates = ranked(problem, H100)
     assert candidates and all(0 < estimate < 1e9 for estimate, _ in candidates)
-    for plan in menu.plans(problem, H100):
-        assert builds.library_for(problem, plan) in built
-        assert menu.can_run(problem, plan)
-        if plan.tiling.relayed:
-            assert relay.workspace_bytes(plan.tiling, H100) <= 64 << 20
+    for plan in plans(problem, H100):
+        assert builds.cubin_for(problem, plan) in built
+        assert can_run(problem, plan)
+        if plan.tiling.stream_k:
+            assert stream_k.workspace_bytes(plan.tiling, H100) <= 64 << 20
         elif plan.splits > 1 and plan.tiling.schedule != SKINNY:
             assert 4 * problem.m * problem.columns * problem.batch * plan.splits <= 64 << 20
 
@@ -63,7 +64,7 @@ def test_each_kind_of_shape_gets_its_kind_of_plan(own_table):
     assert plan(4096, 4096, 4096).tiling[1:3] == (128, 256)
     assert plan(1, 1024, 8192).tiling.schedule == SKINNY  # Too few columns to fill the card.
     assert plan(256, 256, 65536).splits >= 8
-    assert plan(640, 896, 12288).tiling.relayed  # Too few tiles, each with a long K.
+    assert plan(640, 896, 12288).tiling.stream_k  # Too few tiles, each with a long K.
 
 
 def test_a_plan_suits_the_clusters_that_its_card_can_hold():
@@ -79,16 +80,16 @@ def test_a_large_rnn_cell_needs_only_the_builds_that_it_lists(dtype):
     listed = set(get_kernel("rnn_cell", "hopper").program.units())
     for m, out, fusion in [(512, "fp32", "none"), (40, "fp32", "none"), (512, dtype, "linear")]:
         problem = Problem(m, 8192, 8192, 1, dtype, out, "row", "col", fusion)
-        assert {builds.library_for(problem, it) for it in menu.plans(problem, H100)} <= listed
+        assert {builds.cubin_for(problem, it) for it in plans(problem, H100)} <= listed
 
 
-def test_a_tuned_plan_outlives_its_place_on_the_menu(own_table):
+def test_a_tuned_plan_is_used_though_the_planner_never_offers_it(own_table):
     problem, tuned = SQUARE._replace(b_order="row"), Plan(Tiling("deferred", 128, 160))
-    assert tuned.tiling not in {it.tiling for it in menu.plans(problem, H100)}
+    assert tuned.tiling not in {it.tiling for it in plans(problem, H100)}
     table.store_plan(own_table, H100, problem, tuned)
     assert choose_plan(problem, H100)[0] == tuned
     table.store_plan(own_table, H100, problem, Plan(Tiling("deferred", 128, 136)))
-    with pytest.warns(UserWarning, match="no longer offered"):
+    with pytest.warns(UserWarning, match="cannot run"):
         assert "cost model" in choose_plan(problem, H100)[1]
 
 
@@ -103,7 +104,7 @@ def test_a_tuned_plan_is_used_on_its_own_card_only(own_table):
 
 def test_a_table_of_format_1_opens():
     entries = table.read_table(Path(__file__).with_name("tuning-format-1.jsonl"))
-    assert entries and all(menu.can_run(problem, plan) for (_, problem), plan in entries.items())
+    assert entries and all(can_run(problem, plan) for (_, problem), plan in entries.items())
 
 
 def test_a_newer_table_is_named_and_ignored(own_table):

@@ -19,7 +19,8 @@ def through(dtype): return lambda x: x.to(dtype).float()
 def mean(x): return x.mean(-1, keepdim=True)
 def step(x, top): return x.abs().amax(-1, keepdim=True).clamp(min=1e-30) / top
 def last_argmax(x): return x.shape[-1] - 1 - x.flip(-1).argmax(-1)
-def last_topk(x, k): return x.shape[-1] - 1 - x.flip(-1).argsort(descending=True, stable=True)[:, :k]
+def last_topk(x, k):
+    return x.shape[-1] - 1 - x.flip(-1).argsort(descending=True, stable=True)[:, :k]
 def log_sum_exp(x, top): return (x - top).exp().sum(-1, keepdim=True).log() + top
 """
 

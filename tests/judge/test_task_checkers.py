@@ -26,7 +26,8 @@ def check_implementation(a, q):
 """
 ALLCLOSE = """
 def ref_kernel(a): return {}
-def check_implementation(a, y): return torch.allclose(y, ref_kernel(a), {tolerance}, {tolerance}), ""
+def check_implementation(a, y):
+    return torch.allclose(y, ref_kernel(a), {tolerance}, {tolerance}), ""
 """
 CHAIN = "(a @ a.mT / 24).tanh() @ a / 24"
 

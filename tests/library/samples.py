@@ -1,8 +1,10 @@
-"""One small call of each public op, and the same in plain PyTorch. An op's row here gets it every
-test of the bridge to PyTorch."""
+"""One small call of each public op, and the same in plain PyTorch. Every test of the bridge to
+PyTorch runs on these. An op that has no row here gets one from its shape rule."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 
 import speedtrap
+from speedtrap.ops.registry import get_op, op_names
 
 TOLERANCE = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
@@ -74,16 +77,37 @@ SAMPLES = [
     _linear("silu", F.silu),
     Sample("swiglu", _swiglu, [(2, 5, 24), (32, 24)]),
     Sample("embed_matmul", lambda ids, table, w: table[ids] @ w, [_ids, (11, 24), (24, 16)]),
-    Sample("add", torch.add, [(5, 24), (5, 24)]),
     Sample("add", torch.add, [(3, 1, 7), (5, 1)], label="broadcast"),
-    Sample("mul", torch.mul, [(5, 24), (5, 24)]),
     Sample("mul", torch.mul, [(), (5, 7)], label="broadcast"),
     Sample("softmax", lambda x: x.softmax(-1), [(2, 5, 24)]),
     Sample("rms_norm", lambda x, w: F.rms_norm(x, (24,), w, 1e-6), [(2, 5, 24), (24,)]),
     Sample("rms_norm", lambda x: F.rms_norm(x, (9,), None, 0.1), [(5, 9)], {"eps": 0.1}, "bare"),
     Sample("rnn_cell", _rnn_cell, [(5, 24), (5, 16), (16, 40), (16,), (8, 16), (8,)]),
 ]
-PLAINEST = list({sample.op: sample for sample in reversed(SAMPLES)}.values())[::-1]
+
+
+def _from_shape_rule(op):
+    sizes = defaultdict(count(16, 8).__next__)
+
+    def size(dim):
+        return 2 * sizes[dim[1:]] if dim[0] == "2" else sum(sizes[it] for it in dim.split("+"))
+
+    def plain(*inputs):
+        return op.eager(*inputs, *op.defaults[len(inputs) :])
+
+    shapes = [
+        ((5, 24) if it.leading else ()) + tuple(map(size, it.dims)) for it in op.shapes.inputs
+    ]
+    return Sample(op.name, plain, shapes)
+
+
+SAMPLES += [
+    _from_shape_rule(op)
+    for op in map(get_op, op_names())
+    if op.name not in {it.op for it in SAMPLES if not it.label}
+    if not any(it.dtype for it in op.shapes.inputs)
+]
+PLAINEST = [sample for sample in SAMPLES if not sample.label]
 
 
 def each(samples):

@@ -8,8 +8,9 @@ import torch
 import speedtrap
 from speedtrap.core.errors import Unavailable, Unsupported
 from speedtrap.core.kernel import Program
-from speedtrap.library import choice
-from speedtrap.ops.matmul.op import _OP
+from speedtrap.library.choice import Chooser
+from speedtrap.library.launch_cache import forget_launches
+from speedtrap.ops.matmul.op import OP
 from speedtrap.ops.registry import kernels_of
 
 
@@ -40,11 +41,11 @@ def add_favourite(monkeypatch):
         monkeypatch.setitem(
             kernels, "favourite", dataclasses.replace(kernels["cpu_blocked"], **changes)
         )
-        monkeypatch.setattr(_OP, "_loaded", {})
-        choice.function_for.cache_clear()
+        monkeypatch.setattr(OP.caller, "chooser", Chooser(OP))
+        forget_launches()
 
     yield add
-    choice.function_for.cache_clear()
+    forget_launches()
 
 
 def test_declined_inputs_go_to_the_next_best(add_favourite):

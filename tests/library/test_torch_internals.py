@@ -1,5 +1,8 @@
 """Each private name of PyTorch still does what speedtrap relies on."""
 
+from threading import Thread
+
+import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -67,3 +70,113 @@ def test_the_precision_of_float32_products_is_read():
         assert [*map(internals.fp32_matmul_precision, ("cuda", "cpu"))] == ["tf32", "bf16"]
     finally:
         cuda.fp32_precision, cpu.fp32_precision = before
+
+
+def test_autocast_is_noticed_and_can_be_set_aside():
+    x = torch.ones(2, 2)
+    assert not internals.is_any_autocast_enabled()
+    with torch.autocast("cpu"):
+        assert internals.is_any_autocast_enabled()
+        with internals.disable_autocast():
+            assert (x @ x).dtype == torch.float32
+        with internals.excluding_dispatch_key("AutocastCPU"):
+            assert (x @ x).dtype == torch.float32
+    rules = [internals.has_autocast_rule(op, "AutocastCPU") for op in ("mm", "relu")]
+    assert rules == [True, False]
+
+
+def test_the_base_classes_of_batch_norm_and_dropout():
+    assert isinstance(torch.nn.BatchNorm2d(1), internals.BatchNormBase)
+    assert isinstance(torch.nn.AlphaDropout(), internals.DropoutBase)
+
+
+def test_an_eager_dispatch_mode_is_counted():
+    class Passing(internals.EagerDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            return func(*args, **(kwargs or {}))
+
+    with Passing():
+        assert internals.dispatch_mode_count() == 1 and torch.ones(2).sum() == 2
+    assert internals.dispatch_mode_count() == 0
+
+
+def test_schemas_are_read():
+    aten = torch.ops.aten
+    assert internals.mutates_arguments(aten.add_.Tensor)
+    assert not internals.mutates_arguments(aten.add.Tensor)
+    assert internals.argument_names(aten.add.Tensor) == ["self", "other", "alpha"]
+
+
+def test_a_modules_tensors_can_be_replaced():
+    norm = torch.nn.BatchNorm1d(2)
+    internals.buffer_slots(norm)["running_mean"] = torch.ones(2)
+    internals.convert_tensors(norm, torch.Tensor.double)
+    assert norm.running_mean.tolist() == [1, 1] and norm.weight.dtype == torch.float64
+
+
+def test_the_profiler_sees_other_threads():
+    with torch.profiler.profile(experimental_config=internals.profile_all_threads()) as profile:
+        (thread := Thread(target=torch.ones(2).sin)).start()
+        thread.join()
+    assert "aten::sin" in {event.name for event in profile.events()}
+
+
+def test_any_requires_grad_skips_what_is_no_tensor():
+    x = torch.ones(1)
+    assert not internals.any_requires_grad(x, None, 1.0)
+    assert internals.any_requires_grad(None, x, x.clone().requires_grad_())
+
+
+def test_a_tensor_guard_accepts_only_tensors_like_its_own():
+    x, other = torch.ones(4, 4), torch.ones(3)
+    fits = internals.tensor_guard([x, other])
+    assert fits(x.clone(), other)
+    for bad in (x.mT, x[1:], x[0], x.half(), x.to("meta"), x.to_sparse(), None, 1.0):
+        assert not fits(bad, other)
+
+
+def test_plain_tensors_are_told_from_the_rest():
+    x = torch.ones(2)
+    assert internals.is_plain(x) and internals.is_plain(torch.nn.Parameter(x))
+    assert not any(map(internals.is_plain, [x.to("meta"), x.to_sparse(), torch._neg_view(x)]))
+
+
+def test_empty_strided(device):
+    x = internals.EMPTY_STRIDED[device]((2, 3), (4, 1), torch.half)
+    assert (x.shape, x.stride(), x.dtype, x.device.type) == ((2, 3), (4, 1), torch.half, device)
+
+
+def test_a_bare_apply_is_differentiated():
+    class Tripled(torch.autograd.Function):
+        forward = backward = staticmethod(lambda _, x: 3 * x)
+
+    x = torch.ones((), requires_grad=True)
+    assert torch.autograd.grad(internals.bare_apply(Tripled)(x), x)[0] == 3
+
+
+def test_the_flop_counters_mode_is_found():
+    with FlopCounterMode(display=False) as counter:
+        assert isinstance(counter.mode, internals.flop_counter_mode())
+        assert torch.ops.aten.mm in counter.mode.counter.flop_registry
+
+
+def test_the_fused_ops(device):
+    x = torch.randn(16, 16, device=device, requires_grad=True)
+    expected = torch.addmm(x[0], x, x).relu()
+    torch.testing.assert_close(internals.addmm_activation(x[0], x, x, use_gelu=False), expected)
+    (expected,) = torch.autograd.grad(x.softmax(-1), x, x)
+    torch.testing.assert_close(internals.softmax_backward(x, x.softmax(-1)), expected)
+
+
+@pytest.mark.hopper
+def test_scaled_mm():
+    x, two = torch.ones(16, 16).to("cuda", torch.float8_e4m3fn), torch.tensor(2.0, device="cuda")
+    assert (internals.scaled_mm(x, x.T, two, two, out_dtype=torch.float32) == 64).all()
+
+
+@pytest.mark.gpu
+def test_the_current_stream_is_found_and_kept_busy():
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        assert internals.current_cuda_stream(internals.current_cuda_device()) == stream.cuda_stream
+        internals.keep_gpu_busy(1 << 30)
+        assert not stream.query()

@@ -11,8 +11,9 @@ from support import findings_of, kernel_param
 from torch.testing import assert_close
 
 from speedtrap.core.errors import UsageError
-from speedtrap.ops.elementwise.launch import Axis, merged_axes
 from speedtrap.library.kernels import obstacle
+from speedtrap.library.tensor_spec import TensorSpec
+from speedtrap.ops.elementwise.axes import Axis, merged_axes
 from speedtrap.ops.registry import get_op, kernels_of
 
 DTYPES = st.sampled_from([torch.float32, torch.float16, torch.bfloat16])
@@ -65,8 +66,11 @@ def test_more_axes_than_a_kernel_walks(kernel, place):
 
 
 def test_axes_are_merged():
-    assert merged_axes((4, 1, 6), (6, 99, 1), (4, 1, 6), (6, 6, 1)) == ()
-    assert merged_axes((2, 3, 8), (24, 8, 1), (8,), (1,)) == (Axis(8, 1, 1), Axis(6, 8, 0))
+    def merged(*layouts):
+        return merged_axes(*(TensorSpec(0, *it, torch.float32) for it in layouts))
+
+    assert merged(((4, 1, 6), (6, 99, 1)), ((4, 1, 6), (6, 6, 1))) == ()
+    assert merged(((2, 3, 8), (24, 8, 1)), ((8,), (1,))) == (Axis(8, 1, 1), Axis(6, 8, 0))
 
 
 @kernels("softmax", "rms_norm")

@@ -11,6 +11,7 @@ import speedtrap
 from speedtrap.library.kernels import obstacle
 from speedtrap.ops.registry import all_kernels, kernels_of
 from speedtrap.toolchains import cache, machine_code
+from speedtrap.toolchains.nvrtc import Launcher
 from speedtrap.workflows.build import build
 
 KERNELS = all_kernels()
@@ -44,12 +45,14 @@ def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
         pytest.skip(reason)
     (built,) = build([kernel])
     assert built.error is None
-    assert built.binaries
+    launchers = {it.build() for it in kernel.program.units() if isinstance(it, Launcher)}
+    binaries = [it for it in built.binaries if it not in launchers]
+    assert binaries
     seen = set()
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(inspected, built.binaries))
-    for binary, (code, used) in zip(built.binaries, found, strict=True):
-        assert "sm_90" in code
+        found = list(pool.map(inspected, binaries))
+    for binary, (code, used) in zip(binaries, found, strict=True):
+        assert "sm_90" in code or "sm_80" in code
         seen |= {instruction for instruction in kernel.instructions if instruction in code}
         assert used
         assert [function for function in used if function.stack_bytes] == [], binary

@@ -82,7 +82,8 @@ class Chooser:
         reasons: list[str] = []
         for kernel, passed_over in self._choices(*place):
             reasons += passed_over
-            if (reason := self._broken.get((kernel.name, *place))) is None:
+            key = (kernel.name, *place)
+            if (reason := self._broken.get(key)) is None:
                 try:
                     done = self._run(kernel, inputs, out)
                 except (Unsupported, Unavailable, BuildError) as error:
@@ -90,7 +91,7 @@ class Chooser:
                         raise
                     reason = str(error)
                     if not isinstance(error, Unsupported):  # Other sizes would fail too, slowly.
-                        self._broken[(kernel.name, *place)] = reason
+                        self._broken[key] = reason
                 else:
                     self._announce(kernel, reasons)
                     return done

@@ -117,7 +117,7 @@ class Cubin(Binary):
         return [*self._options(), *_contents(self.source)]
 
     def compile(self, arguments: list[str], scratch: Path) -> str:
-        script = [sys.executable, Path(__file__).with_name("nvrtc_main.py")]
+        script = [sys.executable, str(Path(__file__).with_name("nvrtc_main.py"))]
         folders = [f"-I{_STANDARD_LIBRARY}", f"-I{_headers()}"]
         return run_compiler([*script, *folders, *arguments], self.source, scratch)
 

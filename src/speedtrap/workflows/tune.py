@@ -42,9 +42,9 @@ class Bench:
 
     def __init__(self, op: Op, case: Case, seed: int) -> None:
         self._op, self._case, self._seed = op, case, seed
-        self._run: Any = get_kernel(op.name, "hopper").program.load()
-        self._under = cache(self._run.with_tuning)
-        if not (decisions := self._run.steps(self._inputs(0)).notes):
+        kernel: Any = get_kernel(op.name, "hopper").program.load()
+        self._run, self.under = kernel, cache(kernel.with_tuning)
+        if not (decisions := kernel.steps(self._inputs(0)).notes):
             raise UsageError(f"{case} is empty, so there is nothing to tune")
         self.problem, self.card, *_ = decisions[0]
         everything = possible_plans(self.problem, self.card, every_tiling=True)
@@ -70,7 +70,7 @@ class Bench:
         sets = [self._inputs(index) for index in range(turn.sets)]
         times: list[list[float]] = [[] for _ in plans]
         for _, index in turn_order(range(len(plans)), rounds, self._seed):
-            self._run = self._under(plans[index])
+            self._run = self.under(plans[index])
             if not times[index]:
                 self._run(*sets[0])
             times[index].append(self._stopwatch.turn(sets, turn).seconds * 1e6)
@@ -83,7 +83,7 @@ class Bench:
 
     def judge(self, plan: Plan) -> None:
         expectation = Expectation(self._op, self._case, self._seed, "cuda")
-        output = self._under(plan)(*self._inputs(0))
+        output = self.under(plan)(*self._inputs(0))
         for finding in expectation.compare([output], FULL_PRECISION).conclude():
             raise LaunchError(f"{plan} is wrong on {self._case}: {finding.message}")
 

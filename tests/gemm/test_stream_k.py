@@ -1,4 +1,4 @@
-"""The relay, which shares out the K of a last wave."""
+"""Stream-K, which shares out the K of a last wave."""
 
 import subprocess
 from pathlib import Path
@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import speedtrap
-from speedtrap.ops.matmul.cuda import gemm, tilings
-from speedtrap.ops.matmul.cuda.problem import SEAT_BY_ROW, Plan
-from speedtrap.toolchains.cuda import CudaLibrary
+from speedtrap.ops.matmul.cuda import tilings
+from speedtrap.ops.matmul.cuda.problem import GPC_BY_ROW, Plan
+from speedtrap.ops.registry import get_kernel
 from speedtrap.toolchains.native import PACKAGE
+from speedtrap.toolchains.nvrtc import Launcher
 
 pytestmark = pytest.mark.cuda
 
@@ -28,9 +29,9 @@ def exact(a, b):
 
 
 def test_every_step_of_every_job_is_run_once(tmp_path):
-    source, program = Path(__file__).with_name("relay_division.cu"), tmp_path / "division"
-    flags = ["-std=c++17", "-O1", "-arch=sm_90a", "--expt-relaxed-constexpr", f"-I{PACKAGE}"]
-    CudaLibrary(source).compile([*flags, str(source), "-o", str(program)], tmp_path)
+    source, program = Path(__file__).with_name("stream_k_division.cpp"), tmp_path / "division"
+    arguments = ["-std=c++17", "-O1", f"-I{PACKAGE}", str(source), "-o", str(program)]
+    Launcher(source).compile(arguments, tmp_path)
     done = subprocess.run([program], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -49,22 +50,23 @@ def test_every_step_of_every_job_is_run_once(tmp_path):
     ],
     ids=str,
 )
-def test_any_number_of_legs_gives_the_exact_sum(shape):
+def test_any_number_of_segments_gives_the_exact_sum(shape):
     a, b = operands(*shape)
     expected = exact(a, b)
     c = torch.empty_like(expected)
-    problem = gemm.describe(a, b, c)
-    for tiling in tilings.relayed(problem):
-        for legs, hints in ((1, 0), (2, SEAT_BY_ROW), (3, 0), (12, SEAT_BY_ROW)):
-            plan = Plan(tiling, legs, hints=hints)
-            gemm.launcher(a, b, c, problem, plan)(a, b, c.fill_(torch.nan), gemm.PLAIN)
+    kernel = get_kernel("matmul", "hopper").program.load()
+    problem = kernel.steps((a, b)).notes[0].problem
+    for tiling in tilings.stream_k(problem):
+        for segments, hints in ((1, 0), (2, GPC_BY_ROW), (3, 0), (12, GPC_BY_ROW)):
+            plan = Plan(tiling, segments, hints=hints)
+            kernel.with_tuning(plan)(a, b, out=c.fill_(torch.nan))
             assert torch.equal(c, expected), plan
 
 
 @pytest.mark.hopper
 def test_a_graph_never_takes_the_sums_of_its_last_replay():
     a, b = operands(*FEW_TILES)
-    assert "relayed" in str(speedtrap.explain("matmul", a, b))
+    assert "Stream-K" in str(speedtrap.explain("matmul", a, b))
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         results = [speedtrap.matmul(a, b) for _ in range(2)]
     for _ in range(20):
@@ -74,7 +76,7 @@ def test_a_graph_never_takes_the_sums_of_its_last_replay():
 
 
 @pytest.mark.hopper
-def test_relays_that_compete_for_the_card_all_finish():
+def test_launches_that_compete_for_the_card_all_finish():
     pairs = [operands(*FEW_TILES) for _ in range(6)]
     streams = [torch.cuda.Stream(priority=-(index % 3)) for index in range(len(pairs))]
     torch.cuda.synchronize()
