@@ -1,6 +1,8 @@
 """An accelerated model works wherever the plain one does."""
 
 import copy
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -107,3 +109,25 @@ def test_float32_is_left_to_pytorch_where_the_user_allows_tf32(monkeypatch):
     speedtrap.accelerate(model := nn.Sequential(copy.deepcopy(layer)))
     monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
     assert torch.equal(model(x), layer(x))
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("multiprocessors", [8, 16])
+def test_ops_run_in_a_green_context_and_leave_it_current(multiprocessors):
+    program = f"""
+import torch, speedtrap
+from cuda.bindings.driver import cuCtxGetCurrent
+from torch.cuda.green_contexts import GreenContext
+a, rows = torch.randint(-1, 2, (1280, 1280)).cuda().bfloat16(), torch.randn(4, 500_000).cuda()
+calls = [(a, a), (a[:8], a.T), (a[:256], a), (a.float(), a.float())]
+speedtrap.matmul(a, a)  # Planned for the whole card.
+torch.cuda.synchronize()
+green = GreenContext.create(num_sms={multiprocessors}, device_id=0)
+green.set_context()
+context = int(cuCtxGetCurrent()[1])
+for x, y in calls:
+    assert torch.equal(speedtrap.matmul(x, y, kernel="hopper"), (x.float() @ y.float()).to(x.dtype))
+torch.testing.assert_close(speedtrap.softmax(rows, kernel="cuda_rows"), rows.softmax(-1))
+assert int(cuCtxGetCurrent()[1]) == context
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
