@@ -29,7 +29,7 @@ _SHORT_K = 1024
 """With longer parts of K, fewer partial sums never make up for idle multiprocessors."""
 
 _SEGMENT_K = 128
-"""A further segment saves K / legs², and costs about as much as this much of K."""
+"""A further segment saves K / segments², and costs about as much as this much of K."""
 
 DEEP_RING = 16
 """Stages for a skinny kernel that takes a whole multiprocessor; the kernel trims it to fit."""
