@@ -42,7 +42,7 @@ def prebuild(site, cache):
 
     devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     chosen = [
-        next(choices(op, torch.device(device), dtype))[0]
+        next(choices(get_op(op), torch.device(device), dtype))[0]
         for op in op_names()
         for dtype in get_op(op).dtypes
         for device in devices

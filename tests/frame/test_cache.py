@@ -113,7 +113,8 @@ def test_what_a_killed_build_leaves_is_cleared_once_it_is_old(source, compiler):
     (litter,) = cache.root().glob("*/half.o")
     get("1.0")
     assert litter.exists(), "as far as its age tells, that build is still running"
-    os.utime(litter.parent, (0, time.time() - 86400))
+    for path in cache.root().iterdir():
+        os.utime(path, (0, time.time() - 86400))
     binary = get("2.0")
     assert list(cache.root().iterdir()) == [binary.parent]
 

@@ -26,7 +26,7 @@ def saved(folder, *records):
 
 def upgraded(stored):
     """The same in format 2, where only the name of a GPU's regime differs."""
-    text = json.dumps({**stored, "schema": 2})
+    text = json.dumps({"inputs": "all", **stored, "schema": 2})
     return json.loads(
         text.replace("burst", "chained") if stored["machine"]["device"] == "cuda" else text
     )

@@ -29,9 +29,10 @@ def test_fakes_that_allclose_passes_fail_here(stateless, expression, inputs, pas
     assert not any(it.passes_check for it in found.fakes)
 
 
-def test_a_problem_that_no_input_can_strengthen_says_so(stateless):
+def test_zeros_do_not_pass_check_where_the_right_output_is_zero(stateless):
     (found,) = audit(stateless("x - x", "torch.rand(64)"), device="cpu")
-    assert found.fakes[0].fake == "zeros" and found.fakes[0].passes_check
+    assert found.fakes[0].fake == "zeros" and found.fakes[0].passes_allclose
+    assert not found.fakes[0].passes_check
 
 
 def test_a_weak_problem_sets_the_exit_status(examples):

@@ -262,11 +262,9 @@ def test_stronger_inputs_keep_their_structure(stateless):
 def test_inputs_stay_in_the_problems_domain(stateless):
     problem = stateless("x.log() + y.relu()", "torch.rand(99), torch.rand(99)", "x, y")
     op = problem_spec(problem).load()
-    assert [it.distribution for it in op.check_cases("fp32", "cpu")] == [
-        "given",
-        "signed:1",
-        "large",
-    ]
+    cases = op.check_cases("fp32", "cpu")
+    assert {"signed:1", "large"} <= {it.distribution for it in cases}
+    assert all(op.make_inputs(it, 0, "cpu")[0].min() >= 0 for it in cases)
     lazy = stateless("x.log() + y", arguments="x, y")
     assert kinds(speedtrap.check(lazy, problem=problem, device="cpu")) == {"mismatch"}
 

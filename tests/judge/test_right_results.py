@@ -67,7 +67,7 @@ def test_an_rnn_that_drops_its_new_hidden_state_fails(examples, tmp_path, device
     forgetful.write_text(text.replace("self.h2o(self.hidden)", "self.h2o(hidden)"))
     result = speedtrap.check(forgetful, problem=problem, device=device)
     assert kinds(result) == {"mismatch"}
-    assert result.passed == 3  # Any single call is right.
+    assert "own inputs passed; it broke on three calls" in result.findings[0].message
     assert "state" in result.findings[0].details["cause"]
 
 

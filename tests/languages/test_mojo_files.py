@@ -89,6 +89,8 @@ def test_the_cache_key_follows_imports_and_holds_no_path(tmp_path):
         (tmp_path / folder / "main.mojo").write_text("from helper import x")
         (tmp_path / folder / "helper.mojo").write_text("import parts.deep")
         (tmp_path / folder / "parts" / "deep.mojo").write_text(deepest)
-        return mojo.MojoKernel(tmp_path / folder / "main.mojo", "f", ["THREADS"])._entry().binary
+        return (
+            mojo.MojoKernel(tmp_path / folder / "main.mojo", "f", ["THREADS"])._cache_entry().binary
+        )
 
     assert key("here", "one") == key("there", "one") != key("edited", "two")

@@ -54,7 +54,7 @@ def test_keeps_state_hooks_outputs_and_gradients(device):
 
     x = torch.randn(5, 8, device=device)
     y, expected = model(x), original(x)
-    assert "speedtrap" in y.grad_fn.name()
+    assert "Speedtrap" in y.grad_fn.name()
     assert calls == [1]
     assert_near(y, expected)
     of_ours, of_original = (

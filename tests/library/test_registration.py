@@ -101,6 +101,6 @@ def test_a_plain_call_leaves_the_dispatcher_out():
             speedtrap.matmul(a, a)
         return "speedtrap::matmul" in {event.name for event in profile.events()}
 
-    assert dispatched()
-    with torch.no_grad():
-        assert not dispatched()
+    assert not dispatched()
+    with torch.device("cpu"):  # A mode, which must see the call.
+        assert dispatched()

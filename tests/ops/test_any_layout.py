@@ -70,7 +70,7 @@ def test_axes_are_merged():
         return merged_axes(*(TensorSpec(0, *it, torch.float32) for it in layouts))
 
     assert merged(((4, 1, 6), (6, 99, 1)), ((4, 1, 6), (6, 6, 1))) == ()
-    assert merged(((2, 3, 8), (24, 8, 1)), ((8,), (1,))) == (Axis(8, 1, 1), Axis(6, 8, 0))
+    assert merged(((2, 3, 8), (24, 8, 1)), ((2, 3, 8), (0, 0, 1))) == (Axis(8, 1, 1), Axis(6, 8, 0))
 
 
 @kernels("softmax", "rms_norm")
@@ -133,10 +133,10 @@ def test_cell_names_a_bad_argument_even_after_good_calls(kernel, place, name):
     op, function = get_op("rnn_cell"), load(kernel, place)
     names = ["x", "hidden", "i2h_weight", "i2h_bias", "h2o_weight", "h2o_bias"]
     good = dict(zip(names, op.make_inputs(op.case((4, 8, 16, 8), "fp32"), 0, place), strict=True))
-    function(**good)
+    function(*good.values())
     for bad in (good[name][..., 1:], good[name].half(), good[name].to("meta"), 1.0):
         with pytest.raises(UsageError, match=name):
-            function(**{**good, name: bad})
+            function(*{**good, name: bad}.values())
 
 
 @kernels("add", "mul")
@@ -149,7 +149,7 @@ def test_names_a_bad_operand(kernel, place):
         (a.to("meta"), "device"),
         (2, ""),
     ):
-        with pytest.raises(UsageError, match=f"^b .*{reason}"):
+        with pytest.raises(UsageError, match=rf"\bb\b.*{reason}"):
             function(a, bad)
 
 

@@ -29,7 +29,7 @@ def test_each_field_has_its_offset_and_type():
         for header in headers
         for name in re.findall(r"^(?:struct|using) (\w+Args)\b", header.read_text(), re.M)
     ]
-    assert {"GemmArgs", "MulArgs", "RnnCellArgs"} <= {it.name for it in structs}
+    assert {"GemmArgs", "BinaryArgs", "RnnCellArgs"} <= {it.name for it in structs}
     source = [f'#include "{it}"' for it in ("cstddef", "type_traits", *headers)]
     source += ["using namespace speedtrap;"]
     source += [f"static_assert({it});" for struct in structs for it in assertions(struct)]

@@ -63,7 +63,7 @@ int run(host::Cubin& cubin, const GemmArgs& args) {
     if (!args.workspace) return kUnsupported;
     // A step's time grows with the tile, as writing and reading it do. A flag takes about 1.3 us.
     const FixupCost cost{3.5f, 72000.0f / (build.tile_m * build.tile_n), 2};
-    StreamK& plan = p.stream_k[0];
+    StreamK& plan = p.stream_k;
     const int taking_part = divide(plan, jobs % room, p.steps, std::max(args.splits, 1), room, cost);
     assign_clusters(plan, room, placement);
     use_workspace(plan, args.workspace);

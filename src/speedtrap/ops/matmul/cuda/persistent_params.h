@@ -4,6 +4,8 @@
 // step is one stage of the mainloop: 128 bytes of K.
 #pragma once
 
+#include <type_traits>
+
 #include "native/cuda/output.h"
 #include "native/cuda/tile_order.cuh"
 #include "ops/matmul/cuda/operands.h"
@@ -63,7 +65,8 @@ struct PersistentParams {
   int a_batched, b_batched, hints;
   uint8_t first_job[kMostMultiprocessors];  // Of each cluster.
   const int32_t* flag;
-  StreamK stream_k[WithStreamK];  // Last, so that a build without it takes a prefix of the struct.
+  // Last, so that a build without it takes a prefix of the struct.
+  std::conditional_t<WithStreamK, StreamK, char> stream_k;
 };
 
 }  // namespace speedtrap::cuda

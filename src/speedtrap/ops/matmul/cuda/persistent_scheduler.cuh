@@ -54,7 +54,9 @@ class TileScheduler {
   SPEEDTRAP_DEVICE int peer() const { return segment_ - kFirstPeer; }
   SPEEDTRAP_DEVICE int stream_k_job() const { return index_ - p_.jobs; }
   SPEEDTRAP_DEVICE int stride() const { return stride_; }
-  SPEEDTRAP_DEVICE const StreamK& stream_k() const { return p_.stream_k[0]; }
+  SPEEDTRAP_DEVICE const StreamK& stream_k() const {
+    return reinterpret_cast<const StreamK&>(p_.stream_k);
+  }
 
  private:
   SPEEDTRAP_DEVICE unsigned first_job() const { return p_.first_job[blockIdx.x / kCluster]; }

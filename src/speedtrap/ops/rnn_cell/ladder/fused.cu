@@ -8,7 +8,7 @@
 using namespace speedtrap;
 using namespace speedtrap::rnn;
 
-constexpr int kMostBlocks = 16;
+constexpr int kLargestCluster = 16;
 
 template <bool Aligned, class T>
 SPEEDTRAP_DEVICE void share_layer(const Layer<T>& layer, int64_t first_row, int rank, int blocks) {
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(32 * kMostWarps, 1)
 template <class T>
 int run(const Layer<T>& first, const Layer<T>& second, void* stream) {
   int blocks = 1;
-  while (blocks < kMostBlocks && blocks * kUnits < std::max(first.units, second.units)) blocks *= 2;
+  while (blocks < kLargestCluster && blocks * kUnits < std::max(first.units, second.units)) blocks *= 2;
   const int64_t grid = ceil_div(first.batch, kRows) * blocks;
   if (grid > INT32_MAX) return kUnsupported;
   const int warps = std::clamp(ceil_div(steps_of(first), kStepsInFlight), kLeastWarps, kMostWarps);
