@@ -135,7 +135,9 @@ def test_a_result_past_2_to_the_31_elements():
 def test_each_family_is_clean_under_memcheck():
     if (sanitizer := find_tool("compute-sanitizer")) is None:
         pytest.skip("compute-sanitizer is not installed")
-    command = [sanitizer, "--error-exitcode=9", "--kernel-name=kns=speedtrap", sys.executable]
+    # cuda-bindings asks the driver for functions that it may lack, which counts as an API error.
+    options = ["--error-exitcode=9", "--kernel-name=kns=speedtrap", "--report-api-errors=no"]
+    command = [sanitizer, *options, sys.executable]
     # Without the caching allocator each tensor is an allocation of its own, with its own bounds.
     done = subprocess.run(
         [

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -80,6 +81,30 @@ def test_autocast_casts_a_weight_once_for_all_its_uses(models, device):
             ours[0](x)
     casts_of_weight = [it.grad_fn.next_functions[1][0] for it in (first, second)]
     assert casts == [] and casts_of_weight[0] is casts_of_weight[1]
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("how", ["leave", "clear", "disable"])
+def test_a_cast_weight_never_outlives_autocasts_own(device, mode, how):
+    weight, x = nn.Parameter(torch.ones(8, 8, device=device)), torch.ones(1, 8, device=device)
+    outputs = []  # Their graphs keep the earlier casts alive.
+    with mode(), nullcontext() if how == "leave" else torch.autocast(device, torch.bfloat16):
+        for _ in range(3):
+            with torch.autocast(device, torch.bfloat16, cache_enabled=how != "disable"):
+                outputs.append(speedtrap.linear(x, weight))
+            weight.data.add_(1)
+            if how == "clear":
+                torch.clear_autocast_cache()
+    assert [it[0, 0].item() for it in outputs] == [8, 16, 24]
+
+
+def test_a_weight_first_cast_without_grad_still_gets_its_gradient(models, device):
+    _, ours, x = models
+    with torch.autocast(device, torch.bfloat16):
+        with torch.no_grad():
+            ours[0](x)
+        ours[0](x).sum().backward()
+    assert ours[0].weight.grad.any()
 
 
 @pytest.mark.filterwarnings("ignore:Mismatch dtype")

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from speedtrap.library.arguments import FLOAT_DTYPES
+from speedtrap.library.weight_casts import cast_weight
 from speedtrap.torch_internals import (
     are_functorch_transforms_active,
     excluding_dispatch_key,
@@ -38,38 +39,20 @@ def fp32_like(aten_op: str) -> Rule:
     return lambda device, dtypes: torch.float32 if device in devices else dtypes[0]
 
 
-def _cached_cast(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    """Autocast casts a weight once in a region, however many ops use it. Python cannot reach that
-    cache, so the weight is passed to an op of PyTorch's that uses it and has nothing to compute."""
-    if weight.is_cuda:
-        return torch.einsum("...", weight)
-    # On the CPU, einsum is not autocast. A product with no rows is, and saves its operands.
-    if weight.dim() not in (1, 2) or torch.is_inference_mode_enabled():
-        return weight.to(dtype)
-    saved: list[Tensor] = []
-    no_rows = weight.new_empty((0, len(weight)), dtype=dtype, requires_grad=True)
-    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(saved.append, lambda x: x):
-        torch.matmul(no_rows, weight)
-    return next(x for x in saved if x is not no_rows)
-
-
-def _cast(x: Tensor, dtype: torch.dtype, rule: Rule) -> Tensor:
-    is_weight = type(x) in (Parameter, Tensor) and x.requires_grad and x.is_leaf
-    cached = rule is narrow and is_weight and x.dtype is torch.float32
-    if cached and not (are_functorch_transforms_active() or is_tracing()):
-        return _cached_cast(x, dtype)
-    return x.to(dtype)
-
-
 def apply(rule: Rule, device: str, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """The inputs as the op gets them. Autocast must be on for the device."""
     dtypes = [x.dtype if isinstance(x, Tensor) else None for x in inputs]
     if not (floats := [it for it in dtypes if it in FLOAT_DTYPES]):
         return tuple(inputs)
     wanted, cast = rule(device, floats), [*inputs]
+    caching = rule is narrow and torch.is_autocast_cache_enabled()
+    caching = caching and not (are_functorch_transforms_active() or is_tracing())
     for index, dtype in enumerate(dtypes):
         if dtype is not wanted and dtype in FLOAT_DTYPES:
-            cast[index] = _cast(cast[index], wanted, rule)
+            x = cast[index]
+            is_weight = dtype is torch.float32 and x.requires_grad and x.is_leaf
+            cached = caching and is_weight and type(x) in (Parameter, Tensor)
+            cast[index] = cast_weight(x, wanted) if cached else x.to(wanted)
     return tuple(cast)
 
 
