@@ -31,8 +31,8 @@ def result_that_counts(history: Sequence[Result]) -> Result:
         return wrong[-1]
     runs = {it.record.run for it in current if it.label == it.record.kernel}
     current = [it for it in current if it.label == it.record.kernel or it.record.run not in runs]
-    current = [it for it in current if not it.record.disturbed] or current
-    return ([it for it in current if it.record.speedup or not it.record.profile] or current)[-1]
+    current = [it for it in current if it.record.speedup or not it.record.profile] or current
+    return ([it for it in current if not it.record.disturbed] or current)[-1]
 
 
 def _rank(entries: list[Entry]) -> None:
