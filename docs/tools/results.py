@@ -110,9 +110,12 @@ class Results:
 
     def losses(self) -> str:
         records = sorted(self._random(), key=_lead)
-        rows = [[_shape(it), *_time(it), _ratio(it, "torch")] for it in records if _lead(it) < 0.99]
+        rows = [[_shape(it), *_time(it), _ratio(it, "torch")] for it in records[:10]]
         ahead = sum(_lead(it) > 1 for it in records)
-        count = f"Ahead of cuBLAS on {ahead} of {len(records)}. These are all that fall below 0.99:"
+        behind = sum(_lead(it) < 0.99 for it in records)
+        count = (
+            f"Ahead of cuBLAS on {ahead} of {len(records)}, and below 0.99 on {behind}. The worst:"
+        )
         parts = [_group(f"`{it}`", self._ours(it), "cuBLAS") for it in ("random", "random-2")]
         means = _table(["Part", "Against", "Geometric mean", "Range"], parts)
         return f"{means}\n\n{count}\n\n{_table(['M×N×K', 'µs', 'TFLOPS', '× cuBLAS'], rows)}"

@@ -31,7 +31,7 @@ class TurnPlan:
     gated: bool = True
     """On a GPU, whether the stream is held until every call is queued: see blocking_kernel.py."""
     spaced: bool = False
-    """On a GPU, whether another kernel runs before each call: see spacer.py."""
+    """On a GPU, whether calls are kept from overlapping: see spacer.py."""
     probed: bool = False
     """On a GPU, whether to look for other processes first: see gpu_contention.py."""
 

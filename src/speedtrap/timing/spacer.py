@@ -1,9 +1,8 @@
-"""A tiny kernel that runs before each timed call, as some other kernel would in a model.
+"""Work that runs before each timed call, so that the call overlaps with nothing.
 
-With programmatic dependent launch, a kernel lets the next one start while it is still running.
-Called back to back, it overlaps with itself and gains about a microsecond a call, which it would
-not gain between PyTorch's kernels. The spacer is an ordinary launch, so it waits for the call
-before it to end, and the call after it cannot start sooner than after any other ordinary kernel.
+With programmatic dependent launch, a kernel starts while the kernel before it is ending, be that its
+own last call or another. That hides over a microsecond of its launch. So a tiny kernel is not enough
+to keep calls apart: a memset follows it, and no launch overlaps a memset.
 """
 
 import ctypes
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from speedtrap.toolchains.driver import Function
+from speedtrap.toolchains.driver import Function, call
 
 
 class Spacer:
@@ -22,3 +21,4 @@ class Spacer:
 
     def launch(self, stream: int) -> None:
         self._kernel.launch((1, 1, 1), (1, 1, 1), self._arguments, stream)
+        call("cuMemsetD32Async", self._cell.data_ptr(), 0, 1, stream)
