@@ -1,8 +1,8 @@
 """Work that runs before each timed call, so that the call overlaps with nothing.
 
-With programmatic dependent launch, a kernel starts while the kernel before it is ending, be that its
-own last call or another. That hides over a microsecond of its launch. So a tiny kernel is not enough
-to keep calls apart: a memset follows it, and no launch overlaps a memset.
+With programmatic dependent launch, a kernel starts while the kernel before it is ending, be that
+its own last call or another. That hides over a microsecond of its launch. So a tiny kernel is not
+enough to keep calls apart: a memset follows it, and no launch overlaps a memset.
 """
 
 import ctypes
