@@ -1,10 +1,11 @@
 """What counts as evidence for a verdict, and what a verdict says of itself."""
 
 import pytest
-from support import json_lines, kinds, run_cli
+from support import findings_of, json_lines, kinds, run_cli
 
 import speedtrap
 from speedtrap.core.errors import UsageError
+from speedtrap.ops.registry import get_op
 
 QUICK = {"baseline": "none", "repeat": 2, "rest": 0, "device": "cpu"}
 DECLINES_NEGATIVES = """
@@ -116,6 +117,14 @@ def test_a_lower_class_is_suggested_only_if_it_gives_the_errors(stateless, opera
     assert cause.partition("--precision ")[2] == (hint or "")
     if hint:
         assert speedtrap.check(solution, problem=problem, device="cpu", precision=hint)
+
+
+def test_a_class_that_changes_nothing_is_not_suggested(monkeypatch):
+    op = get_op("add")
+    monkeypatch.setattr(op, "eager", lambda a, b: (a + b) / 3 * 3)
+    case = op.case([999], "fp32")
+    (finding,) = findings_of(op.eager, "add", case, "cpu")
+    assert finding.kind == "inexact" and "--precision" not in finding.details.get("cause", "")
 
 
 def test_a_padding_bug_is_not_blamed_on_precision(kernel_file):

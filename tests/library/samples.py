@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 
 import speedtrap
+from speedtrap.library.op import LibraryOp
 from speedtrap.ops.registry import get_op, op_names
 
 TOLERANCE = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
@@ -25,6 +26,10 @@ class Sample:
     """A tuple is the shape of a float input; a function makes an input from the device."""
     options: dict = field(default_factory=dict)
     label: str = ""
+
+    @property
+    def is_product(self):
+        return type(get_op(self.op)).multiply_adds is not LibraryOp.multiply_adds
 
     def inputs(self, device, dtype=torch.float32, grad=False, seed=0):
         draw = torch.Generator().manual_seed(seed)

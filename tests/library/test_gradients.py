@@ -44,7 +44,7 @@ class OpsSeen(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-@each([it for it in SAMPLES if it.op not in ("add", "mul", "softmax", "rms_norm")])
+@each([it for it in SAMPLES if it.is_product])
 def test_of_products_run_on_our_gemms(sample, device):
     total = loss(sample(*sample.inputs(device, grad=True)))
     with OpsSeen() as seen:

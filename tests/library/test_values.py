@@ -41,7 +41,7 @@ def test_a_repeated_call_reads_its_own_inputs(sample, dtype, device):
 @each(PLAINEST)
 def test_empty_batch(sample, device):
     inputs = sample.inputs(device)
-    batched = 2 if sample.op in ("add", "mul", "rnn_cell") else 1
+    batched = 2 if len(inputs) > 1 and inputs[0].shape[0] == inputs[1].shape[0] else 1
     inputs[:batched] = [x[:0] for x in inputs[:batched]]
     assert_near(sample(*inputs), sample.exact(*inputs))
 

@@ -136,6 +136,8 @@ class Expectation:
         for lower, emulated in self._emulations():
             if lower == precision or lowest_class(lower, precision) != lower:
                 continue
+            if torch.equal(emulated[index], self._peer(precision)[index]):
+                continue  # That class changes nothing in this op, so it explains nothing.
             reference = self.references[index]
             twin = (reference.sample or (lambda x: x))(emulated[index]).double()
             left = rule.measure(outputs[index], replace(reference, value=twin)).rms

@@ -12,6 +12,8 @@ def add(a: Tensor, b: Tensor, *, kernel: str | None = None) -> Tensor:
 
 
 class Add(Elementwise):
+    exact = True
+
     def eager(self, *inputs: Any) -> Any:
         a, b = inputs
         return a + b

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -68,10 +68,12 @@ def _values(draw: Draw, shape: tuple[int, ...], distribution: str) -> Tensor:
 
 
 class Elementwise(LibraryOp[Tensor]):
-    """A subclass gives `eager` and `gradients`, and has its expression in vector.cpp. Its results
-    must be correctly rounded. A case has n results; its layout says how a and b lie and broadcast.
-    """
+    """A subclass gives `eager` and `gradients`, and has its expression in vector.cpp. A case has n
+    results; its layout says how a and b lie and broadcast."""
 
+    exact: ClassVar[bool] = False
+    """Whether results must be correctly rounded, as those of a single operation are. Such an op is
+    also tried on values from subnormal to overflowing."""
     autocast = autocast.widest
     dims = ("n",)
     layouts = (*_FLAT, "transposed", "padded", *_BROADCAST)
@@ -103,16 +105,18 @@ class Elementwise(LibraryOp[Tensor]):
         return a, arrange(b, case.layout)
 
     def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
+        ulps = 0 if self.exact else None
         if case.shape["n"] <= _WHOLE_ELEMENTS:
-            return [Reference(self.eager(*(x.double() for x in inputs)), ulps=0)]
+            return [Reference(self.eager(*(x.double() for x in inputs)), ulps=ulps)]
         operands = torch.broadcast_tensors(*inputs)
         picked = spread(case.shape["n"], 1 << 22, operands[0].device)
         value = self.eager(*(x.take(picked).double() for x in operands))
-        return [Reference(value, ulps=0, sample=lambda out: out.take(picked))]
+        return [Reference(value, ulps=ulps, sample=lambda out: out.take(picked))]
 
     def check_cases(self, dtype: str, device: str) -> list[Case]:
         cases = [self.case([n], dtype) for n in _SIZES]
-        cases += [self.case([4099], dtype, distribution=it) for it in _DISTRIBUTIONS[1:]]
+        others = _DISTRIBUTIONS[1:] if self.exact else ("uniform", "integers")
+        cases += [self.case([4099], dtype, distribution=it) for it in others]
         for n in (0, 15 * 21, 48 * 64, 390 * 392):
             cases += [self.case([n], dtype, layout=it) for it in self.layouts[1:]]
         if device == "cuda":  # More blocks than the card holds at once.
@@ -124,7 +128,8 @@ class Elementwise(LibraryOp[Tensor]):
 
     def neighbours(self, case: Case) -> list[Case]:
         sizes = (max(1, case.shape["n"] + step) for step in (-1, 9))
-        others = [case.but(distribution="non-finite"), case.but(layout="offset")]
+        other_values = "non-finite" if self.exact else "uniform"
+        others = [case.but(distribution=other_values), case.but(layout="offset")]
         return [case, *others, *(case.but(shape={"n": n}) for n in sizes)]
 
     def bench_cases(self, dtype: str, device: str) -> list[Case]:

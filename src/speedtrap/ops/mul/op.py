@@ -12,6 +12,8 @@ def mul(a: Tensor, b: Tensor, *, kernel: str | None = None) -> Tensor:
 
 
 class Mul(Elementwise):
+    exact = True
+
     def eager(self, *inputs: Any) -> Any:
         a, b = inputs
         return a * b
