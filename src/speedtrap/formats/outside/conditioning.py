@@ -1,5 +1,6 @@
 """Tries a case on the problem's own code, to see whether a kernel can be judged on it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,26 +24,41 @@ def has_nan(outputs: Sequence[Tensor]) -> bool:
 
 
 def _relative(error: Tensor, value: Tensor) -> float:
-    size = torch.maximum(magnitudes(value), local_scale(value))
-    return float(rms((error / size).nan_to_num_(0.0, 1e9)))
+    """It overwrites `error`."""
+    scale = local_scale(value)
+    return float(rms(error.div_(magnitudes(value).clamp_(min=scale)).nan_to_num_(0.0, 1e9)))
+
+
+def _errors_of_peer(oracle: ProblemOracle, precision: str) -> list[Tensor] | None:
+    """None if its shapes differ, or its NaNs and infinities are in other places."""
+    outputs, errors = oracle.peer(precision), []
+    if [x.shape for x in outputs] != [x.shape for x in oracle.values]:
+        return None
+    for value in oracle.values:
+        x = outputs.pop(0).to(torch.float64, copy=True)
+        if not torch.equal(_is_finite(x), _is_finite(value)):
+            return None
+        errors.append(magnitudes(x.sub_(value)))
+    return errors
+
+
+def _is_finite(x: Tensor) -> Tensor:
+    """`isfinite` would make a copy of x."""
+    return (x < math.inf).logical_and_(x > -math.inf)
 
 
 def is_well_conditioned(oracle: ProblemOracle, precision: str, only_finite: bool) -> bool:
     """Whether PyTorch, in the case's own dtype, stays near the float64 result; or, with
     `only_finite`, at least has its NaNs and infinities in the same places."""
-    outputs = oracle.peer(precision)
-    if [x.shape for x in outputs] != [x.shape for x in oracle.values]:
+    errors = _errors_of_peer(oracle, precision)
+    if errors is None or only_finite:
+        return errors is not None
+    if oracle.score_error > _LARGEST_SCORE_ERROR:
         return False
-    pairs = list(zip(outputs, oracle.values, strict=True))
-    if not all(torch.equal(x.double().isfinite(), value.isfinite()) for x, value in pairs):
-        return False
-    if only_finite:
-        return True
-    errors = (_relative(magnitudes(x.double() - value), value) for x, value in pairs)
-    if oracle.score_error > _LARGEST_SCORE_ERROR or max(errors) > _FAR_OFF:
+    if any(_relative(errors.pop(0), value) > _FAR_OFF for value in oracle.values):
         return False
     moves = zip(oracle.sensitivities(), oracle.values, strict=True)
-    return all(_relative(it * _ROUNDINGS, value) <= _FAR_OFF for it, value in moves)
+    return all(_relative(it.mul_(_ROUNDINGS), value) <= _FAR_OFF for it, value in moves)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,10 @@
-"""How large a tensor's values are: overall, and around each element."""
+"""How large a tensor's values are: overall, and around each element.
+
+A tensor may take a tenth of the GPU's memory, so these functions work in place where they can.
+"""
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -12,7 +16,7 @@ _LARGEST_IN_FLOAT64 = 1 << 22
 
 def magnitudes(x: Tensor) -> Tensor:
     """Absolute values in fp32, with 0 for those that are not finite."""
-    return x.float().abs().nan_to_num_(0.0, 0.0)
+    return x.to(torch.float32, copy=True).abs_().nan_to_num_(0.0, 0.0)
 
 
 def _norm(sizes: Tensor, dim: int | None = None) -> Tensor:
@@ -36,23 +40,25 @@ def nearby_rms(sizes: Tensor) -> Tensor:
     Zeros are left out, as a ReLU's or a mask's say nothing of the size of the rest. Where there are
     only zeros it is the rms of all. The result broadcasts to `sizes`.
     """
-    nearby, counted = sizes.new_full((), math.inf), sizes.sign()
-    for dim in (dim for dim, size in enumerate(sizes.shape) if size >= _SHORTEST_SLICE):
-        line = _norm(sizes, dim) / counted.sum(dim, keepdim=True).sqrt_()
-        nearby = torch.fmin(nearby, line)
-    return torch.where(nearby.isinf(), rms(sizes), nearby)
+    dims = [dim for dim, size in enumerate(sizes.shape) if size >= _SHORTEST_SLICE]
+    lines = [_norm(sizes, dim) / sizes.sign().sum(dim, keepdim=True).sqrt_() for dim in dims]
+    nearby = reduce(torch.fmin, lines, sizes.new_full((), math.inf))
+    return nearby.masked_fill_(nearby.isinf(), rms(sizes))
 
 
 def within_reach(overall: Tensor, nearby: Tensor) -> Tensor:
     """`overall`, unless the size near an element is several times smaller or larger. So an even
-    tensor has one scale, which is free of the noise of the estimates."""
-    return torch.maximum(torch.minimum(overall, nearby * _LEEWAY), nearby / _LEEWAY)
+    tensor has one scale, which is free of the noise of the estimates. It overwrites `nearby`."""
+    least = nearby / _LEEWAY
+    return nearby.mul_(_LEEWAY).clamp_(max=overall).clamp_(min=least)
 
 
 def local_scale(x: Tensor) -> Tensor:
     """The size of the values around each element. It broadcasts to x."""
     sizes = magnitudes(x)
-    return within_reach(rms(sizes), nearby_rms(sizes))
+    overall, nearby = rms(sizes), nearby_rms(sizes)
+    del sizes
+    return within_reach(overall, nearby)
 
 
 def error_scale(value: Tensor, sensitivity: Tensor, each_alone: bool) -> Tensor:
