@@ -124,3 +124,18 @@ def test_tune_leaves_another_kind_of_file_alone(tmp_path):
 def test_explain_names_the_cpu_kernel():
     explanation = speedtrap.explain("matmul", torch.ones(2, 3), torch.ones(3, 4))
     assert explanation.kernel == "cpu_blocked" and "fp32 on cpu" in str(explanation)
+
+
+@pytest.mark.cuda
+def test_stored_plans_build_though_the_planner_no_longer_offers_them():
+    stored = table.read_table(Path(__file__).with_name("tuning-format-1.jsonl"))
+    tuned = [(problem, plan) for (_, problem), plan in stored.items()]
+    dropped = {it.tiling: it for it in plans(SQUARE, H100, every_tiling=True)}
+    for plan in plans(SQUARE, H100):
+        dropped.pop(plan.tiling, None)
+    assert dropped
+    for problem, plan in [*tuned, *((SQUARE, it) for it in [*dropped.values()][::4])]:
+        cubin = builds.cubin_for(problem, plan)
+        if reason := cubin.missing():
+            pytest.skip(reason)
+        assert can_run(problem, plan) and cubin.build().stat().st_size

@@ -18,7 +18,7 @@ def test_a_gemm_builds_from_the_wheels_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(HOMES[0]))
     monkeypatch.setenv("SPEEDTRAP_CACHE", str(tmp_path))
     monkeypatch.setenv("NVCC_APPEND_FLAGS", "-Xcompiler=-H -Xlinker=--trace")  # Lists each file.
-    binary = get_kernel("matmul", "hopper").program.units()[0].build()
+    binary = get_kernel("matmul", "hopper_v9").program.units()[0].build()
     log = cache.note_of(binary)["log"]
     for name in ("cuda_bf16.h", "libcudart_static.a"):
         used = [Path(it).resolve() for it in re.findall(rf"/\S+/{name}", log)]

@@ -8,10 +8,12 @@ import torch
 import speedtrap
 from speedtrap.core.errors import Unavailable, Unsupported
 from speedtrap.core.kernel import Program
-from speedtrap.library.choice import Chooser
+from speedtrap.library.choice import Chooser, choices
 from speedtrap.library.launch_cache import forget_launches
 from speedtrap.ops.matmul.op import OP
 from speedtrap.ops.registry import kernels_of
+from speedtrap.toolchains import driver, nvrtc
+from speedtrap.workflows.survey import machine_rows
 
 
 class OnlySquares(Program):
@@ -65,3 +67,19 @@ def test_a_missing_toolchain_is_announced(add_favourite):
         assert speedtrap.matmul(a, a).item() == 1
     with pytest.raises(Unavailable, match="install it"):
         speedtrap.matmul(a, a, kernel="favourite")
+
+
+@pytest.mark.parametrize(
+    ("driver_version", "nvrtc_version", "reason"),
+    [((12, 2), (13, 0), "update the driver"), ((13, 0), (12, 1), "NVRTC 12.1 is too old")],
+)
+def test_an_old_driver_or_nvrtc_is_passed_over_and_doctor_says_why(
+    monkeypatch, driver_version, nvrtc_version, reason
+):
+    monkeypatch.setattr(driver, "version", lambda: driver_version)
+    monkeypatch.setattr(nvrtc, "_installed", lambda: nvrtc_version)
+    assert any(reason in str(row) for row in machine_rows())
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    kernel, passed_over = next(choices(OP, torch.device("cuda"), "bf16"))
+    assert kernel.baseline and reason in passed_over[0]
