@@ -26,7 +26,7 @@ def saved(folder, *records):
 
 def upgraded(stored):
     """The same in format 2, where only the name of a GPU's regime differs."""
-    text = json.dumps({"inputs": "all", **stored, "schema": 2})
+    text = json.dumps({**stored, "schema": 2})
     return json.loads(
         text.replace("burst", "chained") if stored["machine"]["device"] == "cuda" else text
     )
@@ -81,8 +81,8 @@ def test_fields_that_a_later_release_adds_are_passed_over(tmp_path):
         {**timed, "new": 1, "time_us": {**timed["time_us"], "new": 1}},
         {**failed, "findings": [{**it, "new": 1} for it in failed["findings"]]},
     ]
-    read = [it.to_json() for it in read_records(saved(tmp_path, *later))]
-    assert read == [upgraded(timed), upgraded(failed)]
+    expected = [*read_records(saved(tmp_path, timed, failed))]
+    assert [*read_records(saved(tmp_path, *later))] == expected
 
 
 @pytest.mark.parametrize("value", [None, "text", -1, [1], {}, {"median": 0, "low": 0, "high": 0}])
