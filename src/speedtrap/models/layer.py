@@ -7,14 +7,11 @@ that inherits from a rule first and from the original class second.
 import copy
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
 from speedtrap.core.errors import Unsupported, UsageError
 from speedtrap.torch_internals import are_functorch_transforms_active, forward_ad_active, is_tracing
-
-FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 
 DECLINED = (Unsupported, UsageError)
 """What an op raises for arguments that PyTorch may still take, such as a sparse weight."""

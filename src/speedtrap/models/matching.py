@@ -4,7 +4,8 @@ from torch import nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.parametrize import is_parametrized
 
-from speedtrap.models.layer import FLOATS, Rule
+from speedtrap.library.arguments import FLOAT_DTYPES
+from speedtrap.models.layer import Rule
 from speedtrap.models.rules import RULES
 
 
@@ -39,6 +40,6 @@ def _obstacle(layer: nn.Module) -> str | None:
     for name, parameter in layer.named_parameters(recurse=False):
         if type(parameter) is not nn.Parameter:
             return f"its {name} is a {type(parameter).__name__}"
-        if parameter.dtype not in FLOATS:
+        if parameter.dtype not in FLOAT_DTYPES:
             return f"its {name} has dtype {parameter.dtype}"
     return None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from speedtrap.models.layer import FLOATS
+from speedtrap.library.arguments import FLOAT_DTYPES
 from speedtrap.models.norms import NotProved
 from speedtrap.models.norms.formula import normalised
 from speedtrap.models.norms.state import MISSING, check_globals, comparable, stand_in_for
@@ -70,7 +70,7 @@ def _trace(
     kind: type[nn.Module], layer: nn.Module, x: Tensor, weight: Tensor | None, read: dict[str, Any]
 ) -> Proof:
     width, weight_dtype = x.shape[-1], x.dtype if weight is None else weight.dtype
-    if x.dtype not in FLOATS or weight_dtype not in FLOATS:
+    if x.dtype not in FLOAT_DTYPES or weight_dtype not in FLOAT_DTYPES:
         raise NotProved("no kernel takes its dtype")
     check_globals(kind)
     x = x.new_empty(*[0] * (x.dim() - 1), width)

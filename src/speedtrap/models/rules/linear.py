@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
-from speedtrap.models.layer import DECLINED, FLOATS, Rule, is_ordinary_call
+from speedtrap.library.arguments import FLOAT_DTYPES
+from speedtrap.models.layer import DECLINED, Rule, is_ordinary_call
 from speedtrap.ops.linear.op import linear
 from speedtrap.torch_internals import fp32_matmul_precision
 
@@ -17,7 +18,7 @@ def takes_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     if not is_ordinary_call(x, weight, bias):
         return False
     dtype, device = x.dtype, "cuda" if x.is_cuda else "cpu"
-    if dtype not in FLOATS:
+    if dtype not in FLOAT_DTYPES:
         return False
     if torch.is_autocast_enabled(device):
         dtype = torch.get_autocast_dtype(device)
