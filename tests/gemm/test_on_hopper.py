@@ -34,12 +34,14 @@ SHAPES = [(13, 264, 2064), (120, 329, 1040), (2568, 3080, 336)]
 
 
 def every_plan(op, dtype, layout, options, shape):
-    """One plan for each binary, with K split the most ways that is offered."""
+    """One plan for each binary that the planner or `tune` can choose, with K split the most ways
+    that is offered."""
     op = get_op(op)
     case = op.case(shape, dtype, options=options)
     case = case.but(layout=layout if layout in op.layouts else case.layout)
     bench = Bench(op, case, seed=0)
-    chosen = {(it.tiling, it.splits > 1): it for it in plans(bench.problem, bench.card)}
+    offered = plans(bench.problem, bench.card, every_tiling=True)
+    chosen = {(it.tiling, it.splits > 1): it for it in offered}
     build_ahead((cubin_for(bench.problem, it) for it in chosen.values()), "every plan")
     return op, case, {plan: bench.under(plan) for plan in chosen.values()}
 

@@ -1,6 +1,6 @@
 """NVRTC as a command, so that builds run side by side and a crash of the compiler harms nothing.
 
-Usage: nvrtc_main.py [OPTION]... SOURCE -o CUBIN
+Usage: nvrtc_main.py [OPTION]... SOURCE -o CUBIN_OR_PTX
 """
 
 import sys
@@ -18,6 +18,11 @@ def main() -> int:
     sys.stdout.buffer.write(log.rstrip(b"\0"))
     if status:
         return 1
+    if target.endswith(".ptx"):
+        ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+        nvrtc.nvrtcGetPTX(program, ptx)
+        Path(target).write_bytes(ptx.rstrip(b"\0"))
+        return 0
     cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, cubin)
     Path(target).write_bytes(cubin)
