@@ -1,14 +1,20 @@
 """The baselines that every op gets: its PyTorch form, run eagerly and under torch.compile."""
 
+from __future__ import annotations
+
 import types
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from speedtrap.core.kernel import Kernel, Program
 from speedtrap.core.op import Op
+
+if TYPE_CHECKING:
+    from speedtrap.library.operator import Operator
 
 EAGER = "torch"
 MAX_AUTOTUNE = "torch_compile_max_autotune"
@@ -43,17 +49,26 @@ def compile_each_shape(function: Callable[..., Any], mode: str) -> Callable[...,
     return call
 
 
-class _TorchProgram(Program):
-    def __init__(self, op: Op, mode: str | None) -> None:
-        self._op = op
-        self._mode = mode
+class TorchProgram(Program):
+    """PyTorch code that `source` defines."""
+
+    def __init__(self, load: Callable[[], Callable[..., Any]], source: Path) -> None:
+        self._load, self._source = load, source
 
     def load(self) -> Callable[..., Any]:
-        mode = self._mode
-        return self._op.baseline(lambda plain: compile_each_shape(plain, mode) if mode else plain)
+        return self._load()
 
     def sources(self) -> list[Path]:
-        return [self._op.source]
+        return [self._source]
+
+
+def _baseline(op: Op, mode: str | None) -> Callable[..., Any]:
+    return op.baseline(lambda plain: compile_each_shape(plain, mode) if mode else plain)
+
+
+def last_resort_of(op: Operator[Any]) -> Kernel:
+    program = TorchProgram(lambda: op.eager, op.source)
+    return Kernel(op.name, EAGER, "pytorch", "PyTorch", program, ("cpu", "cuda"), baseline=True)
 
 
 def baselines_of(op: Op) -> list[Kernel]:
@@ -69,7 +84,7 @@ def baselines_of(op: Op) -> list[Kernel]:
             name=name,
             language="pytorch",
             description=description,
-            program=_TorchProgram(op, mode),
+            program=TorchProgram(partial(_baseline, op, mode), op.source),
             devices=("cpu", "cuda"),
             dtypes=op.dtypes,
             baseline=True,

@@ -33,7 +33,7 @@ from speedtrap.torch_internals import (
 )
 
 if TYPE_CHECKING:
-    from speedtrap.library.op import LibraryOp
+    from speedtrap.library.operator import Operator
 
 FirstCall = Callable[[str | None, Sequence[Any]], tuple[Launch | None, Any]]
 
@@ -62,7 +62,7 @@ def _check_name(kernel: object) -> None:
 class Caller:
     """Creating one registers the op with PyTorch."""
 
-    def __init__(self, op: LibraryOp[Any]) -> None:
+    def __init__(self, op: Operator[Any]) -> None:
         self._op, self._autocast, self.chooser = op, type(op).autocast, Chooser(op)
         self._caches: dict[tuple[FirstCall, str | None], LaunchCache] = {}
         self._automatic = self._launches(self._first_direct, None)

@@ -21,11 +21,11 @@ from speedtrap.toolchains.cache import jit_forbidden
 from speedtrap.toolchains.parallel import build_ahead
 
 if TYPE_CHECKING:
-    from speedtrap.library.op import LibraryOp
+    from speedtrap.library.operator import Operator
 
 
 def choices(
-    op: LibraryOp[Any], device: torch.device, dtype: str
+    op: Operator[Any], device: torch.device, dtype: str
 ) -> Iterator[tuple[Kernel, list[str]]]:
     """The kernels that can run, best first and PyTorch last, each with why the better ones
     since the previous cannot."""
@@ -46,7 +46,7 @@ def choices(
     yield op.kernel(EAGER), passed_over
 
 
-def named(op: LibraryOp[Any], name: str, device: torch.device, dtype: str) -> Kernel:
+def named(op: Operator[Any], name: str, device: torch.device, dtype: str) -> Kernel:
     kernel = op.kernel(name)
     if device.type not in kernel.devices:
         wanted = " or ".join(kernel.devices)
@@ -62,7 +62,7 @@ def named(op: LibraryOp[Any], name: str, device: torch.device, dtype: str) -> Ke
 class Chooser:
     """Runs an op's first call for each signature. It remembers what need not be asked again."""
 
-    def __init__(self, op: LibraryOp[Any]) -> None:
+    def __init__(self, op: Operator[Any]) -> None:
         self._op = op
         self._load = cache(lambda name: op.kernel(name).program.load())
         self._named = cache(lambda *key: named(op, *key))

@@ -12,14 +12,14 @@ from speedtrap.core.errors import Unsupported
 from speedtrap.torch_internals import bare_apply
 
 if TYPE_CHECKING:
-    from speedtrap.library.op import LibraryOp
+    from speedtrap.library.operator import Operator
 
 
 class Gradient:
     """Each way into autograd passes the op's inputs and then one more argument, which says what
     kernel runs. That binds only the forward pass."""
 
-    def __init__(self, op: LibraryOp[Any]) -> None:
+    def __init__(self, op: Operator[Any]) -> None:
         self._op, self._arity = op, len(op.input_names)
 
     def setup_context(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:

@@ -10,6 +10,7 @@ import torch
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.core.kernel import AMPERE_OR_LATER, Kernel
 from speedtrap.library.op import LibraryOp
+from speedtrap.library.operator import Operator
 from speedtrap.library.prepared import Prepare, PreparedKernel
 from speedtrap.library.steps import Steps
 from speedtrap.toolchains.cpp import CppLibrary
@@ -18,7 +19,7 @@ from speedtrap.toolchains.nvrtc import AMPERE, HOPPER, CubinFamily, architecture
 
 
 def prepared_program(
-    op: LibraryOp[Any],
+    op: Operator[Any],
     prepare: Prepare,
     binaries: Sequence[Binary] | Callable[[], Sequence[Binary]],
 ) -> NativeProgram:

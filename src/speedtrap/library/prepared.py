@@ -13,18 +13,19 @@ from speedtrap.library.arguments import check_apart, is_freed
 from speedtrap.library.codegen import Launch, compile_launch
 from speedtrap.library.launch_cache import LaunchCache
 from speedtrap.library.steps import ALIGNMENT, Steps
+from speedtrap.library.tensor_spec import ResultSpec
 
 if TYPE_CHECKING:
-    from speedtrap.library.op import LibraryOp
+    from speedtrap.library.operator import Operator
 
 Prepare = Callable[..., None]
 """`prepare(steps, *inputs, *outputs)` records the steps that fill the outputs, or declines by
 raising `Unsupported`. Tensors come as `TensorSpec`. The inputs are valid, and the outputs are
-contiguous and not all empty."""
+dense and not all empty."""
 
 
 def start_steps(
-    op: LibraryOp[Any], inputs: Sequence[Any], out: Tensor | None, alignment: int = ALIGNMENT
+    op: Operator[Any], inputs: Sequence[Any], out: Tensor | None, alignment: int = ALIGNMENT
 ) -> Steps:
     """For valid arguments: the checks that depend on where their memory is."""
     arguments = [*inputs] if out is None else [*inputs, out]
@@ -41,7 +42,7 @@ class PreparedKernel:
     """Calling it runs the whole op on this kernel, as the judge does."""
 
     def __init__(
-        self, op: LibraryOp[Any], prepare: Prepare, alignment: int = ALIGNMENT, tuning: Any = None
+        self, op: Operator[Any], prepare: Prepare, alignment: int = ALIGNMENT, tuning: Any = None
     ) -> None:
         self.op, self._prepare, self._alignment, self._tuning = op, prepare, alignment, tuning
         self._launches = LaunchCache(lambda inputs: self._first_call(inputs, None))
@@ -67,7 +68,7 @@ class PreparedKernel:
         steps.tuning = self._tuning
         target = steps.arguments[len(inputs) :]
         direct = target and target[0].is_contiguous()
-        outputs = target if direct else [steps.empty(shape, dtype) for shape, dtype in wanted]
+        outputs = target if direct else [steps.empty(*it) for it in wanted]
         if any(it.numel() for it in outputs):
             self._prepare(steps, *steps.arguments[: len(inputs)], *outputs)
         if target and not direct:
@@ -76,20 +77,27 @@ class PreparedKernel:
         return steps
 
 
-def _tidied(function: Callable[..., Any], out: Tensor | None, *inputs: Any) -> Any:
+def _laid_out(x: Tensor, wanted: ResultSpec) -> Tensor:
+    return x if x.permute(wanted.order).is_contiguous() else wanted.empty(x.device).copy_(x)
+
+
+def _tidied(
+    function: Callable[..., Any], wanted: Sequence[ResultSpec], out: Tensor | None, *inputs: Any
+) -> Any:
     result = function(*inputs)
     if isinstance(result, tuple | list):
-        return tuple(x.contiguous() for x in result)
-    return result.contiguous() if out is None else out.copy_(result)
+        return tuple(map(_laid_out, result, wanted))
+    return _laid_out(result, wanted[0]) if out is None else out.copy_(result)
 
 
 def steps_of(
-    op: LibraryOp[Any], function: Callable[..., Any], inputs: Sequence[Any], out: Tensor | None
+    op: Operator[Any], function: Callable[..., Any], inputs: Sequence[Any], out: Tensor | None
 ) -> Steps:
     """For any loaded kernel. A plain function, such as PyTorch's, is one step."""
     if isinstance(function, PreparedKernel):
         return function.steps(inputs, out)
     steps = start_steps(op, inputs, out)
     target = None if out is None else steps.arguments[-1]
-    steps.call(partial(_tidied, function), target, *steps.arguments[: len(inputs)])
+    tidied = partial(_tidied, function, op.validate(inputs))
+    steps.call(tidied, target, *steps.arguments[: len(inputs)])
     return steps

@@ -13,21 +13,23 @@ from speedtrap.library.signature import schema_of
 from speedtrap.torch_internals import flop_counter_mode
 
 if TYPE_CHECKING:
-    from speedtrap.library.op import LibraryOp
+    from speedtrap.library.operator import Operator
 
 _LIBRARY = torch.library.Library("speedtrap", "FRAGMENT")
-_TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout)  # Every op takes any strides.
 _COUNTED: set[str] = set()
 
 
-def _with_defaults(op: LibraryOp[Any], given: tuple[Any, ...]) -> tuple[Any, ...]:
+def _with_defaults(op: Operator[Any], given: tuple[Any, ...]) -> tuple[Any, ...]:
     """The dispatcher drops trailing arguments that are at their default. The last is `kernel`."""
     return given + (*op.defaults, None)[len(given) :]
 
 
-def register(op: LibraryOp[Any], run: Callable[[str | None, Sequence[Any]], Any]) -> Any:
+def register(op: Operator[Any], run: Callable[[str | None, Sequence[Any]], Any]) -> Any:
     """Returns the new operator. `run(kernel, inputs)` is its implementation."""
-    _LIBRARY.define(schema_of(op.function, len(op.shapes.outputs)), tags=_TAGS)
+    # Every op takes any strides, but a compiler must not change those that a result follows.
+    strides = torch.Tag.needs_exact_strides if op.laid_out_like else torch.Tag.flexible_layout
+    schema = schema_of(op.function, len(op.shapes.outputs))
+    _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, strides))
     registered = getattr(torch.ops.speedtrap, op.name).default
 
     def on_device(*given: Any) -> Any:
@@ -36,8 +38,7 @@ def register(op: LibraryOp[Any], run: Callable[[str | None, Sequence[Any]], Any]
 
     def fake(*given: Any) -> Any:
         inputs = _with_defaults(op, given)[:-1]
-        wanted, lead = op.validate(inputs), op.lead(inputs)
-        results = tuple(lead.new_empty(shape, dtype=dtype) for shape, dtype in wanted)
+        results = tuple(it.empty(op.lead(inputs).device) for it in op.validate(inputs))
         return results[0] if len(results) == 1 else results
 
     for device, key in autocast.KEYS.items():
@@ -53,7 +54,7 @@ def register(op: LibraryOp[Any], run: Callable[[str | None, Sequence[Any]], Any]
     return registered
 
 
-def count_flops(op: LibraryOp[Any]) -> None:
+def count_flops(op: Operator[Any]) -> None:
     """Makes `FlopCounterMode` count the op, if the user has imported that.
 
     A counter copies PyTorch's table of formulas when it is made, which may be before the op was

@@ -12,7 +12,9 @@ _SCHEMA_TYPES: dict[Any, str] = {
     Tensor | None: "Tensor?",
     bool: "bool",
     int: "int",
+    int | None: "int?",
     float: "float",
+    float | None: "float?",
     str | None: "str?",
     torch.dtype: "ScalarType",
 }

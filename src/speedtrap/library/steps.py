@@ -56,9 +56,14 @@ class Steps:
         misalignment = x.data_ptr() % self.alignment
         return TensorSpec(index, tuple(x.shape), x.stride(), x.dtype, 0, misalignment)
 
-    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> TensorSpec:
+    def empty(
+        self, shape: Sequence[int], dtype: torch.dtype, order: Sequence[int] | None = None
+    ) -> TensorSpec:
+        """`order` lists the dimensions from the outermost in memory to the innermost."""
+        order = order or range(len(shape))
+        by_axis = sorted(zip(order, dense_strides([shape[axis] for axis in order]), strict=True))
         base = len(self.arguments) + len(self.buffers)
-        self.buffers[base] = TensorSpec(base, tuple(shape), dense_strides(shape), dtype)
+        self.buffers[base] = TensorSpec(base, tuple(shape), tuple(it for _, it in by_axis), dtype)
         return self.buffers[base]
 
     def run(self, binary: Binary, struct: Struct, **fields: Any) -> None:

@@ -3,12 +3,31 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(max(it, 1) for it in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def order_like(x: torch.Tensor | None, rank: int) -> tuple[int, ...]:
+    """Its dimensions from the outermost in memory to the innermost, which is always the last."""
+    order = [*range(rank)]
+    if x is not None and not x.is_contiguous():
+        order[:-1] = sorted(order[:-1], key=lambda axis: -x.stride(axis))
+    return tuple(order)
+
+
+class ResultSpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    order: tuple[int, ...]
+    """As `torch.empty_permuted` takes it."""
+
+    def empty(self, device: torch.device) -> torch.Tensor:
+        return torch.empty_permuted(self.shape, self.order, dtype=self.dtype, device=device)
 
 
 @dataclass(frozen=True)
@@ -48,6 +67,10 @@ class TensorSpec:
     @property
     def mT(self) -> "TensorSpec":
         shape, strides = ((*it[:-2], it[-1], it[-2]) for it in (self.shape, self.strides))
+        return replace(self, shape=shape, strides=strides)
+
+    def permute(self, *axes: int) -> "TensorSpec":
+        shape, strides = (tuple(it[axis] for axis in axes) for it in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
 
     def narrow(self, axis: int, start: int, length: int) -> "TensorSpec":

@@ -21,6 +21,9 @@ def _register_on_demand(torch: ModuleType) -> None:
     def register(name: str) -> None:
         if name in OPS:
             import_module(f"{__package__}.{name}.op")
+        for op in OPS:  # The steps of an op under autograd have names such as attention_backward.
+            if name.startswith(f"{op}_") and os.path.exists(os.path.join(_HERE, op, "training.py")):
+                import_module(f"{__package__}.{op}.training")
         raise AttributeError(name)  # PyTorch's own lookup comes next.
 
     vars(torch.ops.speedtrap)["__getattr__"] = register  # A namespace is a module: PEP 562.

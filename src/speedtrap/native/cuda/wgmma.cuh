@@ -35,7 +35,7 @@ struct Accumulator {
   // After wgmma_wait: keeps the compiler from moving a use of the sums ahead of the wait.
   SPEEDTRAP_DEVICE void settle() {
 #pragma unroll
-    for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+    for (int i = 0; i < N / 2; ++i) asm volatile("" : "+f"(sums[i])::"memory");
   }
 };
 

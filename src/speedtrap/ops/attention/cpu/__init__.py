@@ -1,0 +1,1 @@
+"""Attention on the CPU, for the C++ API."""

@@ -1,0 +1,34 @@
+// Launches any build of forward.cu.
+#include "native/host/launcher.h"
+#include "ops/attention/cuda/kernel_params.h"
+
+namespace speedtrap::attention {
+namespace {
+
+int run(host::Cubin& cubin, const ForwardArgs& args) {
+  const Traits& build = *cubin.traits<Traits>();
+  const AttentionArgs& a = args.call;
+  host::Gpu gpu;
+  SPEEDTRAP_TRY(host::gpu_of(a.stream, &gpu));
+  ForwardParams p{{}, {}, {}, a};
+  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.batch, a.heads, a.queries, a.size, 64));
+  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.batch, a.key_heads, a.keys, a.size, build.block_rows));
+  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.batch, a.key_heads, a.keys, a.size, build.block_rows));
+  SPEEDTRAP_TRY(order_jobs(&p.order, a.batch, a.heads, tiles_of(a.queries, a.sequences, build.tile_rows),
+                           a.heads / a.key_heads, int64_t{4} * a.keys * a.size, a.after < a.queries,
+                           args.cache_bytes, args.counter));
+  if (a.sequences || a.key_range.data) {
+    const host::Launch how{a.sequences ? gpu.multiprocessors : 1, kHelperThreads, a.stream, 0, 1, true};
+    SPEEDTRAP_TRY(cubin.launch("speedtrap_attention_bounds", how, a));
+  }
+  const int blocks = std::min<int>(p.order.jobs, gpu.multiprocessors);
+  return cubin.launch("speedtrap_attention_forward",
+                      {blocks, build.threads, a.stream, build.shared_bytes, 1, true}, p);
+}
+
+}  // namespace
+}  // namespace speedtrap::attention
+
+SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::ForwardArgs* args) {
+  return speedtrap::attention::run(*cubin, *args);
+}

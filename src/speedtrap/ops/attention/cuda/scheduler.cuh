@@ -1,0 +1,162 @@
+// Hands jobs to persistent blocks. A block keeps a tile of rows, queries or keys, in shared memory,
+// and streams blocks of the other kind past it.
+#pragma once
+
+#include "native/cuda/pipeline.cuh"
+#include "ops/attention/cuda/job_order.h"
+#include "ops/attention/cuda/mask.cuh"
+#include "ops/attention/sequence.h"
+
+namespace speedtrap::attention {
+
+struct alignas(16) Job {
+  int first_block, blocks;  // Of the streamed rows. `blocks` is 0 once no job is left.
+  int batch, head;
+  int row, rows;  // The tile's first row in its tensor, and how many of its rows exist.
+  int origin;     // The first streamed row of the sequence, in its tensor.
+  int sequence;   // If packed; else 0.
+  Band band;      // From the tile's rows to the streamed ones, which count from `origin`.
+  int row_in_sequence;
+};
+
+// Each packed sequence starts a block of its own, and the host does not know their lengths. So
+// sequence s is given the block numbers from begin / Rows + s on, of which the last may stay
+// unused. This finds the sequence that has a number.
+template <int Rows>
+SPEEDTRAP_DEVICE int sequence_with_block(const Integers& offsets, int sequences, int block) {
+  int low = 0, high = sequences;
+  while (high - low > 1) {
+    const int middle = (low + high) / 2;
+    (int(read(offsets, middle)) / Rows + middle <= block ? low : high) = middle;
+  }
+  return low;
+}
+
+// False for a tile that lies past the end of its sequence.
+template <bool KeepsKeys, int TileRows, int BlockRows>
+SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder& order, unsigned index) {
+  const unsigned section = (index + order.missing * order.tiles) / (order.section * order.tiles);
+  const unsigned first_head = section ? section * order.section - order.missing : 0;
+  const unsigned width = section ? order.section : order.section - order.missing;
+  index -= first_head * order.tiles;
+  const unsigned head = first_head + index % width;
+  // Under a causal mask the first keys and the last queries have the most work.
+  int tile = KeepsKeys ? index / width : order.tiles - 1 - index / width;
+  job.batch = head / order.heads, job.head = head % order.heads, job.sequence = 0;
+  if (a.sequences)
+    job.sequence = sequence_with_block<TileRows>(KeepsKeys ? a.k_offsets : a.q_offsets, a.sequences, tile);
+
+  const Span queries = queries_of(a, job.sequence), keys = keys_of(a, job.sequence + job.batch);
+  const Span kept = KeepsKeys ? keys : queries, streamed = KeepsKeys ? queries : keys;
+  if (a.sequences) tile -= kept.begin / TileRows + job.sequence;
+  job.row_in_sequence = tile * TileRows;
+  if (tile < 0 || job.row_in_sequence >= kept.length) return false;
+  job.row = kept.begin + job.row_in_sequence;
+  job.rows = min(kept.length - job.row_in_sequence, TileRows);
+  job.origin = streamed.begin;
+
+  const int diagonal = job.row_in_sequence + streamed.length - kept.length;
+  job.band = {diagonal - (KeepsKeys ? a.after : a.before),
+              diagonal + (KeepsKeys ? a.before : a.after) + 1, streamed.length};
+  // A tile that sees nothing still gets one block, all of it hidden, and so writes its zeros.
+  job.first_block = clamp(job.band.low, 0, streamed.length) / BlockRows;
+  const int end = clamp(job.band.high + job.rows - 1, 0, streamed.length);
+  job.blocks = max(ceil_div(end, BlockRows) - job.first_block, 1);
+  return true;
+}
+
+// A counter in global memory that deals out the jobs after each block's first. For one thread of
+// each block.
+//
+// Its memory comes uninitialised, and a memset would cost a launch. So block 0 clears it and then
+// sets a tag, the others wait for that before they first count, and the last to count removes it.
+class JobQueue {
+ public:
+  SPEEDTRAP_DEVICE explicit JobQueue(const JobOrder& order) : order_(order) {
+    if (blockIdx.x == 0 && order.jobs > gridDim.x) {
+      *count() = 0;
+      asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(tag()), "l"(kTag) : "memory");
+    }
+  }
+
+  // The answer is not needed until `take`, so a call some time before that hides its latency.
+  SPEEDTRAP_DEVICE void request() {
+    if (order_.jobs <= gridDim.x) return;
+    while (!is_open_) {
+      uint64_t seen;
+      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(tag()) : "memory");
+      is_open_ = seen == kTag;
+    }
+    ticket_ = atomicAdd(count(), 1);
+  }
+
+  // The number of the next job, which may be past the last.
+  SPEEDTRAP_DEVICE unsigned take() {
+    if (is_open_ && ticket_ == order_.jobs - 1) *tag() = 0;
+    return gridDim.x + ticket_;
+  }
+
+ private:
+  static constexpr uint64_t kTag = 0x9d2c5680a7e13b4f;
+
+  SPEEDTRAP_DEVICE uint64_t* tag() const { return static_cast<uint64_t*>(order_.counter); }
+  SPEEDTRAP_DEVICE unsigned* count() const { return reinterpret_cast<unsigned*>(tag() + 1); }
+
+  const JobOrder& order_;
+  unsigned ticket_ = 0;
+  bool is_open_ = false;
+};
+
+// Jobs on their way from a block's producer to its consumers.
+class JobRing {
+ public:
+  static constexpr int kStages = 4;
+
+  SPEEDTRAP_DEVICE void init(int consumer_warps) {
+    for (int i = 0; i < kStages; ++i) full_[i].init(1), empty_[i].init(consumer_warps);
+  }
+
+  // Producer: calls load(job, queue) for each of this block's jobs, once the consumers have been
+  // told of it. `load` must call queue.request() once.
+  template <bool KeepsKeys, int TileRows, int BlockRows, class Load>
+  SPEEDTRAP_DEVICE void produce(const AttentionArgs& a, const JobOrder& order, Load&& load) {
+    JobQueue queue(order);
+    Cursor at{kStages};
+    for (unsigned index = blockIdx.x;; index = queue.take()) {
+      empty_[at.stage].wait(at.parity ^ 1);
+      Job& job = jobs_[at.stage];
+      if (index >= order.jobs) {
+        job.blocks = 0;
+        return full_[at.stage].arrive();
+      }
+      if (find_job<KeepsKeys, TileRows, BlockRows>(job, a, order, index)) {
+        full_[at.stage].arrive();
+        at.advance();
+        load(job, queue);
+      } else {
+        queue.request();
+      }
+    }
+  }
+
+  // Consumers, by whole warps. `number` counts the block's jobs.
+  SPEEDTRAP_DEVICE const Job& wait(unsigned number) const {
+    full_[number % kStages].wait(number / kStages % 2);
+    return (*this)[number];
+  }
+  SPEEDTRAP_DEVICE const Job& operator[](unsigned number) const { return jobs_[number % kStages]; }
+  SPEEDTRAP_DEVICE void release(unsigned number) {
+    __syncwarp();
+    if (lane_index() == 0) empty_[number % kStages].arrive();
+  }
+
+ private:
+  Job jobs_[kStages];
+  Barrier full_[kStages], empty_[kStages];
+};
+
+// Shows the compiler that a value is the same across the warp, so that it can live in a uniform
+// register and a branch on it needs no reconvergence.
+SPEEDTRAP_DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
+
+}  // namespace speedtrap::attention

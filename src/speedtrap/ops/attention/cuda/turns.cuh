@@ -1,0 +1,26 @@
+// Warpgroups take turns to issue their products, so that the tensor cores work for one while the
+// others compute exponentials. They use the named barriers from 1 on.
+#pragma once
+
+#include "native/cuda/warp.cuh"
+
+namespace speedtrap::attention {
+
+using namespace cuda;
+
+template <int Warpgroups, bool Enabled>
+struct Turns {
+  int me;
+
+  SPEEDTRAP_DEVICE explicit Turns(int warpgroup) : me(warpgroup) {
+    if (me == Warpgroups - 1) pass();
+  }
+  SPEEDTRAP_DEVICE void wait() const {
+    if constexpr (Enabled) sync_threads(1 + me, 2 * kWarpgroup);
+  }
+  SPEEDTRAP_DEVICE void pass() const {
+    if constexpr (Enabled) arrive_threads(me == Warpgroups - 1 ? 1 : 2 + me, 2 * kWarpgroup);
+  }
+};
+
+}  // namespace speedtrap::attention

@@ -1,0 +1,1 @@
+"""Attention in seven steps, one idea each. docs/tutorial/attention follows them."""

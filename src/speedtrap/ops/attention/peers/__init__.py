@@ -1,0 +1,1 @@
+"""Other libraries' attention, to race against."""

@@ -1,0 +1,1 @@
+"""Attention over sequences of mixed lengths that lie end to end."""
