@@ -2,6 +2,7 @@
 #pragma once
 
 #include "speedtrap/add.h"
+#include "speedtrap/attention.h"
 #include "speedtrap/core.h"
 #include "speedtrap/embed_matmul.h"
 #include "speedtrap/linear.h"

@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
     from speedtrap.models.accelerate import accelerate as accelerate
     from speedtrap.ops.add.op import add as add
+    from speedtrap.ops.attention.op import attention as attention
     from speedtrap.ops.embed_matmul.op import embed_matmul as embed_matmul
     from speedtrap.ops.explain import explain as explain
     from speedtrap.ops.linear.op import linear as linear
     from speedtrap.ops.matmul.op import matmul as matmul
     from speedtrap.ops.mul.op import mul as mul
+    from speedtrap.ops.packed_attention.op import packed_attention as packed_attention
+    from speedtrap.ops.paged_attention.op import paged_attention as paged_attention
     from speedtrap.ops.rms_norm.op import rms_norm as rms_norm
     from speedtrap.ops.rnn_cell.op import rnn_cell as rnn_cell
     from speedtrap.ops.scaled_matmul.op import scaled_matmul as scaled_matmul

@@ -42,6 +42,17 @@ class Ops : public testing::TestWithParam<std::tuple<Device, Dtype>> {
   }
 };
 
+inline auto places() {
+  return testing::Combine(testing::Values(Device::cpu, Device::cuda),
+                          testing::Values(Dtype::fp32, Dtype::fp16, Dtype::bf16));
+}
+
+inline std::string place_name(const testing::TestParamInfo<Ops::ParamType>& info) {
+  const char* const dtypes[] = {"fp32", "fp16", "bf16"};
+  return (std::get<0>(info.param) == Device::cpu ? "cpu_" : "cuda_") +
+         std::string(dtypes[int(std::get<1>(info.param))]);
+}
+
 inline double dot(const float* x, int64_t x_step, const float* y, int64_t y_step, int64_t count) {
   double sum = 0;
   for (int64_t k = 0; k < count; ++k) sum += double(x[k * x_step]) * y[k * y_step];

@@ -70,7 +70,37 @@ def _ids(device):
     return torch.tensor([[0, 3, 3], [10, 7, 0]], device=device)
 
 
+def attend(q, k, v, causal=False):
+    """For one sequence whose keys all count, as (..., heads, length, size)."""
+    k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    scores = q @ k.mT / q.shape[-1] ** 0.5
+    ahead = torch.ones_like(scores, dtype=torch.bool).triu(k.shape[-2] - q.shape[-2] + 1)
+    return scores.masked_fill(ahead & causal, -torch.inf).softmax(-1) @ v
+
+
+def _packed(q, k, v, *offsets):
+    parts = zip(q.split([19, 5]), k.split([7, 9]), v.split([7, 9]), strict=True)
+    return torch.cat([attend(*(x.transpose(0, 1) for x in it)).transpose(0, 1) for it in parts])
+
+
+def _paged(q, k_pages, v_pages, table, lengths):
+    k, v = (x[table].flatten(1, 2).transpose(1, 2)[:, :, :7] for x in (k_pages, v_pages))
+    return attend(q, k, v)
+
+
+def _integers(*rows):
+    return lambda device: torch.tensor(rows, device=device)
+
+
+_QKV = [(2, 4, 20, 16), (2, 2, 24, 16), (2, 2, 24, 16)]
+_PACKED = [(24, 4, 16), (16, 2, 16), (16, 2, 16), _integers(0, 19, 24), _integers(0, 7, 16)]
+_PAGED = [(2, 4, 1, 16), (5, 4, 2, 16), (5, 4, 2, 16), _integers([3, 0], [1, 4]), _integers(7, 7)]
+
 SAMPLES = [
+    Sample("attention", attend, _QKV),
+    Sample("attention", lambda *it: attend(*it, True), _QKV, {"causal": True}, "causal"),
+    Sample("packed_attention", _packed, _PACKED),
+    Sample("paged_attention", _paged, _PAGED),
     Sample("matmul", torch.matmul, [(9, 24), (24, 16)]),
     Sample("matmul", torch.matmul, [(3, 5, 7), (7, 9)], label="stacked"),
     Sample("matmul", torch.matmul, [(2, 1, 5, 8), (3, 8, 6)], label="broadcast"),
@@ -118,6 +148,14 @@ PLAINEST = [sample for sample in SAMPLES if not sample.label]
 def each(samples):
     ids = ["-".join(filter(None, [it.op, it.label])) for it in samples]
     return pytest.mark.parametrize("sample", samples, ids=ids)
+
+
+def last_float(inputs):
+    return [x for x in inputs if x.is_floating_point()][-1]
+
+
+def with_last_float(inputs, other):
+    return [other if x is last_float(inputs) else x for x in inputs]
 
 
 def assert_near(got, exact, dtype=torch.float32):

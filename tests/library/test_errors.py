@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from library.samples import PLAINEST, each
+from library.samples import PLAINEST, each, last_float, with_last_float
 
 import speedtrap
 
@@ -67,11 +67,11 @@ def test_mixed_devices_are_refused(sample):
 
 @each(PLAINEST)
 def test_forward_mode_is_refused_and_not_ignored(sample):
-    *inputs, last = sample.inputs("cpu")
+    last = last_float(inputs := sample.inputs("cpu"))
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(last, torch.ones_like(last))
         with pytest.raises(NotImplementedError, match="forward-mode"):
-            sample(*inputs, dual)
+            sample(*with_last_float(inputs, dual))
 
 
 @pytest.mark.hopper

@@ -12,7 +12,7 @@ A = torch.ones(2, 2)
 @each(SAMPLES)
 def test_it_takes_each_ops_arguments(sample):
     found = speedtrap.explain(sample.op, *sample.inputs("cpu"), **sample.options)
-    assert found.op == sample.op and found.kernel != "torch"
+    assert found.op == sample.op and (found.kernel == "torch") == ("attention" in sample.op)
 
 
 def test_one_tensor_is_enough_to_name_the_kernel():

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from library.samples import PLAINEST, SAMPLES, assert_near, each, gradients, loss
+from library.samples import PLAINEST, SAMPLES, assert_near, each, gradients, loss, last_float, with_last_float
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import speedtrap
@@ -44,7 +44,7 @@ class OpsSeen(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-@each([it for it in SAMPLES if it.is_product])
+@each([it for it in SAMPLES if it.is_product and "attention" not in it.op])
 def test_of_products_run_on_our_gemms(sample, device):
     total = loss(sample(*sample.inputs(device, grad=True)))
     with OpsSeen() as seen:
@@ -56,11 +56,12 @@ def test_of_products_run_on_our_gemms(sample, device):
 @each(PLAINEST)
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_per_sample_with_torch_func(sample):
-    *fixed, last = sample.inputs("cpu")
+    inputs = sample.inputs("cpu")
+    last = last_float(inputs)
     batch = torch.stack([last, 2 * last])
 
     def per_sample(function):
-        return torch.vmap(torch.func.grad(lambda x: loss(function(*fixed, x))))(batch)
+        return torch.vmap(torch.func.grad(lambda x: loss(function(*with_last_float(inputs, x)))))(batch)
 
     assert_near(per_sample(sample), per_sample(sample.plain))
 

@@ -180,3 +180,9 @@ def test_the_current_stream_is_found_and_kept_busy():
         assert internals.current_cuda_stream(internals.current_cuda_device()) == stream.cuda_stream
         internals.keep_gpu_busy(1 << 30)
         assert not stream.query()
+
+
+def test_an_assertion_on_a_tensor_carries_its_message():
+    internals.assert_on_device(torch.tensor(True), "holds")
+    with pytest.raises(RuntimeError, match="does not hold"):
+        internals.assert_on_device(torch.tensor(False), "does not hold")

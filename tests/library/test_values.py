@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from library.samples import PLAINEST, SAMPLES, TOLERANCE, assert_near, each
+from library.samples import PLAINEST, SAMPLES, TOLERANCE, assert_near, each, last_float, with_last_float
 
 import speedtrap
 from speedtrap.ops.inputs import arrange
@@ -32,13 +32,12 @@ def test_odd_strides_and_unaligned_views(sample, dtype, device):
 def test_a_repeated_call_reads_its_own_inputs(sample, dtype, device):
     """Kernels remember how they launched inputs of one form. Alignment is part of that form."""
     calls = [sample.inputs(device, dtype, seed=seed) for seed in range(3)]
-    *inputs, last = calls[0]
-    calls.append([*inputs, arrange(last, "offset")])
+    calls.append(with_last_float(calls[0], arrange(last_float(calls[0]), "offset")))
     for got, inputs in [(sample(*inputs), inputs) for inputs in calls]:
         assert_near(got, sample.exact(*inputs), dtype)
 
 
-@each(PLAINEST)
+@each([it for it in PLAINEST if "attention" not in it.op])  # Their `check` has the empty cases.
 def test_empty_batch(sample, device):
     inputs = sample.inputs(device)
     batched = 2 if len(inputs) > 1 and inputs[0].shape[0] == inputs[1].shape[0] else 1

@@ -28,7 +28,7 @@ def register(op: Operator[Any], run: Callable[[str | None, Sequence[Any]], Any])
     """Returns the new operator. `run(kernel, inputs)` is its implementation."""
     # Every op takes any strides, but a compiler must not change those that a result follows.
     strides = torch.Tag.needs_exact_strides if op.laid_out_like else torch.Tag.flexible_layout
-    schema = schema_of(op.function, len(op.shapes.outputs))
+    schema = schema_of(op.function, len(op.shapes.outputs), bool(op.laid_out_like))
     _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, strides))
     registered = getattr(torch.ops.speedtrap, op.name).default
 

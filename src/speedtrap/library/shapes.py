@@ -66,9 +66,11 @@ class _Sizes:
         self.leading_from = ""
         self.known: dict[str, int] = {}
         self._origins: dict[str, tuple[str, Shape, int]] = {}
+        self._ranks: dict[str, int] = {}
 
     def add(self, operand: Operand, shape: Shape) -> None:
         name, rank = operand.name, len(operand.dims)
+        self._ranks[name] = rank
         if len(shape) < rank or (len(shape) > rank and not operand.leading):
             wanted = "at least " * bool(operand.leading) + _counted(rank, "dimension")
             raise UsageError(f"{name} must have {wanted}, but has shape {[*shape]}")
@@ -92,6 +94,8 @@ class _Sizes:
         elif size != self.known[dim]:
             other, its_shape, its_axis = self._origins[dim]
             theirs = f"{other} has {its_shape[its_axis]} {'columns' if its_axis == -1 else 'rows'}"
+            if len(dim) > 1 and max(len(operand.dims), self._ranks[other]) > 2:  # Not matrices.
+                lines, theirs = f"for its {dim.replace('_', ' ')}", f"{other} has {self.known[dim]}"
             if len(operand.dims) == 1 and not operand.leading:
                 raise UsageError(f"{name} has shape {[*shape]}, but {theirs}")
             shapes = f"shapes {[*its_shape]} and {[*shape]}"

@@ -26,13 +26,15 @@ def input_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return [it for it in parameters if it.name not in ("kernel", "out")]
 
 
-def schema_of(function: Callable[..., Any], results: int) -> str:
+def schema_of(function: Callable[..., Any], results: int, exact_strides: bool) -> str:
     """For `torch.library`. No argument is keyword-only: Inductor would pass `kernel` by keyword,
-    which clashes with a keyword of its own."""
+    which clashes with a keyword of its own. To an op that needs exact strides it passes every
+    optional argument so, and there the argument is called `kernel_name`."""
     arguments = [
         f"{_SCHEMA_TYPES[it.annotation]} {it.name}"
         + ("" if it.default is it.empty else "=" + repr(it.default).removeprefix("torch."))
         for it in input_parameters(function)
     ]
     returns = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
-    return f"{function.__name__}({', '.join(arguments)}, str? kernel=None) -> {returns}"
+    arguments.append(f"str? {'kernel_name' if exact_strides else 'kernel'}=None")
+    return f"{function.__name__}({', '.join(arguments)}) -> {returns}"

@@ -21,7 +21,7 @@ from speedtrap.ops.attention.cuda.declare import NAME
 from speedtrap.ops.attention.cuda.launch import prepare_forward
 from speedtrap.ops.attention.fields import call_fields
 from speedtrap.ops.attention.reference import attention_reference, unfused
-from speedtrap.ops.attention.training import BACKWARD, WITH_LSE, check_call, inputs_of
+from speedtrap.ops.attention.training import WITH_LSE, check_call, gradients_anew, inputs_of
 from speedtrap.toolchains.native import Binary
 
 
@@ -52,7 +52,7 @@ class AttentionOp(LibraryOp[Tensor]):
         check_call(self.as_call(*inputs))
 
     def eager(self, *inputs: Any) -> Tensor:
-        call = self.as_call(*inputs)
+        plain.check_bounds(call := self.as_call(*inputs))
         with torch.autocast(call.q.device.type, enabled=False):
             return self._as_result(plain.attend(call))
 
@@ -60,15 +60,9 @@ class AttentionOp(LibraryOp[Tensor]):
         return batch_as_packed(x) if self.is_packed else x
 
     def gradients(self, wanted: Sequence[bool], *values: Any) -> Sequence[Tensor | None]:
-        """After a forward pass that kept no log-sum-exp, so it runs again."""
         grad, *inputs = values
-        call = self.as_call(*inputs)
-        with torch.no_grad():
-            output, lse = WITH_LSE.call(None, *inputs_of(call))
         grad = packed_as_batch(grad) if self.is_packed else grad
-        deterministic = torch.are_deterministic_algorithms_enabled()
-        found = BACKWARD.call(None, *inputs_of(call), grad, output, lse, deterministic)
-        return [self._as_result(x) for x in found]
+        return [self._as_result(x) for x in gradients_anew(self.as_call(*inputs), grad)]
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
         return WITH_LSE.multiply_adds(output, *inputs_of(self.as_call(*inputs)))

@@ -67,7 +67,6 @@ def check_bounds(call: Call[Tensor]) -> None:
 
 
 def visible_keys(call: Call[Tensor]) -> Visible:
-    check_bounds(call)
     queries, keys, device = call.q.shape[2], call.k.shape[2], call.q.device
     query, key = (torch.arange(it, device=device)[None] for it in (queries, keys))
     if call.q_offsets is not None and call.k_offsets is not None:
@@ -91,7 +90,6 @@ def unpaged(call: Call[Tensor]) -> Call[Tensor]:
     """The same call with each sequence's pages gathered, if it has any."""
     if (table := call.page_table) is None or call.key_lengths is None:
         return call
-    check_bounds(call)
     pages, lengths = call.k.shape[0], call.key_lengths
     table = table.clamp(0, pages - 1) if pages else table[:, :0]
     k, v = (x[table].transpose(1, 2).flatten(2, 3) for x in (call.k, call.v))

@@ -4,7 +4,7 @@
 
 #include "ops/attention/args.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 SPEEDTRAP_HOST_DEVICE inline int64_t read(const Integers& from, int row, int col = 0) {
   const int64_t at = row * from.row_stride + col * from.col_stride;
@@ -56,4 +56,4 @@ SPEEDTRAP_HOST_DEVICE inline Span cached_keys_of(const AttentionArgs& a, int ind
   return a.key_lengths.data ? span_of(0, read(a.key_lengths, index), a.keys) : keys_of(a, index);
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

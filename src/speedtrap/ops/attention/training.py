@@ -76,6 +76,14 @@ def inputs_of(call: Call[Tensor]) -> tuple[Any, ...]:
     return (call.q, call.k, call.v, *call.options, call.key_range, call.q_offsets, call.k_offsets)
 
 
+def gradients_anew(call: Call[Tensor], grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Of q, k and v, after a forward pass that kept no log-sum-exp. It runs again."""
+    with torch.no_grad():
+        output, lse = WITH_LSE.call(None, *inputs_of(call))
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    return BACKWARD.call(None, *inputs_of(call), grad, output, lse, deterministic)
+
+
 def check_call(call: Call[Tensor]) -> None:
     check_heads(call.q.shape[1], call.k.shape[1])
     call.options.check()
@@ -98,7 +106,9 @@ class WithLse(Operator[tuple[Tensor, Tensor]]):
         check_call(_call(*inputs))
 
     def eager(self, *inputs: Any) -> tuple[Tensor, Tensor]:
-        return plain.with_lse(_call(*inputs))
+        plain.check_bounds(call := _call(*inputs))
+        with torch.autocast(call.q.device.type, enabled=False):
+            return plain.with_lse(call)
 
     def saved(self, output: tuple[Tensor, Tensor], *inputs: Any) -> Sequence[Any]:
         return (*inputs, *output)

@@ -14,7 +14,7 @@ from speedtrap.core.op import Inputs
 from speedtrap.ops.attention import cases, plain
 from speedtrap.ops.attention.base import AttentionOp
 from speedtrap.ops.attention.call import Call, Options, check_heads
-from speedtrap.ops.attention.op import attention
+from speedtrap.ops.attention.training import gradients_anew
 from speedtrap.ops.inputs import Draw
 
 
@@ -56,14 +56,13 @@ class PagedAttention(AttentionOp):
     def gradients(self, wanted: Sequence[bool], *values: Any) -> Sequence[Tensor | None]:
         """Those of `attention` on the gathered pages."""
         grad, *inputs = values
-
-        def gathered(*tensors: Tensor) -> Tensor:
-            call = plain.unpaged(self.as_call(*tensors, *inputs[3:]))
-            options = call.options._asdict()
-            return attention(call.q, call.k, call.v, **options, key_range=call.key_range)
-
-        found: Sequence[Tensor] = torch.func.vjp(gathered, *inputs[:3])[1](grad)
-        return found
+        of_q, *gathered = gradients_anew(plain.unpaged(self.as_call(*inputs)), grad)
+        pages, table = inputs[1], inputs[3].flatten()
+        if not pages.numel():
+            return [of_q, torch.zeros_like(pages), torch.zeros_like(pages)]
+        table = table.clamp(0, pages.shape[0] - 1)  # What is not in use has a gradient of zeros.
+        by_place = (x.transpose(1, 2).reshape(-1, *pages.shape[1:]) for x in gathered)
+        return [of_q, *(torch.zeros_like(pages).index_add(0, table, x) for x in by_place)]
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
         count: int = 2 * output.numel() * inputs[1].shape[1] * inputs[3].shape[1]

@@ -7,7 +7,7 @@
 #include "native/cpu/parallel.h"
 #include "ops/attention/sequence.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 template <class T>
@@ -58,7 +58,7 @@ void attend(const AttentionArgs& a, int batch, int head, int query) {
 }
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash
 
 SPEEDTRAP_KERNEL(const speedtrap::AttentionArgs* args) {
   using namespace speedtrap;
@@ -68,7 +68,7 @@ SPEEDTRAP_KERNEL(const speedtrap::AttentionArgs* args) {
     cpu::share_range(rows, int64_t{a.keys} * a.size, a.threads, [&](int64_t first, int64_t end) {
       for (int64_t row = first; row < end; ++row) {
         const int64_t head = row / a.queries;
-        attention::attend<decltype(element)>(a, head / a.heads, head % a.heads, row % a.queries);
+        flash::attend<decltype(element)>(a, head / a.heads, head % a.heads, row % a.queries);
       }
     });
     return kOk;

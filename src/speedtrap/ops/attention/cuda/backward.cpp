@@ -2,7 +2,7 @@
 #include "native/host/launcher.h"
 #include "ops/attention/cuda/kernel_params.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 int run(host::Cubin& cubin, const BackwardArgs& args) {
@@ -43,8 +43,8 @@ int run(host::Cubin& cubin, const BackwardArgs& args) {
 }
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash
 
 SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::BackwardArgs* args) {
-  return speedtrap::attention::run(*cubin, *args);
+  return speedtrap::flash::run(*cubin, *args);
 }

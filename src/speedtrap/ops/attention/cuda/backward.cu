@@ -8,7 +8,7 @@
 #include "ops/attention/cuda/backward_consumer.cuh"
 #include "ops/attention/cuda/bounds.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 // Unlike bulk_load, for bytes that other blocks read too.
@@ -169,4 +169,4 @@ extern "C" __global__ void __launch_bounds__(kHelperThreads)
 }
 #endif
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -14,7 +14,7 @@
 #include "ops/attention/cuda/scheduler.cuh"
 #include "ops/attention/cuda/turns.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 using T = DTYPE;
@@ -85,4 +85,4 @@ SPEEDTRAP_DEVICE int heads_of_a_job(const BackwardArgs& args) {
 }
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -5,7 +5,7 @@
 
 #include "ops/attention/cuda/backward_dq.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 class Consumer {
@@ -201,4 +201,4 @@ class Consumer {
 };
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -7,7 +7,7 @@
 
 #include "ops/attention/cuda/backward_config.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 #if DQ && (DK || DV)
@@ -97,4 +97,4 @@ SPEEDTRAP_DEVICE void round_dq(const BackwardArgs& args, const RowRange& to, con
 #endif
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -9,7 +9,7 @@
 #include "native/cuda/types.h"
 #include "ops/attention/sequence.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 SPEEDTRAP_DEVICE void check_key_range(const AttentionArgs& a, int batch) {
   if (!is_span(read(a.key_range, batch, 0), read(a.key_range, batch, 1), a.keys))
@@ -45,4 +45,4 @@ SPEEDTRAP_DEVICE void zero_outside(const Heads& x, int batch, int heads, int row
     }
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -4,7 +4,7 @@
 #include "native/host/launcher.h"
 #include "ops/attention/cuda/decode_params.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 constexpr char kKernel[] = "speedtrap_attention_decode";
@@ -40,8 +40,8 @@ int run(host::Cubin& cubin, const DecodeArgs& args) {
 }
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash
 
 SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::DecodeArgs* args) {
-  return speedtrap::attention::run(*cubin, *args);
+  return speedtrap::flash::run(*cubin, *args);
 }

@@ -16,7 +16,7 @@
 #include "ops/attention/cuda/softmax.cuh"
 #include "ops/attention/cuda/warp_products.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 using T = DTYPE;
@@ -274,4 +274,4 @@ extern "C" __global__ void __launch_bounds__(kCombineThreads) speedtrap_attentio
             }));
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -4,7 +4,7 @@
 #include "native/cuda/tile_order.cuh"
 #include "ops/attention/cuda/params.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 constexpr int kChunkKeys = 16;  // What a warp takes at a time.
 constexpr int kLargestCluster = 16;
@@ -21,4 +21,4 @@ struct DecodeTraits {
   int warps, shared_bytes;
 };
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

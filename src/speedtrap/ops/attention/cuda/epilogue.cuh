@@ -4,7 +4,7 @@
 #include "native/cuda/store.cuh"
 #include "ops/attention/cuda/softmax.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 template <class T>
 struct RowsOut {
@@ -85,4 +85,4 @@ struct Staging<T, Warps, false> {
   }
 };
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -2,7 +2,7 @@
 #include "native/host/launcher.h"
 #include "ops/attention/cuda/kernel_params.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 int run(host::Cubin& cubin, const ForwardArgs& args) {
@@ -27,8 +27,8 @@ int run(host::Cubin& cubin, const ForwardArgs& args) {
 }
 
 }  // namespace
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash
 
 SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::ForwardArgs* args) {
-  return speedtrap::attention::run(*cubin, *args);
+  return speedtrap::flash::run(*cubin, *args);
 }

@@ -20,7 +20,7 @@
 #include "ops/attention/cuda/scheduler.cuh"
 #include "ops/attention/cuda/turns.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 namespace {
 
 using T = DTYPE;
@@ -225,4 +225,4 @@ extern "C" __global__ void __launch_bounds__(kHelperThreads)
     zero_outside(a.out, 0, a.heads, a.queries, a.size, all_sequences(a.q_offsets, a.sequences, a.queries));
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -5,7 +5,7 @@
 
 #include "native/cuda/types.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 // The heads of all batch items are cut into sections that fit in L2 together. Within a section the
 // longest tiles of every head come first, so that the launch ends on short ones.
@@ -37,4 +37,4 @@ inline int64_t tiles_of(int rows, int sequences, int tile_rows) {
 }
 #endif
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -5,7 +5,7 @@
 #include "ops/attention/cuda/params.h"
 #include "ops/attention/cuda/row_map.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 struct ForwardParams {
   CUtensorMap q, k, v;
@@ -27,4 +27,4 @@ struct Traits {
 
 constexpr int kHelperThreads = 256;  // Of the kernels that run before and after the main ones.
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -5,7 +5,7 @@
 
 #include "native/cuda/wgmma.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using namespace cuda;
 
@@ -44,4 +44,4 @@ struct Band {
   }
 };
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

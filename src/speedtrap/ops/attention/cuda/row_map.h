@@ -9,7 +9,7 @@
 #include "native/cuda/tensor_map.h"
 #include "ops/attention/args.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 constexpr int kPanelCols = cuda::kLineBytes / 2;  // The width of a box.
 
@@ -32,4 +32,4 @@ inline int make_row_map(CUtensorMap* map, const Heads& x, int batch, int heads, 
 }
 #endif
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -6,7 +6,7 @@
 #include "native/cuda/wgmma_registers.cuh"
 #include "ops/attention/cuda/row_map.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using namespace cuda;
 
@@ -105,4 +105,4 @@ SPEEDTRAP_DEVICE void multiply(Accumulator<N>& sums, const Fragment<T, K>& a,
   for (int i = 0; i < K / 16; ++i) multiply(sums, a, i, b.rows(i), add || i > 0);
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

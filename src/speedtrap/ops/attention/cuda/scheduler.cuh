@@ -7,7 +7,7 @@
 #include "ops/attention/cuda/mask.cuh"
 #include "ops/attention/sequence.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 struct alignas(16) Job {
   int first_block, blocks;  // Of the streamed rows. `blocks` is 0 once no job is left.
@@ -159,4 +159,4 @@ class JobRing {
 // register and a branch on it needs no reconvergence.
 SPEEDTRAP_DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -6,7 +6,7 @@
 #include "native/cuda/wgmma.cuh"
 #include "ops/attention/args.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using namespace cuda;
 
@@ -143,4 +143,4 @@ SPEEDTRAP_DEVICE void scale_rows(Accumulator<N>& x, const OnlineSoftmax::Factors
   for (int i = 0; i < N / 2; ++i) x.sums[i] *= factors.of_row[i / 2 % 2];
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

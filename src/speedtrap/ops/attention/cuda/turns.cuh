@@ -4,7 +4,7 @@
 
 #include "native/cuda/warp.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using namespace cuda;
 
@@ -23,4 +23,4 @@ struct Turns {
   }
 };
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -4,7 +4,7 @@
 #include "native/cuda/mma.cuh"
 #include "ops/attention/cuda/row_tile.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 // `row(half)` points to the thread's upper row or to the one eight below, or is null.
 template <class T, int Cols, class Row>
@@ -52,4 +52,4 @@ SPEEDTRAP_DEVICE void add_values(Accumulator<Cols>& output, const Accumulator<Ke
     }
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

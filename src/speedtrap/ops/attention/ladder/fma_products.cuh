@@ -3,7 +3,7 @@
 
 #include "ops/attention/ladder/work.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using Tile = RowTile<T, 64, kSize>;
 
@@ -42,4 +42,4 @@ SPEEDTRAP_DEVICE void fma_add_values(Accumulator<kSize>& output, const Accumulat
     }
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -5,7 +5,7 @@
 #include "ops/attention/cuda/turns.cuh"
 #include "ops/attention/ladder/roles.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& shared) {
   const Turns<2, true> turns(warp_index() / 4);
@@ -52,4 +52,4 @@ SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& sha
   work.write(output, softmax.finish());
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -5,7 +5,7 @@
 #include "native/cuda/pipeline.cuh"
 #include "ops/attention/ladder/wgmma_products.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 constexpr int kThreads = 3 * kWarpgroup;
 
@@ -43,4 +43,4 @@ SPEEDTRAP_DEVICE void specialise(const RungParams& p, const Work<128, 128>& work
   }
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

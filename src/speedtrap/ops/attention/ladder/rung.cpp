@@ -2,9 +2,9 @@
 #include "native/host/launcher.h"
 #include "ops/attention/ladder/rung.h"
 
-SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::attention::RungArgs* args) {
+SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::flash::RungArgs* args) {
   using namespace speedtrap;
-  using namespace attention;
+  using namespace flash;
   const RungTraits& rung = *cubin->traits<RungTraits>();
   const AttentionArgs& a = args->call;
   const int64_t heads = int64_t{a.batch} * a.heads, tiles = heads * ceil_div(a.queries, rung.queries);

@@ -3,7 +3,7 @@
 
 #include "ops/attention/cuda/row_map.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 constexpr int kSize = 128;  // Smaller heads are padded with zeros.
 
@@ -23,4 +23,4 @@ struct RungTraits {
   int threads, shared_bytes;
 };
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

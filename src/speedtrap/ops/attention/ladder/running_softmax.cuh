@@ -4,7 +4,7 @@
 #include "native/cuda/reduce.cuh"
 #include "ops/attention/ladder/work.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 // For the two rows that a thread shares with three other lanes.
 struct RunningSoftmax {
@@ -41,4 +41,4 @@ struct RunningSoftmax {
   }
 };
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -3,7 +3,7 @@
 #include "native/cuda/reduce.cuh"
 #include "ops/attention/ladder/fma_products.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 extern "C" __constant__ RungTraits speedtrap_traits{64, 64, 128, 2 * sizeof(Tile)};
 
@@ -70,4 +70,4 @@ extern "C" __global__ void speedtrap_attention_rung(const __grid_constant__ Rung
   work.write(output, {{1, 1}});
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -2,7 +2,7 @@
 #include "ops/attention/ladder/fma_products.cuh"
 #include "ops/attention/ladder/running_softmax.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 struct Shared {
   RowTile<T, 64, kSize> q, k, v;
@@ -30,4 +30,4 @@ extern "C" __global__ void speedtrap_attention_rung(const __grid_constant__ Rung
   work.write(output, softmax.finish());
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

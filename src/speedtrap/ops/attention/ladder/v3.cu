@@ -3,7 +3,7 @@
 #include "native/cuda/pipeline.cuh"
 #include "ops/attention/ladder/wgmma_products.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 struct Shared : Tiles {
   Barrier q_arrived, arrived[kStages];
@@ -51,4 +51,4 @@ extern "C" __global__ void __launch_bounds__(2 * kWarpgroup, 1)
   work.write(output, softmax.finish());
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -2,7 +2,7 @@
 // and the tensor cores often serve one while the other computes its softmax.
 #include "ops/attention/ladder/roles.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     speedtrap_attention_rung(const __grid_constant__ RungParams p) {
@@ -30,4 +30,4 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   });
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -2,7 +2,7 @@
 // and the GPU starts blocks in order, so rung 5 ends with a few long tiles and idle multiprocessors.
 #include "ops/attention/ladder/overlapped.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 // Sorting all tiles by length would have every head in flight at once, and keys would come from
 // memory each time. So tiles are sorted within sections of as many heads as fit in L2.
@@ -22,4 +22,4 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   specialise(p, work, [&](Shared& shared) { consume_overlapped(work, shared); });
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

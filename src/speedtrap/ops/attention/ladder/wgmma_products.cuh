@@ -3,7 +3,7 @@
 
 #include "ops/attention/ladder/running_softmax.cuh"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using Tile = RowTile<T, 128, kSize>;
 using Weights = Fragment<T, 128>;
@@ -37,4 +37,4 @@ SPEEDTRAP_DEVICE void wait_for(Accumulator<N>& result) {
   result.settle();
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash

@@ -8,7 +8,7 @@
 #include "ops/attention/ladder/rung.h"
 #include "ops/attention/sequence.h"
 
-namespace speedtrap::attention {
+namespace speedtrap::flash {
 
 using T = DTYPE;
 using Factors = OnlineSoftmax::Factors;
@@ -60,4 +60,4 @@ SPEEDTRAP_DEVICE void copy_rows(RowTile<T, Rows, kSize>& to, const Heads& x, Row
   }
 }
 
-}  // namespace speedtrap::attention
+}  // namespace speedtrap::flash
