@@ -13,6 +13,7 @@ from speedtrap.ops.namespace import provide as _provide_torch_ops
 
 if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
+    from speedtrap.formats.problem import Problem as Problem
     from speedtrap.models.accelerate import accelerate as accelerate
     from speedtrap.ops.add.op import add as add
     from speedtrap.ops.attention.op import attention as attention
@@ -28,15 +29,20 @@ if TYPE_CHECKING:
     from speedtrap.ops.scaled_matmul.op import scaled_matmul as scaled_matmul
     from speedtrap.ops.softmax.op import softmax as softmax
     from speedtrap.ops.swiglu.op import swiglu as swiglu
+    from speedtrap.workflows.asserting import assert_correct as assert_correct
     from speedtrap.workflows.bench import bench as bench
     from speedtrap.workflows.check import check as check
+    from speedtrap.workflows.plot import plot as plot
 
 _HOMES = {
+    "Problem": "formats.problem",
     "SpeedtrapError": "core.errors",
     "accelerate": "models.accelerate",
+    "assert_correct": "workflows.asserting",
     "bench": "workflows.bench",
     "check": "workflows.check",
     "explain": "ops.explain",
+    "plot": "workflows.plot",
     **{name: f"ops.{name}.op" for name in _OPS},
 }
 __all__ = sorted(_HOMES)

@@ -24,6 +24,7 @@ from torch.utils._pytree import tree_unflatten as tree_unflatten
 are_functorch_transforms_active = torch._C._are_functorch_transforms_active
 is_tracing = torch._C._is_tracing
 disable_current_modes = _disable_current_modes
+OPERATOR_TYPES = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
 assert_on_device = torch._assert_async
 
 

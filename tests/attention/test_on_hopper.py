@@ -15,7 +15,11 @@ import speedtrap
 from speedtrap.ops.registry import get_op
 from speedtrap.toolchains.cuda import find_tool
 
-pytestmark = [pytest.mark.hopper, pytest.mark.cuda, pytest.mark.filterwarnings("error:.*falls back")]
+pytestmark = [
+    pytest.mark.hopper,
+    pytest.mark.cuda,
+    pytest.mark.filterwarnings("error:.*falls back"),
+]
 
 
 def prepared(name, shape, **options):
@@ -27,7 +31,9 @@ def prepared(name, shape, **options):
 def with_gradients(call):
     leaves = {it: call.keywords[it].detach().requires_grad_() for it in "qkv"}
     out = call(**leaves)
-    return torch.cat([x.flatten() for x in torch.autograd.grad(out, [*leaves.values()], out.detach())])
+    return torch.cat(
+        [x.flatten() for x in torch.autograd.grad(out, [*leaves.values()], out.detach())]
+    )
 
 
 @pytest.fixture
@@ -52,11 +58,15 @@ def test_ten_thousand_mixed_launches_on_two_streams_give_the_same_bits(determini
         return found
 
     loose = [partial(with_atomics, it) for it in calls]
-    calls += [prepared("attention", it) for it in ((1, 32, 8, 1, 5000, 128), (1, 8, 1, 2, 30000, 64))]
+    calls += [
+        prepared("attention", it) for it in ((1, 32, 8, 1, 5000, 128), (1, 8, 1, 2, 30000, 64))
+    ]
     calls.append(prepared("paged_attention", (9, 32, 8, 1, 1500, 128), **mixed))
     calls = calls * 3 + backward + loose
     expected = [call() for call in calls]
-    allowed = [x.abs().max() / 64 * (call in loose) for call, x in zip(calls, expected, strict=True)]
+    allowed = [
+        x.abs().max() / 64 * (call in loose) for call, x in zip(calls, expected, strict=True)
+    ]
     streams, source = [torch.cuda.Stream(), torch.cuda.Stream()], random.Random(0)
     right = torch.ones(2, dtype=torch.bool, device="cuda")
     torch.cuda.synchronize()
@@ -131,6 +141,13 @@ def test_each_kernel_is_clean_under_memcheck():
     # cuda-bindings asks the driver for functions that it may lack, which counts as an API error.
     options = ["--error-exitcode=9", "--kernel-name=kns=speedtrap", "--report-api-errors=no"]
     script = Path(__file__).with_name("every_build.py")
-    command = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", sanitizer, *options, sys.executable, script]
+    command = [
+        "env",
+        "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
+        sanitizer,
+        *options,
+        sys.executable,
+        script,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "ERROR SUMMARY: 0 errors" in done.stdout) == (0, True), done

@@ -35,13 +35,19 @@ def assert_as_good_as_unfused(op, case, device):
     dtype = inputs[0].dtype
     got = result_and_gradients(lambda it: call(op, it), inputs, dtype)
     exact, peer = (
-        result_and_gradients(lambda it: definition(*it), inputs, it) for it in (torch.float64, dtype)
+        result_and_gradients(lambda it: definition(*it), inputs, it)
+        for it in (torch.float64, dtype)
     )
     for name, x, y, z in zip(("out", "dq", "dk", "dv"), got, exact, peer, strict=True):
-        # A gradient whose terms cancel keeps the rounding of the saved output, which is of their size.
+        # Where terms cancel, a gradient keeps the rounding of the saved output, at their size.
         terms = max(float(it.detach().nan_to_num().abs().max()) for it in inputs[:2])
-        cancelling = case.distribution != "normal" or 1 in (case.shape["keys"], case.options.get("window"))
-        floor = max(torch.finfo(dtype).eps, 4e-6) * (4 * y.abs().max() + terms * cancelling * (name in ("dq", "dk")))
+        cancelling = case.distribution != "normal" or 1 in (
+            case.shape["keys"],
+            case.options.get("window"),
+        )
+        floor = max(torch.finfo(dtype).eps, 4e-6) * (
+            4 * y.abs().max() + terms * cancelling * (name in ("dq", "dk"))
+        )
         (largest, rms), (its_largest, its_rms) = (
             (float((it - y).abs().max()), float((it - y).square().mean().sqrt())) for it in (x, z)
         )

@@ -1,6 +1,15 @@
 import pytest
 import torch
-from library.samples import PLAINEST, SAMPLES, assert_near, each, gradients, loss, last_float, with_last_float
+from library.samples import (
+    PLAINEST,
+    SAMPLES,
+    assert_near,
+    each,
+    gradients,
+    last_float,
+    loss,
+    with_last_float,
+)
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import speedtrap
@@ -61,7 +70,9 @@ def test_per_sample_with_torch_func(sample):
     batch = torch.stack([last, 2 * last])
 
     def per_sample(function):
-        return torch.vmap(torch.func.grad(lambda x: loss(function(*with_last_float(inputs, x)))))(batch)
+        return torch.vmap(torch.func.grad(lambda x: loss(function(*with_last_float(inputs, x)))))(
+            batch
+        )
 
     assert_near(per_sample(sample), per_sample(sample.plain))
 

@@ -186,3 +186,8 @@ def test_an_assertion_on_a_tensor_carries_its_message():
     internals.assert_on_device(torch.tensor(True), "holds")
     with pytest.raises(RuntimeError, match="does not hold"):
         internals.assert_on_device(torch.tensor(False), "does not hold")
+
+
+def test_operators_are_told_by_their_type():
+    for operator in (torch.ops.aten.add, torch.ops.aten.add.Tensor):
+        assert isinstance(operator, internals.OPERATOR_TYPES)

@@ -2,7 +2,15 @@
 
 import pytest
 import torch
-from library.samples import PLAINEST, SAMPLES, TOLERANCE, assert_near, each, last_float, with_last_float
+from library.samples import (
+    PLAINEST,
+    SAMPLES,
+    TOLERANCE,
+    assert_near,
+    each,
+    last_float,
+    with_last_float,
+)
 
 import speedtrap
 from speedtrap.ops.inputs import arrange

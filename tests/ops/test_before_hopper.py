@@ -15,7 +15,12 @@ from speedtrap.ops.registry import get_op
 from speedtrap.toolchains.cuda import find_tool
 from speedtrap.toolchains.nvrtc import AMPERE, Cubin
 
-KERNELS = {"add": "cuda_vector", "mul": "cuda_vector", "softmax": "cuda_rows", "rms_norm": "cuda_rows"}
+KERNELS = {
+    "add": "cuda_vector",
+    "mul": "cuda_vector",
+    "softmax": "cuda_rows",
+    "rms_norm": "cuda_rows",
+}
 
 
 class Reassembled(Cubin):

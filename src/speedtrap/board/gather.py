@@ -53,6 +53,7 @@ def _contest_key(result: Result) -> tuple[str, str, str]:
     if not (record.method or record.time_us):
         return result.card, "", ""
     what = [case.shape, case.dtype, case.layout, case.distribution, case.options]
+    what += [case.direction] * bool(case.direction)
     return result.card, str(record.method.get("regime", "burst")), json.dumps(what, sort_keys=True)
 
 

@@ -51,8 +51,12 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and 
 OpOption = Annotated[str | None, Option("--op", help="The op, where the name does not tell.")]
 Problem = Annotated[
     Path | None,
-    Option(metavar="FILE", help="A KernelBench, robust-kbench or GPU MODE problem."),
+    Option(metavar="FILE", help="A file that defines PROBLEM, or a problem of a known benchmark."),
 ]
+Workloads = Annotated[
+    Path | None, Option(metavar="FILE", help="Of a definition in JSON, if they are not beside it.")
+]
+Backward = Annotated[bool, Option("--backward", help="The gradients too, and apart.")]
 Set = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Change a size of the problem; repeatable."),

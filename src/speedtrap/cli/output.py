@@ -17,15 +17,10 @@ from rich.text import Text
 from speedtrap.core.record import Finding
 from speedtrap.core.redaction import redact
 from speedtrap.workflows.progress import Progress
+from speedtrap.workflows.reports import DETAILS, finding_head
 
 VERDICT_STYLES = {"pass": "green", "fail": "bold red", "unjudged": "yellow"}
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "note": "dim"}
-_DETAILS = {
-    "where": "where",
-    "cause": "likely cause",
-    "smallest": "smallest failing case",
-    "repeat": "repeat it",
-}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _UNWRAPPED = 400
 
@@ -83,10 +78,9 @@ def show_table(
 
 def show_findings(findings: Iterable[Finding], prefix: str = "") -> None:
     for finding in findings:
-        where = f" [{finding.case}]" if finding.case and finding.kind != "unavailable" else ""
-        head = plain(f"  {prefix}{finding.kind}{where}: ", _SEVERITY_STYLES[finding.severity])
+        head = plain(f"  {prefix}{finding_head(finding)}: ", _SEVERITY_STYLES[finding.severity])
         show(head + plain(finding.message.replace("\n", "\n    ")))
-        for key, label in _DETAILS.items():
+        for key, label in DETAILS.items():
             if text := finding.details.get(key):
                 show(plain(f"    {label}: ", "dim") + plain(str(text)))
         if finding.kind in ("crash", "exit", "timeout") and finding.details.get("output"):

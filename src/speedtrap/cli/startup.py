@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from speedtrap.core.errors import SpeedtrapError
 from speedtrap.formats.cuda_file import CudaFile
-from speedtrap.formats.source import read_text, with_imports
+from speedtrap.formats.source import read_text, takes_triton_as_it_is
 from speedtrap.runner import fork_server
 from speedtrap.toolchains import driver
 
@@ -24,18 +23,9 @@ def _prepare_gpu(path: Path) -> None:
         driver.call("cuDevicePrimaryCtxRetain", 0)
 
 
-def _takes_triton_as_it_is(name: str) -> bool:
-    """Whether it is a Triton file that changes neither the environment nor the import path."""
-    with suppress(SpeedtrapError, OSError):
-        if name.endswith(".py") and (path := Path(name)).is_file():
-            text = "".join(map(read_text, with_imports(path, [path.parent])))
-            return "triton" in text and not re.search(r"environ|putenv|sys\.path", text)
-    return False
-
-
 def head_start(kernels: Sequence[str] | None, device: str | None) -> None:
     on_gpu = bool(kernels) and device != "cpu"
-    fork_server.start(triton=on_gpu and all(map(_takes_triton_as_it_is, kernels or ())))
+    fork_server.start(triton=on_gpu and all(map(takes_triton_as_it_is, kernels or ())))
     gc.set_threshold(fork_server.GC_THRESHOLD)
     atexit.register(gc.freeze)  # Or the interpreter spends its last moments collecting PyTorch.
     if on_gpu and kernels and len(kernels) == 1 and kernels[0].endswith((".cu", ".py")):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+FORWARD, BACKWARD = DIRECTIONS = "forward", "backward"
+
 
 @dataclass(frozen=True)
 class Case:
@@ -18,6 +20,10 @@ class Case:
     """What else the op varies, such as an activation or a batch size. Values are JSON scalars."""
     name: str = field(default="", compare=False)
     suite: str = field(default="", compare=False)
+    direction: str = ""
+    """The pass under autograd that is judged and timed. With none, no gradient is wanted."""
+    upstream: str = ""
+    """The layout of a backward pass's upstream gradients, if they are not dense."""
 
     def __hash__(self) -> int:
         return hash((frozenset(self.shape.items()), self.dtype, self.layout, self.distribution))
@@ -27,6 +33,7 @@ class Case:
         words += [f"{key}={value}" for key, value in self.options.items()]
         if self.distribution != "normal":
             words.append(self.distribution)
+        words += [self.direction, self.upstream and f"upstream={self.upstream}"]
         return " ".join(filter(None, words))
 
     @property
@@ -39,6 +46,10 @@ class Case:
 
     def but(self, **changes: Any) -> Case:
         return replace(self, **changes)
+
+    def plain(self) -> Case:
+        """The same inputs, with no gradient wanted."""
+        return replace(self, direction="", upstream="")
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.dtypes import FLOATS, FULL_PRECISION
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class Op(ABC):
     task: str | None = None
     least_work: bool = True
     """Whether no kernel can do with fewer `flops` and `bytes`, so that the roofline binds."""
+    directions: tuple[str, ...] = ()
+    """The passes under autograd that are judged and timed: see `Case.direction`."""
 
     @property
     def entry(self) -> str:
@@ -114,6 +116,22 @@ class Op(ABC):
     def writable(self, case: Case, device: str) -> Collection[int]:
         """Which of the input tensors, counted through any nesting, a kernel may change."""
         return ()
+
+    def uses_up_inputs(self, case: Case, device: str) -> bool:
+        """Whether a set of inputs serves only one call, so that calls cannot run in a loop."""
+        return case.direction == BACKWARD
+
+    def is_small(self, case: Case) -> bool:
+        """Whether one thread judges the case about as quickly as all. Every process must agree."""
+        return self.bytes(case) <= 1 << 24
+
+    def has_gradients_on(self, case: Case, device: str) -> bool:
+        """Whether a backward pass can be judged on a case that the forward pass can."""
+        return True
+
+    def takes(self, case: Case, device: str) -> bool:
+        """Whether a case whose sizes the judge has changed is still one of the problem's."""
+        return True
 
     @abstractmethod
     def check_cases(self, dtype: str, device: str) -> list[Case]:

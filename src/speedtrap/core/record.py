@@ -54,6 +54,8 @@ class Record:
     time_us: Interval | None = None
     host_us: float | None = None
     loop_us: float | None = None
+    peak_bytes: int | None = None
+    """Under `--backward`: the most memory that the pass held beyond its inputs and weights."""
     speedup: dict[str, Interval] = field(default_factory=dict)
     samples_us: list[float] = field(default_factory=list)
     tflops: float | None = None

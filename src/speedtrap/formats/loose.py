@@ -8,17 +8,21 @@ import os
 import re
 from pathlib import Path
 
+from speedtrap.core.case import DIRECTIONS
 from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS, parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.kernel import Kernel, Program
 from speedtrap.core.op import Op
 from speedtrap.formats import native_file
+from speedtrap.formats.callables.files import FUNCTION_SUFFIX, FunctionFile, source_of
+from speedtrap.formats.outside.definition import Definition
 from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.python_file import ExtensionFile, PythonFile, language_of
+from speedtrap.formats.solution_file import SolutionFile
 from speedtrap.formats.source import defined_names, parse, read_text
 from speedtrap.ops.registry import op_names
 
-SUFFIXES = (".py", *native_file.LANGUAGES)
+SUFFIXES = (".py", *native_file.LANGUAGES, ".json")
 _CHOICES = {"op": None, "dtypes": None, "operands": ("dense", "strided"), "precision": PRECISIONS}
 
 
@@ -27,6 +31,8 @@ def is_file_name(name: str) -> bool:
 
 
 def _text(path: Path) -> str:
+    if path.suffix == FUNCTION_SUFFIX:
+        return read_text(source_of(path))
     if path.suffix not in SUFFIXES:
         raise UsageError(f"{path}: a kernel file must end in one of {', '.join(SUFFIXES)}")
     return read_text(path)
@@ -62,6 +68,12 @@ def op_of_file(path: Path) -> str:
     """The op that the file is a kernel of."""
     if declared := _declarations(path).get("op"):
         return declared
+    if path.suffix == ".json":
+        raise UsageError(f"{path} is a solution in JSON; name its definition with --problem FILE")
+    if path.suffix == FUNCTION_SUFFIX:
+        if path.stem not in op_names():
+            raise UsageError(f"say what {path.stem} computes, with problem= or op=")
+        return path.stem
     if path.suffix == ".py":
         ops = _ops_of_python(path)
         need = "define one function named after its op, such as matmul"
@@ -80,17 +92,36 @@ def _exports_only_backward(path: Path) -> bool:
     return set(exported) == {"backward"}
 
 
+def _solution(path: Path, op: Op) -> SolutionFile:
+    solution = SolutionFile(path)
+    if not isinstance(op, Definition):
+        raise UsageError(f"{path} solves a definition in JSON, and {op.name} is none")
+    if solution.definition not in (None, op.name):
+        raise UsageError(f"{path} solves {solution.definition}, but the definition is {op.name}")
+    return solution
+
+
 def _program(path: Path, op: Op, strided: bool) -> Program:
     outside = op if isinstance(op, OutsideProblem) else None
+    if path.suffix == FUNCTION_SUFFIX:
+        return FunctionFile(path)
+    if path.suffix == ".json":
+        return _solution(path, op)
     if outside and op.entry == "forward" and _exports_only_backward(path):
-        raise UsageError(f"{path} solves a backward task, and gradients are not judged yet")
+        raise UsageError(
+            f"{path} solves a backward task: add --backward, and name the task's folder"
+        )
     if path.suffix == ".py" and outside:
-        entry = outside.own_entry if path.samefile(op.source) else op.entry
-        return PythonFile(path, entry, outside.settings, outside.folders, outside.shared_names)
+        settings, entry = outside.module_settings(), outside.entry_in(path)
+        return PythonFile(path, entry, settings, outside.folders, outside.shared_names)
     if path.suffix == ".py":
         return PythonFile(path, op.entry, {})
     if op.entry == "ModelNew":
         raise UsageError(f"{path}: a solution to {op.name} is a Python file with a class ModelNew")
+    if op.directions == DIRECTIONS:
+        raise UsageError(
+            f"{path} has no backward pass; call it from an autograd.Function in Python"
+        )
     if outside or "PYBIND11_MODULE" in _text(path):
         return ExtensionFile(path, op.entry)
     return native_file.NativeFile(path, op, strided)
@@ -101,7 +132,8 @@ def _interpreted(language: str) -> bool:
 
 
 def _devices(path: Path, language: str) -> tuple[str, ...]:
-    if language == "python" or _interpreted(language) or (language, path.suffix) == ("cpp", ".py"):
+    in_python = path.suffix in (".py", ".json", FUNCTION_SUFFIX)
+    if language == "python" or _interpreted(language) or (language == "cpp" and in_python):
         return ("cpu", "cuda")
     on_cpu = language == "cpp" or (language == "mojo" and ".gpu" not in _text(path))
     return ("cpu",) if on_cpu else ("cuda",)
@@ -111,7 +143,9 @@ def loose_kernel(path: Path, op: Op) -> Kernel:
     text, declared = _text(path), _declarations(path)
     language = native_file.LANGUAGES.get(path.suffix) or language_of(text)
     program = _program(path, op, declared.get("operands") == "strided")
-    dtypes = op.dtypes
+    dtypes, name, author = op.dtypes, path.stem, None
+    if isinstance(program, SolutionFile):
+        language, name, author = program.language, program.name, program.author
     if "dtypes" in declared:
         named = [parse_dtype(name) for name in declared["dtypes"].split(",")]
         if not (dtypes := tuple(dtype for dtype in dtypes if dtype in named)):
@@ -122,12 +156,12 @@ def loose_kernel(path: Path, op: Op) -> Kernel:
         dtypes = tuple(dtype for dtype in dtypes if dtype != "bf16") or dtypes
     return Kernel(
         op=op.name,
-        name=path.stem,
+        name=name,
         language=language,
-        description=path.name,
+        description=path.stem if path.suffix == FUNCTION_SUFFIX else path.name,
         program=program,
         devices=_devices(path, language),
         dtypes=dtypes,
         precision=declared.get("precision", FULL_PRECISION),
-        author=None,
+        author=author,
     )

@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -30,7 +30,7 @@ from speedtrap.formats.source import (
 from speedtrap.toolchains import cache, cuda
 from speedtrap.toolchains.native import with_headers
 
-_EXTENSION_SECONDS = 600
+EXTENSION_SECONDS = 600
 _BUILDER = re.compile(r"(.*\.)?load_inline|(.*cpp_extension\.)?load")
 _LANGUAGES = {  # The first that matches applies.
     "gluon": r"^\s*@?.*\bgluon\.jit\b",
@@ -117,7 +117,7 @@ class PythonFile(Program):
         self._path, self._entry, self._settings, self._folders = path, entry, settings, folders
         self._names = names
         self._extending = [it for it in self.sources() if "cpp_extension" in read_text(it)]
-        self.build_seconds = _EXTENSION_SECONDS * bool(self._extending)
+        self.build_seconds = EXTENSION_SECONDS * bool(self._extending)
         self.builds_late = any(map(_builds_in_a_function, self._extending))
         """Whether a build may wait for the first call, or for the making of a model."""
 
@@ -141,18 +141,15 @@ class PythonFile(Program):
 class ExtensionFile(Program):
     """A .cu or .cpp file that exports `entry` through pybind."""
 
-    build_seconds = _EXTENSION_SECONDS
+    build_seconds = EXTENSION_SECONDS
 
     def __init__(self, path: Path, entry: str) -> None:
         self._path, self._entry = path, entry
 
     def load(self) -> Function:
         folder = _own_folder(self._path)
-        from torch.utils import cpp_extension
-
         # A copy and a link under plain names, since ninja's files take few characters in a path.
         copy = folder / f"kernel{self._path.suffix}"
-        named = re.search(r"PYBIND11_MODULE\(\s*(?!TORCH_EXT)(\w+)", read_text(self._path))
         beside = folder / "beside"
         with _building(folder, self._path):
             beside.unlink(missing_ok=True)
@@ -162,13 +159,27 @@ class ExtensionFile(Program):
                 content = read_bytes(self._path).removeprefix(b"\xef\xbb\xbf")
                 copy.with_suffix("").write_bytes(f'#line 1 "{name}"\n'.encode() + content)
                 copy.with_suffix("").rename(copy)
-            module = cpp_extension.load(
-                named[1] if named else "speedtrap_kernel",
-                [str(copy)],
-                extra_cflags=["-O3"],
-                extra_cuda_cflags=["-O3"],
-                extra_include_paths=[str(beside)] if self.sources()[1:] else [],
-            )
+        headers = [str(beside)] if self.sources()[1:] else []
+        flags = {
+            "extra_cflags": ["-O3"],
+            "extra_cuda_cflags": ["-O3"],
+            "extra_include_paths": headers,
+        }
+        return self._built(folder, [copy], flags)
+
+    def load_with(self, sources: Sequence[Path], flags: Mapping[str, Any]) -> Function:
+        """Of several files, this one among them. `flags` are keywords of `cpp_extension.load`."""
+        return self._built(_own_folder(self._path, *sources), sources, flags)
+
+    def _built(self, folder: Path, sources: Sequence[Path], flags: Mapping[str, Any]) -> Function:
+        from torch.utils import cpp_extension
+
+        named = re.search(
+            r"PYBIND11_MODULE\(\s*(?!TORCH_EXT)(\w+)", "".join(map(read_text, sources))
+        )
+        with _building(folder, self._path):
+            name = named[1] if named else "speedtrap_kernel"
+            module = cpp_extension.load(name, [*map(str, sources)], **flags)
         if not hasattr(module, self._entry):
             raise BuildError(f"{self._path.name} exports no function named {self._entry}")
         function: Function = getattr(module, self._entry)

@@ -1,5 +1,6 @@
 """Puts what a kernel or a problem returns into one order and form, so that they can be compared."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -25,3 +26,18 @@ def leaves(value: Any) -> list[Any]:
     if kind is Tensor and value.is_complex():
         return [torch.view_as_real(value.resolve_conj())]
     return [] if value is None else [value]
+
+
+def nested_as(template: Any, outputs: Iterator[Tensor]) -> Any:
+    """The reverse of `leaves`: a checker wants the outputs as the reference returns them."""
+    if isinstance(template, dict):
+        return {key: nested_as(template[key], outputs) for key in sorted(template, key=str)}
+    if isinstance(template, tuple | list):
+        items = [nested_as(item, outputs) for item in template]
+        if hasattr(template, "_fields"):
+            return type(template)(*items)
+        return type(template)(items)
+    if template is None:
+        return None
+    x = next(outputs).to(template.device, copy=True)
+    return torch.view_as_complex(x.contiguous()) if template.is_complex() else x

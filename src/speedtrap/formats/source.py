@@ -5,6 +5,7 @@ import importlib.util
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -104,6 +105,15 @@ def with_imports(path: Path, folders: Sequence[Path]) -> list[Path]:
                 if module not in found and module.is_file():
                     found.append(module)
     return found
+
+
+def takes_triton_as_it_is(name: str) -> bool:
+    """Whether it is a Triton file that changes neither the environment nor the import path."""
+    with suppress(UsageError, OSError):
+        if name.endswith(".py") and (path := Path(name)).is_file():
+            text = "".join(map(read_text, with_imports(path, [path.parent])))
+            return "triton" in text and not re.search(r"environ|putenv|sys\.path", text)
+    return False
 
 
 def run_module(

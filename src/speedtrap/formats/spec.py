@@ -12,6 +12,7 @@ from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.kernel import Kernel
 from speedtrap.core.op import Op
 from speedtrap.core.record import ALL_INPUTS
+from speedtrap.formats.gradients.library_op import WithGradients
 from speedtrap.formats.loose import is_file_name, loose_kernel, op_of_file
 from speedtrap.formats.outside.detect import load_problem
 from speedtrap.formats.outside.problem import OutsideProblem
@@ -54,13 +55,20 @@ class ProblemSpec:
     settings: tuple[tuple[str, Any], ...] = ()
     inputs: str = ALL_INPUTS
     """Which values kernels are judged on: the problem's own, or stronger ones too."""
+    backward: bool = False
+    workloads: str | None = None
 
     @property
     def outside(self) -> bool:
         return Path(self.op).is_absolute()
 
     def load(self) -> Op:
-        return load_problem(Path(self.op), dict(self.settings)) if self.outside else get_op(self.op)
+        if self.outside:
+            workloads = Path(self.workloads) if self.workloads else None
+            return load_problem(Path(self.op), dict(self.settings), self.backward, workloads)
+        if self.workloads:
+            raise UsageError(f"--workloads is for a definition in JSON; {self.op} takes --shapes")
+        return WithGradients(get_op(self.op)) if self.backward else get_op(self.op)
 
 
 def problem_spec(problem: str | Path, settings: Assignments = None) -> ProblemSpec:
@@ -77,7 +85,7 @@ def named_kernels(op: Op) -> dict[str, Kernel]:
     """Those that need no file. An outside problem has only its baselines."""
     if isinstance(op, OutsideProblem):
         return {kernel.name: kernel for kernel in baselines_of(op)}
-    return kernels_of(op.name)
+    return op.kernels if isinstance(op, WithGradients) else kernels_of(op.name)
 
 
 def named_kernel(op: Op, name: str) -> Kernel:

@@ -28,7 +28,14 @@ CHECKER_REFUSES_REFERENCE = Finding(
     "the output differs from the reference's, and the task's checker refuses even that",
     "note",
 )
-DOUBTS = {it.kind for it in (CONSTANT, ILL_CONDITIONED, CHECKER_REFUSES_REFERENCE)}
+CHECKER_TAKES_ANYTHING = Finding(
+    "checker-takes-anything",
+    "the output differs from the reference's, and `accept` takes even the answer for other inputs",
+    "note",
+)
+DOUBTS = {
+    it.kind for it in (CONSTANT, ILL_CONDITIONED, CHECKER_REFUSES_REFERENCE, CHECKER_TAKES_ANYTHING)
+}
 """The kinds of finding that say why a case is no evidence."""
 
 

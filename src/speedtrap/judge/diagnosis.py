@@ -5,7 +5,7 @@ import re
 import torch
 from torch import Tensor
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.op import Reference
 from speedtrap.judge import rule
 
@@ -91,6 +91,8 @@ def _of_case(case: Case, plain_layout: str) -> str | None:
         return "state is not carried from one call to the next as the problem carries it"
     if case.distribution == "varied-weights":
         return "a parameter that starts as all ones or all zeros is ignored"
+    if case.upstream:
+        return f"the strides of an upstream gradient are ignored (layout {case.upstream})"
     if case.layout != plain_layout:
         return f"the strides or the offset of an input are ignored (layout {case.layout})"
     if re.search("large|huge|scaled|small|tiny", case.distribution):
@@ -115,7 +117,9 @@ def clues(
         return {}
     got, value, where = output.double(), reference.value, locate(wrong)
     causes = [_of_case(case, layout), _of_values(got, value, wrong, where)]
-    if case.layout == layout and not got[wrong].isfinite().all():
+    if case.direction == BACKWARD and not got.any():
+        causes = ["the gradient is missing, or is all zeros"]
+    elif case.layout == layout and not got[wrong].isfinite().all():
         causes.reverse()
     slight = (got - value)[wrong].norm() < 0.01 * value[wrong].norm()
     return {"where": where, "cause": next(filter(None, causes), _SLIGHT if slight else _UNKNOWN)}

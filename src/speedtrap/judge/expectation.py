@@ -8,7 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE, lowest_class, torch_dtype
 from speedtrap.core.op import Inputs, Op, Reference
 from speedtrap.core.record import Finding
@@ -22,7 +22,7 @@ from speedtrap.formats.outside.calling import step_count
 from speedtrap.formats.outside.distributions import GIVEN
 from speedtrap.formats.outside.problem import Checker, OutsideProblem
 from speedtrap.judge import diagnosis, rule
-from speedtrap.judge.comparison import CHECKER_REFUSES_REFERENCE, Comparison
+from speedtrap.judge.comparison import CHECKER_REFUSES_REFERENCE, CHECKER_TAKES_ANYTHING, Comparison
 from speedtrap.judge.fakes import another_seeds, own_outputs
 from speedtrap.judge.other_answers import differing_grossly, slightly_off, vouches_for
 from speedtrap.judge.settings import full_precision
@@ -60,7 +60,10 @@ class Expectation:
         self._peer_differs: dict[str, bool] = {}
         with full_precision():
             if isinstance(op, OutsideProblem):
-                self._oracle, self._checker = op.oracle(case, seed, device), op.checker(*self._draw)
+                self._oracle = op.oracle(case, seed, device)
+                self._checker = (
+                    None if case.direction == BACKWARD else op.checker(case.plain(), seed, device)
+                )
                 self.references = self._oracle.references
                 inputs = op.make_inputs(*self._draw)
                 self._constant = op.constant_outputs(case, inputs, self._oracle.values, device)
@@ -166,11 +169,36 @@ class Expectation:
         # answer, or barely take the reference's: then nothing can judge these outputs.
         return checker(outputs) or not checker(slightly_off(self._own))
 
+    def _let_decide(
+        self, accept: Checker, outputs: Sequence[Tensor], found: Comparison
+    ) -> Comparison:
+        """For a `Problem`'s `accept`. It has no say on a case where it refuses the reference's
+        outputs, or takes those of other inputs."""
+        by_rule = not found.conclude()
+        if (accepted := accept(outputs)) == by_rule:
+            return found
+        if not accept(self._own):
+            return found if by_rule else Comparison(dropped=CHECKER_REFUSES_REFERENCE)
+        if not accepted:
+            # Its tolerances were written for the given values. On others they may be too tight.
+            if self.case.distribution == GIVEN:
+                found.findings.append(Finding("checker", "`accept` refuses it"))
+            return found
+        other = another_seeds(self.op, *self._draw)
+        if [x.shape for x in other] == [x.shape for x in outputs] and accept(other):
+            return Comparison(dropped=CHECKER_TAKES_ANYTHING)
+        if any(x.any() for x in outputs):
+            found.errors = [it.forgiven() for it in found.errors]
+            found.peer = [it.forgiven() for it in found.peer]
+        return found
+
     def _ask_checker(
         self, checker: Checker, outputs: Sequence[Tensor], found: Comparison, precision: str
     ) -> Comparison:
         """`found` is the rule's result for these outputs."""
         assert isinstance(self.op, OutsideProblem)
+        if self.op.trusts_checker:
+            return self._let_decide(checker, outputs, found)
         gross = self._gross(outputs)
         binds = self.case.distribution == GIVEN and self.op.checker_sets_precision(self.device)
         if not (gross or binds or self._peer_differs[precision]):

@@ -13,17 +13,11 @@ import torch
 from speedtrap.core.case import Case
 from speedtrap.core.op import Function, Op
 
-_SMALL_BYTES = 1 << 24
-
 
 @contextmanager
 def one_thread_if_small(op: Op, case: Case) -> Iterator[Callable[[Function], Function]]:
-    """Yields a wrapper for the kernel, which keeps its threads so that its races can show.
-
-    An outside problem is left alone: its size does not tell its cost, and its inputs may depend
-    on the number of threads.
-    """
-    if not op.dims or op.bytes(case) > _SMALL_BYTES:
+    """Yields a wrapper for the kernel, which keeps its threads so that its races can show."""
+    if not op.is_small(case):
         yield lambda function: function
         return
     count = torch.get_num_threads()

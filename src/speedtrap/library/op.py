@@ -23,9 +23,20 @@ class LibraryOp(Operator[Result], Op):
     subclass gives what `Operator` asks for calls, and what `Op` asks for the judge.
     """
 
+    backward_work = 2.0
+    """The `flops` of its backward pass, in units of the forward pass's."""
+
     def __init__(self, function: Callable[..., Result]) -> None:
         header = Path(inspect.getfile(type(self))).with_name("args.h")
         super().__init__(function, ShapeRule.read(header))
+
+    def exact_function(self) -> Callable[..., Any]:
+        """What autograd differentiates in float64, as the reference of the op's gradients."""
+        return self.eager
+
+    def training_steps(self) -> list[Operator[Any]]:
+        """Those of its training.py."""
+        return []
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         """Fills the struct of args.h from the inputs and outputs, and runs any native kernel of

@@ -16,7 +16,7 @@ def order_like(x: torch.Tensor | None, rank: int) -> tuple[int, ...]:
     """Its dimensions from the outermost in memory to the innermost, which is always the last."""
     order = [*range(rank)]
     if x is not None and not x.is_contiguous():
-        order[:-1] = sorted(order[:-1], key=lambda axis: -x.stride(axis))
+        order[:-1] = sorted(order[:-1], key=lambda axis: -x.stride()[axis])
     return tuple(order)
 
 

@@ -8,23 +8,36 @@ from typing import Any
 
 import torch
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.dtypes import FULL_PRECISION, lowest_class
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
 from speedtrap.core.redaction import redact
+from speedtrap.formats.callables.files import FunctionFile
 from speedtrap.formats.python_file import PythonFile
+from speedtrap.formats.source import takes_triton_as_it_is
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.comparison import DOUBTS, Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.library.kernels import obstacle
-from speedtrap.runner.loaded_files import parse_notes
+from speedtrap.runner.loaded_files import fingerprint, parse_notes
 from speedtrap.runner.warm_workers import new_worker
 from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.stopwatch import Turn
 
 _EXCUSES = ("declined", "unavailable")
+
+
+def _in_backward(finding: Finding) -> Finding:
+    """Some libraries write gradients over what they were given, to save memory. The forward pass
+    has been checked not to."""
+    if finding.kind != "input-changed":
+        return finding
+    text = (
+        "its backward pass overwrites an input or an upstream gradient, which others may still need"
+    )
+    return Finding(finding.kind, text, "warning")
 
 
 @dataclass
@@ -40,6 +53,7 @@ class CaseResult:
     """A list for each process."""
     loop_seconds: float | None = None
     """For one call of many in a Python loop."""
+    peak_bytes: int | None = None
     failed_on: Case | None = None
     """The case, or the probe of it, that gave the first error."""
     precision: str = FULL_PRECISION
@@ -105,6 +119,8 @@ class Contender:
         """As they were when the run began; and then each other that a worker loads."""
         self.data: dict[Path, str] = {}
         """The fingerprint of each other file of the user's that a worker has read."""
+        if isinstance(program := self.kernel.program, FunctionFile):  # What it closes over.
+            self.data[program.path] = fingerprint(program.path)
         self.device = device
         self.broken: WorkerFailure | None = None
         """Why it cannot be loaded, on any case."""
@@ -151,8 +167,9 @@ class Contender:
         """Starts loading in a new worker, unless there is one. If so, `await_launch` follows."""
         if self._worker or not self.running:
             return False
-        self._worker = new_worker(self.device, self._timeout)
         index = torch.cuda.current_device() if self.device == "cuda" else 0
+        takes_triton = any(takes_triton_as_it_is(str(it)) for it in [*self.sources][:1])
+        self._worker = new_worker(self.device, self._timeout, index, takes_triton)
         threads = torch.get_num_threads()
         green = green_multiprocessors() if self.device == "cuda" else None
         place = {"device": self.device, "index": index, "threads": threads, "green": green}
@@ -209,7 +226,8 @@ class Contender:
         def read(reply: dict[str, Any]) -> Trial:
             assert self._worker is not None
             found = [Finding(**finding) for finding in reply["findings"]]
-            self.result.add((it for it in found if it.details.get("input") not in writable), case)
+            found = [it for it in found if it.details.get("input") not in writable]
+            self.result.add(map(_in_backward, found) if case.direction == BACKWARD else found, case)
             tensors, count = (
                 self._worker.outputs(reply["outputs"], device or self.device),
                 reply["count"],

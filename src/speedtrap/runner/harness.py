@@ -11,13 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.op import Op
 from speedtrap.core.record import GIVEN_INPUTS, Finding
 from speedtrap.judge.comparison import Comparison
 from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trial import Trial
+from speedtrap.runner import warm_workers
 from speedtrap.runner.contender import Contender, launch_all
 from speedtrap.runner.loop import time_in_a_loop
 from speedtrap.timing.method import Method, TurnPlan
@@ -146,6 +147,7 @@ class Harness:
 
     def plan(self, contenders: Sequence[Contender], case: Case, method: Method) -> TurnPlan | None:
         """None if no contender is left to race."""
+        warm_workers.dismiss()
         rough = self._warm_up(contenders, case, _ROUGH_PLAN)
         return method.plan(self._device, self._op.bytes(case), rough) if rough else None
 
@@ -186,7 +188,11 @@ class Harness:
                     kept.setdefault(seed, {})[contender] = trial.outputs if trial else []
         self._judge_timed_calls(contenders, case, kept)
         for contender in _running(contenders):
-            time_in_a_loop(contender, partial(self._turn, contender, case, seeds=seeds[0][:1]))
+            if case.direction != BACKWARD:
+                time_in_a_loop(contender, partial(self._turn, contender, case, seeds=seeds[0][:1]))
+        for contender in _running(contenders) if case.direction else ():
+            contender.ask("memory", case, seed=seeds[0][0])
+            contender.result.peak_bytes = contender.receive(lambda reply: int(reply["bytes"]))
 
     def trace(self, contender: Contender, case: Case) -> dict[str, Any] | None:
         """One call under PyTorch's profiler: see `record_trace`. None if the kernel fails."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from speedtrap.core.case import Case
+from speedtrap.formats.outside.distributions import GIVEN
 from speedtrap.runner.contender import Contender, stopping
 
 _FEWEST_CASES = 8
@@ -20,7 +21,8 @@ _MOST_COMPILERS = 24
 def precompiling(contender: Contender, cases: Sequence[Case]) -> Iterator[None]:
     op, compiles = contender.op, contender.kernel.language in ("triton", "gluon")
     wanted = compiles and contender.spec.path and contender.device == "cuda" and op.dims
-    layouts = dict.fromkeys(it.but(distribution="normal") for it in cases if wanted)
+    plain = GIVEN if contender.spec.problem.outside else "normal"
+    layouts = dict.fromkeys(it.but(distribution=plain) for it in cases if wanted)
     ahead = [case for case in layouts if op.bytes(case) < _LARGEST_CASE]
     idle = min(_MOST_COMPILERS, len(os.sched_getaffinity(0)) - 2)  # The judge and worker take two.
     contender.begin(cases[0])
@@ -32,6 +34,8 @@ def precompiling(contender: Contender, cases: Sequence[Case]) -> Iterator[None]:
     with stopping([extra]):
         extra.begin(cases[0])
         extra.launch()
-        extra.send("precompile", cases=ahead[1:], compilers=idle)
+        extra.send(
+            "precompile", cases=[(it, op.hints(it, "cuda")) for it in ahead[1:]], compilers=idle
+        )
         contender.await_launch()
         yield

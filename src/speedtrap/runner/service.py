@@ -9,8 +9,10 @@ import os
 import re
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +24,7 @@ from speedtrap.core.errors import BuildError, SpeedtrapError, Unavailable
 from speedtrap.core.op import Function
 from speedtrap.core.redaction import excerpt
 from speedtrap.formats.blame import describe
+from speedtrap.formats.callables.files import FUNCTION_SUFFIX
 from speedtrap.formats.native_file import NativeFile
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.settings import full_precision
@@ -34,6 +37,7 @@ from speedtrap.runner.parallel_compile import compile_ahead
 from speedtrap.runner.tampering import watch_for_patches
 from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.partition import enter_green_context
+from speedtrap.timing.peak_memory import peak_bytes
 from speedtrap.timing.stopwatch import GpuStopwatch, Stopwatch
 
 Reply = dict[str, Any]
@@ -46,7 +50,10 @@ _FAILURES = {
     SystemExit: "exit",
     torch.OutOfMemoryError: "out-of-memory",
 }
-_DSLS = ("triton", "tilus", "cutlass", "cupy", "numba", "tilelang", "helion", "jax", "cuda")
+_DSLS = (
+    *("triton", "tilus", "cutlass", "cupy", "numba", "tilelang", "helion", "jax", "cuda"),
+    *("cudnn", "flashinfer", "tvm_ffi"),
+)
 _NO_GPU = re.compile(
     "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|active drivers|CUDA_HOME"
 )
@@ -68,7 +75,11 @@ class Service:
         sys.path[:] = path
         return {}
 
-    def open(self, device: str, index: int) -> Reply:
+    def open(self, device: str, index: int, triton: bool = False) -> Reply:
+        """With `triton`, also does what Triton does once before it first compiles."""
+        with suppress(ImportError, AttributeError):
+            if triton:
+                import_module("triton.runtime.cache").triton_key()
         if device == "cuda":
             torch.cuda.set_device(index)
             torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
@@ -89,7 +100,7 @@ class Service:
         if green:
             enter_green_context(green)
         self._device, self.path = device, spec.path
-        if spec.path and spec.path.suffix == ".py":
+        if spec.path and spec.path.suffix in (".py", FUNCTION_SUFFIX):
             Watcher(spec.path, self._loaded_files).start()
         self._op = spec.problem.load()
         self._op.adopt_process()
@@ -129,13 +140,13 @@ class Service:
             self.release()
         return reply
 
-    def precompile(self, cases: list[Case], compilers: int) -> NoReturn:
+    def precompile(self, cases: list[tuple[Case, Any]], compilers: int) -> NoReturn:
         """Ends the process, so that nobody has to wait for its context to close."""
 
-        def call(case: Case) -> None:
-            self._loaded(*self._op.make_inputs(case, 0, self._device))
+        def call(case: Case, hints: Any) -> None:
+            self._function(case, hints)(*self._op.make_inputs(case, 0, self._device))
 
-        compile_ahead((partial(call, case) for case in cases), compilers)
+        compile_ahead((partial(call, *it) for it in cases), compilers)
         os._exit(0)
 
     def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan, frugal: bool) -> Reply:
@@ -158,6 +169,10 @@ class Service:
     def trace(self, case: Case, hints: Any, seed: int) -> Reply:
         inputs = self._op.make_inputs(case, seed, self._device)
         return record_trace(self._function(case, hints), inputs, self._device)
+
+    def memory(self, case: Case, hints: Any, seed: int) -> Reply:
+        inputs = self._op.make_inputs(case, seed, self._device)
+        return {"bytes": peak_bytes(self._function(case, hints), inputs, self._device)}
 
     def release(self) -> Reply:
         self._trials.forget()

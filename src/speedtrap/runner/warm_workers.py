@@ -1,32 +1,56 @@
 """Workers that start ahead of need, since opening a CUDA context takes longer than a small check.
 
-A warm worker has run no kernel's code, and serves one kernel like any other worker. Opening a
-context can disturb a race, so only a process that times nothing may keep warm workers.
+A warm worker has run no kernel's code, and serves one kernel like any other worker, so nothing of
+one kernel reaches the next. Opening a context can disturb a race, so a race first calls `dismiss`.
 """
 
-from collections import defaultdict, deque
+import os
+from collections import deque
+from typing import NamedTuple
 
 from speedtrap.runner.worker import Worker, WorkerFailure
 
-_IDLE_WORKERS = 2
-"""One for the kernel at hand, and one that opens its context while that kernel is judged."""
 
-_idle: defaultdict[tuple[str, float], deque[Worker]] = defaultdict(deque)
-
-
-def prestart(device: str, timeout: float) -> None:
-    """For a process that sees one card."""
-    waiting = _idle[device, timeout]
-    while len(waiting) < _IDLE_WORKERS:
-        waiting.append(worker := Worker(timeout))
-        worker.send("open", device=device, index=0)
+class _Setup(NamedTuple):
+    device: str
+    timeout: float
+    card: int
+    triton: bool
+    """Whether Triton is imported, after which a kernel can no longer set its variables."""
+    variables: dict[str, str]
 
 
-def new_worker(device: str, timeout: float) -> Worker:
-    """A warm worker if one is alive. The death of one is no kernel's fault."""
-    waiting = _idle[device, timeout]
-    while waiting:
-        worker = waiting.popleft()
+_idle: deque[tuple[_Setup, Worker]] = deque()
+
+
+def _setup(device: str, timeout: float, index: int, triton: bool) -> _Setup:
+    read_once = ("CUDA", "TRITON", "PYTORCH", "NVIDIA")
+    variables = {name: it for name, it in os.environ.items() if name.startswith(read_once)}
+    return _Setup(device, timeout, index, triton, variables)
+
+
+def prestart(
+    device: str, timeout: float, index: int = 0, triton: bool = False, count: int = 2
+) -> None:
+    """Two serve a series of kernels: one opens its context while the other's kernel is judged."""
+    setup = _setup(device, timeout, index, triton)
+    if _idle and _idle[0][0] != setup:
+        dismiss()
+    while len(_idle) < count:
+        _idle.append((setup, worker := Worker(timeout)))
+        worker.send("open", device=device, index=index, triton=triton)
+
+
+def dismiss() -> None:
+    while _idle:
+        _idle.pop()[1].close()
+
+
+def new_worker(device: str, timeout: float, index: int, takes_triton: bool) -> Worker:
+    """A warm worker if one fits and is alive. The death of one is no kernel's fault."""
+    fitting = [_setup(device, timeout, index, it) for it in (False, takes_triton)]
+    while _idle and _idle[0][0] in fitting:
+        _, worker = _idle.popleft()
         try:
             worker.receive()
             worker.adopt()

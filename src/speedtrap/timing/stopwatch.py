@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.op import Inputs
+from speedtrap.formats.gradients.passes import Passes
 from speedtrap.timing.blocking_kernel import BlockingKernel
 from speedtrap.timing.cpu_contention import CoreWait
 from speedtrap.timing.flush import Flush
@@ -48,11 +49,19 @@ def _copy(x: Tensor) -> Tensor:
     return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
 
 
+def two_steps(function: Any) -> tuple[Callable[..., Inputs], Callable[..., Any]]:
+    """What makes a timed call's arguments from the inputs, and that call. A backward pass needs its
+    forward pass first."""
+    if isinstance(function, Passes):
+        return function.untimed, function.timed
+    return lambda *inputs: inputs, function
+
+
 class Stopwatch:
     """For the CPU. `results` holds the outputs of the last turn, one for each set of inputs."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._untimed, self._function = two_steps(function)
         self.results: list[Any] = []
 
     def _call(self, sets: Sequence[Inputs], count: int) -> float:
@@ -65,6 +74,7 @@ class Stopwatch:
 
     def turn(self, sets: Sequence[Inputs], plan: TurnPlan) -> Turn:
         self.results = [None] * len(sets)
+        sets = [self._untimed(*it) for it in sets]
         sleep(plan.rest)
         self._call(sets, plan.lead_in)
         wait = CoreWait()
@@ -127,7 +137,7 @@ class GpuStopwatch(Stopwatch):
             # The inputs are copied in behind the blocking kernel, and the last output is copied
             # as the clock stops.
             # Work that escapes to another stream, earlier or later, so gives a wrong result.
-            arrived = tree_map_only(Tensor, _copy, sets)
+            arrived = [self._untimed(*it) for it in tree_map_only(Tensor, _copy, sets)]
             self._flush()
             self._call(arrived, plan.lead_in)
             self._start.record(stream)

@@ -7,15 +7,18 @@ from typing import Any
 
 from speedtrap.core.case import Case
 from speedtrap.core.record import ALL_INPUTS, Finding, Record
+from speedtrap.formats.callables.files import Sendable, sending
+from speedtrap.formats.problem import Problem
 from speedtrap.formats.spec import Assignments
 from speedtrap.runner import fork_server
 from speedtrap.timing.method import BURST
-from speedtrap.workflows.cases import Shape
+from speedtrap.workflows.cases import Shape, many
 from speedtrap.workflows.dispatch import Dispatch, Plan, Task
 from speedtrap.workflows.executors import open_executor
 from speedtrap.workflows.executors.job import Job, Reply
 from speedtrap.workflows.jobs.race import list_cases, race
 from speedtrap.workflows.progress import Progress, silent
+from speedtrap.workflows.reports import Records
 from speedtrap.workflows.request import DEFAULT_TIMEOUT, Request
 from speedtrap.workflows.screening import screen, with_op
 
@@ -138,9 +141,11 @@ def run_bench(
 def bench(
     op: str | None = None,
     *,
-    kernel: str | Path | Sequence[str | Path] | None = None,
-    problem: str | Path | None = None,
+    kernel: Sendable | Sequence[Sendable] | None = None,
+    problem: Problem | str | Path | None = None,
     set: Assignments = None,
+    workloads: str | Path | None = None,
+    backward: bool = False,
     baseline: str | Sequence[str] | None = None,
     max_autotune: bool = False,
     all: bool = False,
@@ -165,8 +170,8 @@ def bench(
     resume: bool = False,
     progress: Progress = silent,
     on_case: Callable[[list[Record]], None] | None = None,
-) -> list[Record]:
-    """Race kernels, given by name or as files, and return a record for each on each case.
+) -> Records:
+    """Race kernels, as names, files or functions. Returns a record for each on each case.
 
     The options are those of `speedtrap bench`, but records are stored only if `out` is given.
     `on_case` receives each race's records as they are made.
@@ -174,4 +179,10 @@ def bench(
     options = dict(locals())
     del options["progress"], options["on_case"]
     fork_server.start()
-    return run_bench(Request.from_keywords(**options), on_case, progress)
+    with sending() as send:
+        kernels = [kernel] if callable(kernel) else many(kernel)
+        options |= {"kernel": [*map(send.kernel, kernels)], "problem": send.problem(problem)}
+        records = Records(run_bench(Request.from_keywords(**options), on_case, progress))
+        for record in records:
+            record.findings = send.without_repeats(record.findings)
+    return records

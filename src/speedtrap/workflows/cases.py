@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, FORWARD, Case
 from speedtrap.core.dtypes import parse_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Op
 from speedtrap.core.record import GIVEN_INPUTS
+from speedtrap.formats.gradients.passes import UPSTREAM_LAYOUTS
 from speedtrap.formats.model_shapes.cases import model_cases
 from speedtrap.formats.outside.distributions import GIVEN
+from speedtrap.formats.outside.function_problem import FunctionProblem
 from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.shapes import (
     MOST_CASES,
@@ -29,6 +31,7 @@ Shape = str | Sequence[int]
 PLAIN_DISTRIBUTIONS = ("normal", GIVEN)
 """That of our ops, and that of an outside problem."""
 _SLOW_FLOPS = 1e9
+_SMALL_BYTES = 1 << 26
 _COPIES = 2
 """The fewest copies of a case's tensors that the judge holds, and that each worker does."""
 
@@ -127,12 +130,32 @@ def check_fits(op: Op, cases: Iterable[Case], device: str, workers: int = 1) -> 
 def cases_to_check(
     op: Op, contender: Contender, options: CaseOptions, only: bool = False
 ) -> list[Case]:
+    """Under `--backward`, each case with no gradient wanted, and then under autograd."""
+    cases = _plain_cases(op, contender, options, only)
+    if not op.directions or contender.broken:
+        return cases
+    ordinary = [it for it in cases if it.distribution in PLAIN_DISTRIBUTIONS or only]
+    backward = [
+        it.but(direction=BACKWARD) for it in cases if op.has_gradients_on(it, contender.device)
+    ]
+    dense = [it for it in backward if it.plain() in ordinary and it.layout == op.layouts[0]]
+    small = [it for it in dense if op.bytes(it) <= _SMALL_BYTES] or dense[:1]
+    strided = [
+        case.but(upstream=layout)
+        for case in sorted(small, key=lambda it: (min(2, *it.shape.values(), 2), op.bytes(it)))[-2:]
+        for layout in UPSTREAM_LAYOUTS
+    ]
+    forward = cases + [it.but(direction=FORWARD) for it in ordinary]
+    return forward * (FORWARD in op.directions) + backward + strided
+
+
+def _plain_cases(op: Op, contender: Contender, options: CaseOptions, only: bool) -> list[Case]:
     """The named cases with their neighbours, and the op's own, the small ones first. An outside
     problem is checked in its own dtype, unless another is asked for."""
     kernel, device, asked = contender.kernel, contender.device, options.dtypes(op)
     for refused in set(asked) - set(kernel.dtypes):
         raise UsageError(f"{kernel.name} takes {' or '.join(kernel.dtypes)}, not {refused}")
-    dtypes = asked or list(kernel.dtypes if op.dims else kernel.dtypes[:1])
+    dtypes = asked or list(kernel.dtypes[:1] if isinstance(op, OutsideProblem) else kernel.dtypes)
     named = [case for dtype in dtypes for case in options.cases(op, dtype)]
     if contender.broken:
         return (named or op.bench_cases(dtypes[0], device))[:1]
@@ -148,6 +171,8 @@ def cases_to_check(
         raise UsageError(f"--inputs given leaves out the distribution {options.distribution}")
     if only or (given and isinstance(op, OutsideProblem)):
         return named
+    if isinstance(op, FunctionProblem):
+        return op.cases_around(named, device)
     cases = [near for case in named for near in op.neighbours(case)]
     for at, dtype in enumerate(dict.fromkeys(case.dtype for case in named) or dtypes):
         own = op.check_cases(dtype, device)

@@ -7,11 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from speedtrap.core.errors import Unavailable
 from speedtrap.core.record import ALL_INPUTS
+from speedtrap.formats.callables.files import FUNCTION_SUFFIX, Sendable, sending, source_of
 from speedtrap.formats.loose import is_file_name
+from speedtrap.formats.problem import Problem
+from speedtrap.formats.source import takes_triton_as_it_is
 from speedtrap.formats.spec import Assignments
-from speedtrap.runner import fork_server
+from speedtrap.runner import fork_server, warm_workers
 from speedtrap.workflows.cases import Shape
 from speedtrap.workflows.dispatch import Dispatch, Plan, Task
 from speedtrap.workflows.executors import open_executor
@@ -85,12 +90,24 @@ def run_check(
     return [results[name] for name in names]
 
 
+def keep_warm(request: Request, result: CheckResult) -> None:
+    """Starts a worker for the next version of the kernel that gave this result."""
+    path = Path(request.kernels[0])
+    if is_file_name(str(path)) and not any(it.kind == "unavailable" for it in result.findings):
+        source = source_of(path) if path.suffix == FUNCTION_SUFFIX else path
+        index = torch.cuda.current_device() if result.device == "cuda" else 0
+        triton = takes_triton_as_it_is(str(source))
+        warm_workers.prestart(result.device, request.judge.timeout, index, triton, 1 + triton)
+
+
 def check(
-    kernel: str | Path,
+    kernel: Sendable,
     *,
     op: str | None = None,
-    problem: str | Path | None = None,
+    problem: Problem | str | Path | None = None,
     set: Assignments = None,
+    workloads: str | Path | None = None,
+    backward: bool = False,
     device: str | None = None,
     shape: Shape | Sequence[Shape] | None = None,
     shapes: str | Path | None = None,
@@ -111,11 +128,15 @@ def check(
     out: str | Path | None = None,
     progress: Progress = silent,
 ) -> CheckResult:
-    """Judge a kernel, given by name or as a file. The result is true only if it passed.
+    """Judge a kernel, as a name, a file or a function. The result is true only if it passed.
 
     The options are those of `speedtrap check`.
     """
     options = dict(locals())
     del options["progress"]
     fork_server.start()
-    return run_check(Request.from_keywords(**options), progress=progress)[0]
+    with sending() as send:
+        options |= {"kernel": [send.kernel(kernel)], "problem": send.problem(problem)}
+        (result,) = run_check(request := Request.from_keywords(**options), progress=progress)
+        keep_warm(request, result)
+        return replace(result, findings=send.without_repeats(result.findings))

@@ -7,6 +7,7 @@ from typing import Any
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Op
+from speedtrap.formats.outside.definition import Definition
 from speedtrap.formats.outside.problem import OutsideProblem
 
 
@@ -24,18 +25,25 @@ def spelled(values: Mapping[str, Any]) -> list[str]:
     return [f"{name}={value}" for name, value in values.items()]
 
 
-def problem_flags(op: Op) -> dict[str, Any]:
-    if not isinstance(op, OutsideProblem):
-        return {"op": op.name}
+def _relative(path: Path) -> str:
     here = Path.cwd()
-    path = op.source.relative_to(here) if op.source.is_relative_to(here) else op.source
-    return {"problem": str(path), "set": spelled(op.settings)}
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def problem_flags(op: Op) -> dict[str, Any]:
+    flags: dict[str, Any] = {"op": op.name}
+    if isinstance(op, OutsideProblem):
+        flags = {"problem": _relative(op.source), "set": spelled(op.settings)}
+    if isinstance(op, Definition) and op.given_workloads:
+        flags["workloads"] = _relative(op.given_workloads)
+    return flags | {"backward": bool(op.directions)}
 
 
 def case_flags(op: Op, case: Case) -> dict[str, Any]:
     """The problem, and one case of it, but for the distribution."""
     if isinstance(op, OutsideProblem):
-        return {**problem_flags(op), "set": spelled(op.settings_of(case)), "dtype": case.dtype}
+        own = {"set": spelled(op.settings_of(case)), "layout": case.layout or None}
+        return {**problem_flags(op), **own, "dtype": case.dtype}
     return {
         **problem_flags(op),
         "shape": case.size,

@@ -48,6 +48,8 @@ def smallest_failure(contender: Contender, op: Op, case: Case, seed: int) -> Cas
     original, kinds = contender.result, _errors(contender.result)
 
     def fails(candidate: Case) -> bool:
+        if not op.takes(candidate, contender.device):
+            return False
         contender.begin(candidate)
         Harness(op, contender.device, seed).examine([contender], candidate)
         return bool(_errors(contender.result) & kinds)

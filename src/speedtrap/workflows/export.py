@@ -21,6 +21,7 @@ def _row(record: Record, baselines: Sequence[str]) -> dict[str, Any]:
         "shape": case.size,
         "dtype": case.dtype,
         "layout": case.layout,
+        "direction": case.direction,
         "options": " ".join(f"{key}={value}" for key, value in case.options.items()),
         "kernel": record.kernel,
         "language": record.language,

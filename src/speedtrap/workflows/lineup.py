@@ -48,7 +48,11 @@ def baselines_for(op: Op, device: str, named: Sequence[str]) -> list[str]:
         if not named_kernel(op, name).baseline:
             raise UsageError(f"{name} is not a baseline; race it with --kernel")
     usual = (it for it in named_kernels(op).values() if it.baseline and it.rank)
-    return chosen if named else [it.name for it in usual if device in it.devices and not it.program.missing()]
+    return (
+        chosen
+        if named
+        else [it.name for it in usual if device in it.devices and not it.program.missing()]
+    )
 
 
 class Lineup:

@@ -143,6 +143,7 @@ class Recorder:
             record.host_us = round(statistics.median(it.host_seconds for it in turns) * 1e6, 2)
             if loop := contender.result.loop_seconds:
                 record.loop_us = round(loop * 1e6, 2)
+            record.peak_bytes = contender.result.peak_bytes
             record.speedup = {
                 other.label: stats.speedup(
                     times[other], times[contender], stats.OFFSET_US[contender.device]

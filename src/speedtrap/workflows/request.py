@@ -26,6 +26,8 @@ class ProblemOptions:
     op: str | None = None
     problem: str | Path | None = None
     set: Assignments = None
+    workloads: str | Path | None = None
+    backward: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,9 @@ class Request:
     def problem_spec(self) -> ProblemSpec:
         """Needs a single value for each name of `--set`: see `each_setting`."""
         spec = choose_problem(self.problem.op, self.problem.problem, self.problem.set, self.kernels)
-        return replace(spec, inputs=self.judge.inputs)
+        workloads = self.problem.workloads and str(Path(self.problem.workloads).absolute())
+        backward, inputs = self.problem.backward, self.judge.inputs
+        return replace(spec, inputs=inputs, backward=backward, workloads=workloads or None)
 
 
 def _take(options: dict[str, Any], group: Any) -> Mapping[str, Any]:

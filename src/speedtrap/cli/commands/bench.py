@@ -28,6 +28,8 @@ def command(
     ] = None,
     problem: o.Problem = None,
     set: o.Set = None,
+    workloads: o.Workloads = None,
+    backward: o.Backward = False,
     all: Annotated[bool, typer.Option("--all", help="Race every kernel of ours.")] = False,
     by: Annotated[
         str | None,
@@ -79,12 +81,13 @@ def command(
 
     from speedtrap.cli import sweep_table
     from speedtrap.cli.output import progress_bar, show, show_json
-    from speedtrap.cli.race_table import LEGEND, show_race
+    from speedtrap.cli.race_table import show_race
     from speedtrap.core.record import Record
     from speedtrap.formats.outside.folders import is_collection
     from speedtrap.records.store import read_records
     from speedtrap.workflows import export as tables
     from speedtrap.workflows.bench import exit_status, run_bench
+    from speedtrap.workflows.reports import LEGEND
     from speedtrap.workflows.request import Request
 
     def on_case(records: list[Record]) -> None:

@@ -18,6 +18,8 @@ def command(
     op: o.OpOption = None,
     problem: o.Problem = None,
     set: o.Set = None,
+    workloads: o.Workloads = None,
+    backward: o.Backward = False,
     device: o.Device = None,
     shape: o.Shape = None,
     shapes: o.Shapes = None,
@@ -42,6 +44,9 @@ def command(
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="Also run it under compute-sanitizer.")
     ] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Judge again each time a file is saved.")
+    ] = False,
     seed: o.Seed = 0,
     timeout: o.Timeout = 120,
     executor: Executor = "local",
@@ -50,7 +55,7 @@ def command(
     as_json: o.Json = False,
 ) -> None:
     """Say whether kernels are right."""
-    options = o.for_workflow(locals(), "kernels")
+    options = o.for_workflow(locals(), "kernels", "watch")
     from speedtrap.cli.startup import head_start
 
     head_start(kernels if executor == "local" else None, device)
@@ -58,28 +63,24 @@ def command(
     from speedtrap.formats.outside.folders import is_collection
     from speedtrap.workflows.check import exit_status, run_check
     from speedtrap.workflows.jobs.check import CheckResult
+    from speedtrap.workflows.reports import check_summary
     from speedtrap.workflows.request import Request
 
     def on_result(result: CheckResult) -> None:
         if as_json:
             return output.show_json(result.to_json())
-        summary = (
-            f" {result.kernel} ({result.op} on {result.device}, precision class "
-            f"{result.precision}): {result.passed} of {result.cases} cases passed"
-        )
-        if result.inputs == "given":
-            summary += " on the given inputs only"
-        if result.dropped:
-            summary += f" ({result.dropped} dropped as no evidence)"
-        if result:
-            summary += f", using at most {result.allowance_used:.0%} of the allowed error"
         verdict = output.plain(result.verdict, output.VERDICT_STYLES[result.verdict])
-        output.show(verdict + output.plain(summary))
+        output.show(verdict + output.plain(f" {check_summary(result)}"))
         output.show_findings(result.findings)
 
     request = Request.from_keywords(kernels, **options)
     if is_collection(problem):
         raise typer.Exit(sweep_table.run(request, as_json, timed=False))
+    if watch:
+        from speedtrap.workflows.watch import watch as keep_watching
+
+        output.show("Watching for changes; Ctrl-C ends it.", stderr=True)
+        keep_watching(request, on_result, lambda error: output.show(f"error: {error}", stderr=True))
     with output.progress_bar() as progress:
         results = run_check(request, on_result, progress)
     raise typer.Exit(exit_status(results))

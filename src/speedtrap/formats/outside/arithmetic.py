@@ -22,6 +22,7 @@ from speedtrap.formats.outside.operators import (
     name_of,
     terms,
 )
+from speedtrap.formats.outside.state import widen
 from speedtrap.torch_internals import mutates_arguments, tree_map
 
 _CASTS = (Tensor.to, Tensor.float, Tensor.half, Tensor.bfloat16, Tensor.type, Tensor.type_as)
@@ -51,7 +52,11 @@ class Widened(TorchFunctionMode):
         self._dtype = dtype
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        x = func(*args, **kwargs or {})
+        try:
+            x = func(*args, **kwargs or {})
+        except RuntimeError:  # An operand may be a tensor that the code closes over.
+            wider = tree_map(lambda it: widen(it, self._dtype) if is_float(it) else it, args)
+            x = func(*wider, **kwargs or {})
         if not (is_float(x) and 1 < x.itemsize < self._dtype.itemsize) or (args and x is args[0]):
             return x
         return (args[0].to(x.device) if func in _CASTS and is_float(args[0]) else x).to(self._dtype)

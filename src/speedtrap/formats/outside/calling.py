@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Function
+from speedtrap.formats.gradients.passes import Differentiable, Passes
 from speedtrap.formats.outside.distributions import STEPS
 from speedtrap.formats.outside.drawing import reseed
+from speedtrap.formats.outside.operators import tensors_of
 from speedtrap.formats.outside.state import Snapshot, collect
-from speedtrap.formats.outside.weights import Blank
+from speedtrap.formats.outside.weights import Blank, counterparts
 from speedtrap.torch_internals import tree_map_only
 
 _CALL_SEED = 1
@@ -32,6 +34,10 @@ class Hints:
     """The parameters to vary."""
     lends: bool
     """Whether the problem returns memory that its next call overwrites. Outputs are then copied."""
+    changed: tuple[int, ...] = ()
+    """The input tensors that count as outputs, after the call."""
+    returns: bool = True
+    differentiable: Differentiable | None = None
 
 
 @dataclass(frozen=True)
@@ -59,21 +65,34 @@ class Calling(nn.Module):
         )
 
 
+def with_changed_inputs(model: Function, hints: Hints) -> Function:
+    def call(*inputs: Any) -> Any:
+        result, tensors = model(*inputs), tensors_of(inputs)
+        return [result] * hints.returns + [tensors[at] for at in hints.changed]
+
+    return call if hints.changed else model
+
+
 def caller(model: nn.Module, start: Snapshot, case: Case, device: str, hints: Hints) -> Function:
+    function = with_changed_inputs(model, hints)
+
     def rewind() -> None:
         start.restore()
         reseed(_CALL_SEED, device)
 
     def once(*inputs: Any) -> Any:
         rewind()
-        result = model(*inputs)
+        result = function(*inputs)
         return tree_map_only(Tensor, torch.clone, result) if hints.lends else result
 
     def in_steps(*inputs: Any) -> Any:
         rewind()
         each = len(inputs) // step_count(case)
         steps = (inputs[at * each : (at + 1) * each] for at in range(step_count(case)))
-        outputs = [tree_map_only(Tensor, torch.clone, model(*step)) for step in steps]
+        outputs = [tree_map_only(Tensor, torch.clone, function(*step)) for step in steps]
         return outputs, collect(model, hints.state, device)
 
-    return in_steps if case.distribution == STEPS else once if hints.rewind else model
+    call = in_steps if case.distribution == STEPS else once if hints.rewind else function
+    if wanted := hints.differentiable:
+        return Passes(call, wanted, counterparts(model, wanted.weights)).for_case(case)
+    return call

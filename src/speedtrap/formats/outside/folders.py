@@ -14,7 +14,7 @@ _MOST_FILES = 20_000
 
 def is_collection(path: str | Path | None) -> bool:
     """Whether it is a folder of problems, and not the folder of one task."""
-    return path is not None and problem_file(Path(path)).is_dir()
+    return path is not None and problem_file(Path(path), backward=True).is_dir()
 
 
 def _natural(path: Path) -> list[tuple[int, str]]:

@@ -6,11 +6,12 @@ import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Function
 from speedtrap.formats.outside.calling import Calling
@@ -48,7 +49,7 @@ class FunctionalTask(KernelBenchProblem):
         return super().settable() + listed + [name for taker in takers for name in _takes(taker)]
 
     def _configurations(self, kind: str) -> list[dict[str, Any]]:
-        path = self.source.with_name("config_forward.json")
+        path = self.source.with_name(self.configuration)
         try:
             lists = json.loads(read_text(path)) if path.exists() else {}
             parts = [
@@ -78,3 +79,22 @@ class FunctionalTask(KernelBenchProblem):
     def new_solution(self, loaded: Function, case: Case) -> nn.Module:
         with self.own_code():
             return Calling(loaded, self.new_model(case).get_submodule("inner"))
+
+
+class BackwardTask(FunctionalTask):
+    """robust-kbench's func_backward.py. A solution exports a `backward`, which the task's own
+    `AutogradFunction` calls."""
+
+    entry = "backward"
+    configuration = "config_backward.json"
+    directions = (BACKWARD,)
+
+    def entry_in(self, path: Path) -> str:
+        if path.samefile(self.source):
+            raise UsageError(f"{path} is the task; a solution defines a function `backward`")
+        return self.entry
+
+    def new_solution(self, loaded: Function, case: Case) -> nn.Module:
+        with self.own_code():
+            self.module.AutogradFunction.backward_fn = loaded
+        return super().new_solution(self.module.AutogradFunction.apply, case)

@@ -2,7 +2,7 @@
 task.yml beside it."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from speedtrap.formats.outside.drawing import placed
 from speedtrap.formats.outside.operators import PRODUCTS, name_of, tensors_of
 from speedtrap.formats.outside.parameters import case_of, parameters_of
 from speedtrap.formats.outside.problem import Checker, OutsideProblem
+from speedtrap.formats.results import nested_as
 from speedtrap.formats.source import Settings, read_text
 from speedtrap.torch_internals import tree_map_only
 
@@ -35,21 +36,6 @@ def _read_task(path: Path) -> dict[str, list[dict[str, Any]]]:
     except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
         reason = " ".join(str(error).split())
         raise UsageError(f"{path} is not a task file: {reason}") from None
-
-
-def _nested_as(template: Any, outputs: Iterator[Tensor]) -> Any:
-    """The reverse of `leaves`: a checker wants the outputs as `ref_kernel` returns them."""
-    if isinstance(template, dict):
-        return {key: _nested_as(template[key], outputs) for key in sorted(template, key=str)}
-    if isinstance(template, tuple | list):
-        items = [_nested_as(item, outputs) for item in template]
-        if hasattr(template, "_fields"):
-            return type(template)(*items)
-        return type(template)(items)
-    if template is None:
-        return None
-    x = next(outputs).to(template.device, copy=True)
-    return torch.view_as_complex(x.contiguous()) if template.is_complex() else x
 
 
 def _accepts(verdict: Any) -> bool:
@@ -136,7 +122,7 @@ class GpuModeTask(OutsideProblem):
             try:
                 with self.own_code(), placed(place):
                     template = self.module.ref_kernel(data())
-                    return _accepts(check(data(), _nested_as(template, iter(outputs))))
+                    return _accepts(check(data(), nested_as(template, iter(outputs))))
             except UsageError:  # A checker may refuse by raising.
                 return False
 

@@ -21,13 +21,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.dtypes import torch_dtype
 from speedtrap.core.errors import SpeedtrapError, Unavailable, UsageError
 from speedtrap.core.op import Function, Inputs, Op
 from speedtrap.formats.blame import describe
+from speedtrap.formats.gradients.passes import Differentiable
+from speedtrap.formats.gradients.probing import differentiate, requiring_gradients
 from speedtrap.formats.outside import drawing, state, weights
-from speedtrap.formats.outside.calling import Baseline, Hints, caller, step_count
+from speedtrap.formats.outside.calling import (
+    Baseline,
+    Hints,
+    caller,
+    step_count,
+    with_changed_inputs,
+)
 from speedtrap.formats.outside.distributions import GIVEN, VARIED
 from speedtrap.formats.outside.operators import is_float, tensors_of
 from speedtrap.formats.outside.parameters import parameters_of
@@ -37,6 +45,7 @@ from speedtrap.formats.source import Settings, run_module, with_imports
 from speedtrap.formats.switches import NO_SHORTCUTS, Switches
 from speedtrap.torch_internals import tree_map
 
+_TASK_STEMS = ("reference", "func_forward", "func_backward")
 _WEIGHT_SEED = 42
 _LARGEST_KEPT_COPY = 1 << 26
 """In elements. A larger model is widened anew for each run."""
@@ -52,22 +61,25 @@ def _on_the_cpu() -> AbstractContextManager[Any]:
 
 
 def _model_key(case: Case) -> str:
-    return str(case.but(distribution=VARIED if case.distribution == VARIED else GIVEN))
+    return str(case.plain().but(distribution=VARIED if case.distribution == VARIED else GIVEN))
 
 
 class ModelOp(Op):
     """A format says how to make the inputs, the problem's model and a solution's model."""
 
-    dims = ()
+    dims: tuple[str, ...] = ()
     least_work = False
     own_entry: str
     """What stands for a solution when the problem is checked against itself."""
+    configuration = "config_forward.json"
     casts = True
     """Whether a case's dtype is imposed on the floats, or is what the problem makes anyway."""
+    compares_changed_inputs = False
+    """Whether an input that the problem changes in place is one of its results."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.source, self.settings = path, settings
-        task = path.parent if path.stem in ("reference", "func_forward") else path.with_suffix("")
+        task = path.parent if path.stem in _TASK_STEMS else path.with_suffix("")
         self.name = task.name
         level = re.fullmatch(r"level_?(\d+)", task.parent.name)
         number = re.match(r"(?:task_)?(\d+)(?:_|$)", self.name)
@@ -77,6 +89,7 @@ class ModelOp(Op):
         self._model: tuple[str, nn.Module] | None = None
         self._bound: tuple[str, nn.Module, state.Snapshot] | None = None
         self._surveys: dict[str, Survey] = {}
+        self._differentiable: dict[str, Differentiable] = {}
         self._sizes: dict[str, int] = {}
         self._default_dtype = torch.float32
         self._widened: dict[torch.dtype, nn.Module] = {}
@@ -101,8 +114,28 @@ class ModelOp(Op):
         """The names that `--set` can change."""
 
     def sources(self) -> list[Path]:
-        beside = (self.source.with_name(name) for name in ("task.yml", "config_forward.json"))
+        beside = (self.source.with_name(name) for name in ("task.yml", self.configuration))
         return [*with_imports(self.source, self.folders), *filter(Path.is_file, beside)]
+
+    def entry_in(self, path: Path) -> str:
+        """What a solution in that Python file defines."""
+        return self.own_entry if path.samefile(self.source) else self.entry
+
+    def input_names(self) -> list[str]:
+        """As far as they are known."""
+        return []
+
+    def module_path(self) -> Path:
+        """The Python file of its code."""
+        return self.source
+
+    def module_settings(self) -> Settings:
+        """The constants to change in the problem's file, and in a solution's."""
+        return self.settings
+
+    def load_code(self) -> None:
+        """Call it outside every mode of ours."""
+        _ = self.module
 
     def shared_names(self) -> dict[str, Any]:
         """What a solution may use without defining or importing it."""
@@ -140,7 +173,7 @@ class ModelOp(Op):
         """A solution runs as it would after the problem's file in a fresh interpreter."""
         Switches().apply()
         self._switches = None
-        _ = self.module
+        self.load_code()
 
     @contextmanager
     def own_code(self) -> Iterator[None]:
@@ -170,7 +203,7 @@ class ModelOp(Op):
         sys.path[:0] = folders
         try:
             with self.own_code(), _on_the_cpu(), drawing.seeded(_WEIGHT_SEED, "cpu"):
-                return run_module(self.source, "problem", self.settings)
+                return run_module(self.module_path(), "problem", self.module_settings())
         finally:
             del sys.path[: len(folders)]
             for name in set(sys.modules) - before:
@@ -182,12 +215,21 @@ class ModelOp(Op):
         return torch_dtype(case.dtype) if self.casts else None
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:
-        dtype, inputs, _ = self._dtype(case), [], self.module  # Loaded under no mode of ours.
+        self.load_code()
+        inputs = []
         with self.own_code(), NO_SHORTCUTS.applied():
             for step in range(step_count(case)):
                 own = (seed + step * 7919) % 2**31  # Tasks hand it to NumPy, too.
                 make = lambda own=own: self.given_inputs(case, own)  # noqa: E731
                 inputs += drawing.draw(make, case.distribution, own, device)
+        if case.direction != BACKWARD:
+            return self.arranged(inputs, case)
+        upstream = self.differentiable(case, device).upstream(case, seed, device)
+        return (*self.arranged(inputs, case), upstream)
+
+    def arranged(self, inputs: list[Any], case: Case) -> Inputs:
+        """In the case's dtype and layout."""
+        dtype = self._dtype(case)
         return tuple(tree_map(lambda x: x.to(dtype) if dtype and is_float(x) else x, inputs))
 
     def _built(self, new: Callable[[], nn.Module], blanks: frozenset[weights.Blank]) -> nn.Module:
@@ -251,16 +293,33 @@ class ModelOp(Op):
             snapshot.restore()
 
     def survey(self, case: Case, device: str) -> Survey:
-        given = case.but(distribution=GIVEN)
+        given = case.plain().but(distribution=GIVEN)
         if str(given) not in self._surveys:
             model, inputs = self.model(given, device), self.make_inputs(given, 0, device)
             with self.own_code(), drawing.seeded(0, device), drawing.placed(device):
-                self._surveys[str(given)] = survey(model, inputs, device)
+                self._surveys[str(given)] = survey(
+                    model, inputs, device, self.compares_changed_inputs
+                )
         return self._surveys[str(given)]
+
+    def differentiable(self, case: Case, device: str) -> Differentiable:
+        given = case.plain().but(distribution=GIVEN)
+        if str(given) not in self._differentiable:
+            model, inputs = self.model(given, device), self.make_inputs(given, 0, device)
+            hints, writable = self.hints(given, device), self.survey(given, device).changed
+            with self.own_code(), drawing.seeded(0, device), drawing.placed(device):
+                marked = requiring_gradients(lambda: self.given_inputs(given, 0), device)
+                snapshot = state.Snapshot(model)
+                found = differentiate(
+                    with_changed_inputs(model, hints), model, inputs, marked, writable
+                )
+                snapshot.restore()
+            self._differentiable[str(given)] = found
+        return self._differentiable[str(given)]
 
     def sketch(self, case: Case) -> tuple[list[Tensor], list[Tensor]]:
         """Its inputs and weights with no memory behind them; none where its code needs values."""
-        _ = self.module  # Loaded under no mode of ours.
+        self.load_code()
         inputs: list[Tensor] = []
         held: list[Tensor] = []
         with suppress(UsageError), self.own_code(), torch.device("meta"), drawing.placed("meta"):
@@ -272,7 +331,13 @@ class ModelOp(Op):
     def hints(self, case: Case, device: str) -> Hints:
         found = self.survey(case, device)
         rewind = found.random or found.remembers or found.lends
-        return Hints(found.state, rewind, self._blanks(case, device), found.lends)
+        changed = found.changed if self.compares_changed_inputs else ()
+        wanted = self.differentiable(case, device) if case.direction else None
+        blanks = self._blanks(case, device)
+        return Hints(found.state, rewind, blanks, found.lends, changed, found.returns, wanted)
+
+    def uses_up_inputs(self, case: Case, device: str) -> bool:
+        return case.direction == BACKWARD or bool(self.hints(case, device).changed)
 
     def writable(self, case: Case, device: str) -> set[int]:
         found = self.survey(case, device)

@@ -13,7 +13,7 @@ from speedtrap.torch_internals import EagerDispatchMode, tree_leaves
 Step = Callable[[Any, Any, Any], Any]
 """Runs an operator from its overload, its arguments and its keyword arguments."""
 
-PRODUCTS = re.compile(r"(add|badd|addb)?b?m[mv]|dot|convolution|.*(rnn|lstm|attention).*")
+PRODUCTS = re.compile(r"(add|badd|addb)?b?m[mv]|dot|convolution.*|.*(rnn|lstm|attention).*")
 SOFTMAX = re.compile(r"_(log_|safe_)?softmax")
 ROUNDINGS = ("round", "floor", "ceil", "trunc", "sign", "sgn")
 COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
@@ -46,6 +46,8 @@ def terms(func: Any, args: Any, out: Tensor) -> int:
         return 1
     if name == "convolution":
         return int(args[1].numel() // out.shape[1])
+    if name == "convolution_backward":
+        return int(args[2].numel() // args[2].shape[1])
     if "attention" in name:
         return int(max(*x.shape[-2:], *tensors[1].shape[-2:]))
     if PRODUCTS.fullmatch(name):

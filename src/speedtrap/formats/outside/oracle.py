@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Inputs, Reference
 from speedtrap.formats.outside import state
@@ -56,7 +56,7 @@ class ProblemOracle:
 
     def __init__(self, op: ModelOp, case: Case, inputs: Callable[[], Inputs], device: str) -> None:
         self._op, self._case, self._inputs = op, case, inputs
-        self._survey = op.survey(case, device)
+        self._survey, self._hints = op.survey(case, device), op.hints(case, device)
         self._log: dict[Key, LoggedStep] = {}
         self._widens = True
         self._slack: dict[str, list[Reference]] = {}
@@ -139,23 +139,33 @@ class ProblemOracle:
         return error_scale(value, sensitivity, self._each_alone(value)).clamp_(min=_SMALLEST_SCALE)
 
     def _names(self) -> list[str]:
+        if self._case.direction == BACKWARD and (wanted := self._hints.differentiable):
+            return wanted.names(self._op.input_names(), self._inputs()[:-1])
         if self._case.distribution != STEPS:
-            return [""] * len(self.values)
+            changed = [f"input {at}, which is changed in place," for at in self._hints.changed]
+            return [""] * (len(self.values) - len(changed)) + changed
         groups = [*dict.fromkeys(state.group_name(name) for name, _ in self._survey.state)]
         count = len(self.values) - len(groups)
         each = count // step_count(self._case)
         names = [f"the output of step {at // each + 1}" for at in range(count)]
         return names + [f"the state `{group}`" for group in groups]
 
+    def _reduction(self, value: Tensor) -> int:
+        """A weight's gradient is a sum over all the rows that met the weight."""
+        longest = max(self._survey.reduction, _SHORTEST_REDUCTION)
+        if self._case.direction == BACKWARD and (wanted := self._hints.differentiable):
+            largest = max(self._survey.largest_input, *(it.numel() for _, it, _ in wanted.outputs))
+            longest = max(longest, largest // max(value.shape[-1:].numel(), 1))
+        return min(longest, LONGEST_SUM)
+
     @cached_property
     def references(self) -> list[Reference]:
-        reduction = min(max(self._survey.reduction, _SHORTEST_REDUCTION), LONGEST_SUM)
         facts = zip(self.values, self.sensitivities(), self._floats, self._names(), strict=True)
         return [
             Reference(
                 value,
                 scale=self._scale(value, sensitivity) if floats and value.numel() else None,
-                reduction=reduction,
+                reduction=self._reduction(value),
                 ulps=None if floats or self._survey.flops else 0,
                 name=name,
             )

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from speedtrap.core.case import Case
+from speedtrap.core.case import BACKWARD, Case
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Inputs, Reference
 from speedtrap.formats.outside.conditioning import Checksum, has_nan, is_well_conditioned
@@ -39,6 +39,9 @@ def _checksums(value: Any) -> list[Checksum]:
 
 class OutsideProblem(ModelOp):
     """The reference is its own code, run in float64."""
+
+    trusts_checker = False
+    """Whether its checker was written to tell right from wrong, and is no loose `allclose`."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)
@@ -116,7 +119,9 @@ class OutsideProblem(ModelOp):
         yield from (signed := first_of(SIGNED))
         if not signed and found.inputs > 1:
             yield from (it for at in range(found.inputs) for it in first_of(f"{SIGNED}:{at}"))
-        yield from [VARIED] * bool(found.blanks) + [STEPS] * bool(found.state)
+        yield from [VARIED] * bool(found.blanks) + [STEPS] * bool(
+            found.state and not case.direction
+        )
         for names in series(case.dtype, bool(signed)):
             yield from first_of(*names)
 
@@ -128,8 +133,21 @@ class OutsideProblem(ModelOp):
         return self._stronger[key]
 
     def check_cases(self, dtype: str, device: str) -> list[Case]:
-        given = self.given_cases(dtype, timed=False)
-        return [it for case in given for it in (case, *self.stronger(case, device))]
+        return self.cases_around(self.given_cases(dtype, timed=False), device)
+
+    def cases_around(self, named: Sequence[Case], device: str) -> list[Case]:
+        """What `check` tries, for those that the problem or the user names."""
+        return [it for case in named for it in (case, *self.stronger(case, device))]
+
+    def is_small(self, case: Case) -> bool:
+        """Its size does not tell its cost, and its inputs may depend on the number of threads."""
+        return False
+
+    def has_gradients_on(self, case: Case, device: str) -> bool:
+        """Whether the backward pass of a stronger case is well conditioned too."""
+        return case.distribution == GIVEN or (
+            case.distribution != STEPS and self._can_judge(case.but(direction=BACKWARD), device)
+        )
 
     def probes_on(self, case: Case, device: str) -> list[Case]:
         return [case, *self.stronger(case, device)]
@@ -141,12 +159,16 @@ class OutsideProblem(ModelOp):
         return self.dtypes[0]
 
     def flops(self, case: Case) -> int | None:
-        found = self._surveys.get(str(case.but(distribution=GIVEN)))
-        return (found.flops or None) if found else None
+        """Each product has two gradients."""
+        found = self._surveys.get(str(case.plain().but(distribution=GIVEN)))
+        return (found.flops * (2 if case.direction == BACKWARD else 1) or None) if found else None
 
     def bytes(self, case: Case) -> int:
-        """Its outputs count once it has run."""
-        key, dtype = str(case.but(distribution=GIVEN)), self._dtype(case)
+        """Its outputs count once it has run. A backward pass reads the inputs and the gradients of
+        the outputs, and writes those of the inputs."""
+        if case.direction == BACKWARD:
+            return self.bytes(case.plain()) + self._sizes[str(case.plain().but(distribution=GIVEN))]
+        key, dtype = str(case.plain().but(distribution=GIVEN)), self._dtype(case)
         if key not in self._sizes:
             sizes = [
                 (x.numel(), dtype if dtype and is_float(x) else x.dtype)

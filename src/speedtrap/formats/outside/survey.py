@@ -49,6 +49,10 @@ class Survey:
     """Whether an output lies in that state, so that the next call overwrites it."""
     writable: frozenset[int]
     """The input tensors that it changes, or never reads: the buffers for its outputs."""
+    changed: tuple[int, ...]
+    """Only those that it changes."""
+    returns: bool
+    """Whether it returns any tensor."""
     blanks: frozenset[Blank]
     largest_input: int
     """In elements."""
@@ -112,19 +116,21 @@ def _random_state(device: str) -> Tensor:
     return torch.cat([torch.get_rng_state(), *on_gpu])
 
 
-def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
+def survey(model: nn.Module, inputs: Sequence[Any], device: str, in_place: bool) -> Survey:
+    """With `in_place`, an input that is changed is result enough."""
     snapshot, before = Snapshot(model), _random_state(device)
     with _Watcher() as watcher:
         outputs = leaves(model(*inputs))
     state = snapshot.changed()
     snapshot.restore()
-    if not outputs:
+    places = [_storage(x) for x in tensors_of(inputs)]
+    changed = tuple(at for at, it in enumerate(places) if it and it in watcher.written)
+    if not outputs and not (in_place and changed):
         raise ValueError("it returns no tensor")
     for x in outputs:
         if not isinstance(x, Tensor):
             raise ValueError(f"it returns a {type(x).__name__}, and only tensors can be compared")
     used = watcher.read | {*map(_storage, outputs)}
-    places = [_storage(x) for x in tensors_of(inputs)]
     read = [x for x in tensors_of(inputs) if _storage(x) in watcher.read]
     halves = (x.dtype for x in [*read, *model.parameters()] if is_float(x) and x.itemsize == 2)
     changing = {_storage(x) for name, x in state_of(model).items() if name in dict(state)}
@@ -140,6 +146,8 @@ def survey(model: nn.Module, inputs: Sequence[Any], device: str) -> Survey:
         writable=frozenset(
             at for at, place in enumerate(places) if place in watcher.written or place not in used
         ),
+        changed=changed,
+        returns=bool(outputs),
         blanks=blanks_of(model),
         largest_input=max((x.numel() for x in read), default=0),
         products=watcher.products,

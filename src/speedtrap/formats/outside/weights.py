@@ -1,12 +1,13 @@
 """Gives a solution's model the weights of the problem's, whatever order it creates them in."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
+from speedtrap.core.errors import Unavailable
 from speedtrap.formats.outside.operators import is_float
 from speedtrap.formats.outside.state import state_of
 
@@ -70,6 +71,23 @@ def share_weights(problem: nn.Module, solution: nn.Module) -> None:
             continue
         if target.shape == source.shape and not _derived(target, source):
             target.copy_(source)
+
+
+def counterparts(model: nn.Module, wanted: Sequence[tuple[str, torch.Size]]) -> list[Tensor]:
+    """For each of the problem's weights, the model's of that name, or its next of that shape."""
+    held: dict[str, Tensor] = {**dict(model.named_parameters()), **state_of(model)}
+    unpaired, found = {name: x for name, x in held.items() if name not in dict(wanted)}, []
+    for name, shape in wanted:
+        fitting = [other for other, x in unpaired.items() if x.shape == shape]
+        fitting.sort(key=lambda other: other.rpartition(".")[2] != name.rpartition(".")[2])
+        if name in held and held[name].shape == shape:
+            found.append(held[name])
+        elif fitting:
+            found.append(unpaired.pop(fitting[0]))
+        else:
+            lack = f"it has no weight like the problem's `{name}`, of shape {[*shape]}"
+            raise Unavailable(f"its gradients cannot be compared: {lack}")
+    return found
 
 
 def _blank(x: Tensor) -> Blank | None:

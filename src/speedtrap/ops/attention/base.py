@@ -1,7 +1,7 @@
 """What attention, packed_attention and paged_attention share as ops."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE
 from speedtrap.core.op import Inputs, Reference
 from speedtrap.library import autocast
 from speedtrap.library.op import LibraryOp
+from speedtrap.library.operator import Operator
 from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.attention import cases, plain
@@ -21,7 +22,13 @@ from speedtrap.ops.attention.cuda.declare import NAME
 from speedtrap.ops.attention.cuda.launch import prepare_forward
 from speedtrap.ops.attention.fields import call_fields
 from speedtrap.ops.attention.reference import attention_reference, unfused
-from speedtrap.ops.attention.training import WITH_LSE, check_call, gradients_anew, inputs_of
+from speedtrap.ops.attention.training import (
+    BACKWARD,
+    WITH_LSE,
+    check_call,
+    gradients_anew,
+    inputs_of,
+)
 from speedtrap.toolchains.native import Binary
 
 
@@ -43,6 +50,7 @@ class AttentionOp(LibraryOp[Tensor]):
     options: tuple[str, ...] = ("causal", "scale", "window", "softcap", "lengths")
     layouts = cases.LAYOUTS
     is_packed = False
+    backward_work = 2.5
 
     @abstractmethod
     def as_call(self, *inputs: Any) -> Call[Any]:
@@ -63,6 +71,12 @@ class AttentionOp(LibraryOp[Tensor]):
         grad, *inputs = values
         grad = packed_as_batch(grad) if self.is_packed else grad
         return [self._as_result(x) for x in gradients_anew(self.as_call(*inputs), grad)]
+
+    def exact_function(self) -> Callable[..., Tensor]:
+        return lambda *inputs: self._as_result(plain.in_little_memory(self.as_call(*inputs)))
+
+    def training_steps(self) -> list[Operator[Any]]:
+        return [BACKWARD]
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
         return WITH_LSE.multiply_adds(output, *inputs_of(self.as_call(*inputs)))
@@ -85,8 +99,12 @@ class AttentionOp(LibraryOp[Tensor]):
 
     def case(self, sizes: Sequence[int], dtype: str, **fields: Any) -> Case:
         case = super().case(sizes, dtype, **fields)
-        check_heads(*case.sizes("heads", "key_heads"))
+        check_heads(case.shape["heads"], case.shape["key_heads"])
         return case.but(options=cases.parsed_options(case.options))
+
+    def takes(self, case: Case, device: str) -> bool:
+        heads, key_heads = case.sizes("heads", "key_heads")
+        return heads == 0 or (key_heads > 0 and heads % key_heads == 0)
 
     def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
         return [attention_reference(self.as_call(*inputs))]
@@ -94,7 +112,9 @@ class AttentionOp(LibraryOp[Tensor]):
     def peer(self, inputs: Inputs, precision: str) -> Tensor:
         call = self.as_call(*inputs)
         if precision != FULL_PRECISION and call.q.dtype == torch.float32:
-            narrow = torch.bfloat16 if precision == "bf16" else torch.float16  # As many bits as TF32.
+            narrow = (
+                torch.bfloat16 if precision == "bf16" else torch.float16
+            )  # As many bits as TF32.
             call = replace(call, **{it: getattr(call, it).to(narrow).float() for it in "qkv"})
         return self._as_result(unfused(call))
 
@@ -105,7 +125,9 @@ class AttentionOp(LibraryOp[Tensor]):
         return [case, case.but(distribution="peaked")]
 
     def neighbours(self, case: Case) -> list[Case]:
-        others = (case.but(distribution=it) for it in cases.DISTRIBUTIONS if it != case.distribution)
+        others = (
+            case.but(distribution=it) for it in cases.DISTRIBUTIONS if it != case.distribution
+        )
         shapes = (
             case.shape | {it: max(1, case.shape[it] + step) for it in ("queries", "keys")}
             for step in (-1, 9)

@@ -44,8 +44,8 @@ def _is_number(x: object) -> bool:
 
 @dataclass(frozen=True)
 class Call(Generic[X]):
-    """q, k and v are (batch, heads, rows, size). Packed sequences are one batch item, and in a paged
-    cache each page is one."""
+    """q, k and v are (batch, heads, rows, size). Packed sequences are one batch item, and in a
+    paged cache each page is one."""
 
     q: X
     k: X

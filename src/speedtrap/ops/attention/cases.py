@@ -143,7 +143,9 @@ _OPTIONS: list[dict[str, Any]] = [
 def check_cases(case: Callable[..., Case], dtype: str, device: str) -> list[Case]:
     """`case` is the op's method of that name."""
     shapes = _SHAPES + _GPU_SHAPES * (device == "cuda")
-    found = [case(it, dtype, options=options) for it in shapes for options in ({}, {"causal": True})]
+    found = [
+        case(it, dtype, options=options) for it in shapes for options in ({}, {"causal": True})
+    ]
     for shape in ((4, 2, 1, 300, 300, 64), (4, 4, 2, 2, 500, 128), (4, 1, 1, 150, 410, 256)):
         found += [case(shape, dtype, options=it) for it in _OPTIONS]
         found.append(case(shape, dtype, distribution="peaked", options={"softcap": 5.0}))

@@ -15,7 +15,9 @@ _MOST_ROWS = 1 << 29
 
 def heads_fields(x: TensorSpec) -> dict[str, Any]:
     """A `Heads`. The stride of a dimension of one may be anything, so it is not passed on."""
-    batch, head, row = (it if size > 1 else 8 for size, it in zip(x.shape[:3], x.strides, strict=False))
+    batch, head, row = (
+        it if size > 1 else 8 for size, it in zip(x.shape[:3], x.strides, strict=False)
+    )
     return {"data": x, "batch_stride": batch, "head_stride": head, "row_stride": row}
 
 
@@ -52,8 +54,15 @@ def call_fields(
     return {
         **{name: heads_fields(aligned(steps, x)) for name, x in tensors.items()},
         **{name: _integers(getattr(call, name)) for name in indices},
-        **{"batch": batch, "heads": heads, "key_heads": key_heads, "queries": queries},
-        **{"keys": keys, "size": size, "before": before, "after": after, **paging},
+        "batch": batch,
+        "heads": heads,
+        "key_heads": key_heads,
+        "queries": queries,
+        "keys": keys,
+        "size": size,
+        "before": before,
+        "after": after,
+        **paging,
         "scale": call.options.scale_for(size),
         "softcap": call.options.softcap,
         "dtype": out.dtype,

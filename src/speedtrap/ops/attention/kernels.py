@@ -10,5 +10,5 @@ KERNELS = [
         "Persistent blocks that overlap softmax with both products; for decoding, split keys",
         OP.prepare_hopper,
         builds.unpaged_builds,
-    )
+    ),
 ]

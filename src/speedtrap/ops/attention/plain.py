@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -99,7 +99,7 @@ def unpaged(call: Call[Tensor]) -> Call[Tensor]:
 def _grouped(x: Tensor, key_heads: int) -> Tensor:
     """(batch, key_heads, group, rows, size), in fp32 or wider."""
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    return wide.unflatten(1, (key_heads, x.shape[1] // max(key_heads, 1)))
+    return torch.unflatten(wide, 1, (key_heads, x.shape[1] // max(key_heads, 1)))
 
 
 class Weights(NamedTuple):
@@ -164,16 +164,41 @@ def gradients(call: Call[Tensor], grad: Tensor) -> tuple[Tensor, Tensor, Tensor]
     return torch.cat(of_q, 2), of_k.to(dtype), of_v.to(dtype)
 
 
+class _InParts(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Call[Tensor], *qkv: Tensor) -> Tensor:
+        ctx.call = call
+        return with_lse(call)[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *gradients(ctx.call, grad)
+
+
+def in_little_memory(call: Call[Tensor]) -> Tensor:
+    """The result, with gradients that keep no weights."""
+    call = unpaged(call)
+    out: Tensor = _InParts.apply(call, call.q, call.k, call.v)  # type: ignore[no-untyped-call]
+    return out
+
+
 def attend(call: Call[Tensor]) -> Tensor:
     """By PyTorch's fused kernels, unless they cannot express the call."""
     call = unpaged(call)
     q, k, v, (causal, scale, window, softcap) = call.q, call.k, call.v, call.options
-    if softcap is not None or q.numel() == 0 or k.numel() == 0 or (scale is not None and scale <= 0):
+    if (
+        softcap is not None
+        or q.numel() == 0
+        or k.numel() == 0
+        or (scale is not None and scale <= 0)
+    ):
         return with_lse(call)[0]
     grouped, queries, keys = bool(q.shape[1] != k.shape[1]), q.shape[2], k.shape[2]
     if not call.has_bounds and window is None and (not causal or queries in (1, keys)):
         causal = bool(causal and queries > 1)
-        return scaled_dot_product_attention(q, k, v, None, 0, causal, scale=scale, enable_gqa=grouped)
+        return scaled_dot_product_attention(
+            q, k, v, None, 0, causal, scale=scale, enable_gqa=grouped
+        )
     visible = visible_keys(call)
     k, v, sees_none = visible.cleared(k), visible.cleared(v), visible.low >= visible.high
     mask = visible.mask() | (sees_none := sees_none[:, None, :, None])

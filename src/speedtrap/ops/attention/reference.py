@@ -75,5 +75,5 @@ def unfused(call: Call[Tensor]) -> Tensor:
     for place, its, visible in _parts(call, picked) if out.numel() else ():
         weights = plain.weights_of(its, visible, score_dtype=out.dtype).weights.to(out.dtype)
         found = (weights.float() @ its.v.float()[:, :, None]).flatten(1, 2).to(out.dtype)
-        out[(*place, slice(None) if picked is None else picked)] = found
+        out[place][:, :, slice(None) if picked is None else picked] = found
     return out

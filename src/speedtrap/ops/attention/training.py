@@ -93,7 +93,9 @@ def check_call(call: Call[Tensor]) -> None:
     if (call.q_offsets is None) != (call.k_offsets is None):
         raise UsageError("q_offsets and k_offsets must be given together")
     if call.q_offsets is not None and call.q_offsets.shape[0] == 0:
-        raise UsageError("q_offsets is empty, but must have one more entry than there are sequences")
+        raise UsageError(
+            "q_offsets is empty, but must have one more entry than there are sequences"
+        )
 
 
 class WithLse(Operator[tuple[Tensor, Tensor]]):

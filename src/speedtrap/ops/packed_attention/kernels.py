@@ -10,5 +10,5 @@ KERNELS = [
         "Persistent blocks that overlap softmax with both products",
         OP.prepare_hopper,
         builds.forward_builds,
-    )
+    ),
 ]

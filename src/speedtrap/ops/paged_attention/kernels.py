@@ -11,5 +11,5 @@ KERNELS = [
         OP.prepare_hopper,
         builds.paged_builds,
         instructions=("HMMA", "LDGSTS"),
-    )
+    ),
 ]

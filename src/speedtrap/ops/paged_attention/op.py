@@ -95,7 +95,9 @@ class PagedAttention(AttentionOp):
             self.case((4, 4, 2, 1, 333, 64), dtype, options={"page": page, "lengths": "mixed"})
             for page in (1, 7, 64, 512)
         ]
-        return [it for it in super().check_cases(dtype, device) if it.shape["queries"] < 400] + of_pages
+        return [
+            it for it in super().check_cases(dtype, device) if it.shape["queries"] < 400
+        ] + of_pages
 
     def huge_cases(self, dtype: str) -> list[Case]:
         return [self.case((33, 8, 8, 1, 65536, 128), dtype)]

@@ -27,6 +27,7 @@ from speedtrap.workflows.huge import try_huge_cases
 from speedtrap.workflows.machine import choose_device
 from speedtrap.workflows.progress import Progress, silent
 from speedtrap.workflows.recording import Recorder
+from speedtrap.workflows.reports import check_html, check_text
 from speedtrap.workflows.request import Request
 
 
@@ -49,6 +50,12 @@ class CheckResult:
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
+
+    def __str__(self) -> str:
+        return check_text(self)
+
+    def _repr_html_(self) -> str:
+        return check_html(self)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -111,7 +118,8 @@ def examine_all(
         if contender.broken or contender.result.verdict == "fail":
             break
         if contender.result.declined and contender.spec.path and contender.op.dims:
-            plain = case.but(distribution="normal")  # Shows whether it was for the values.
+            # This shows whether it was for the values.
+            plain = case.but(distribution=GIVEN if contender.spec.problem.outside else "normal")
             cases += [plain] * (plain not in cases)
     return case_results
 

@@ -12,7 +12,7 @@ from speedtrap.formats.spec import kernel_spec
 from speedtrap.library.baselines import MAX_AUTOTUNE
 from speedtrap.runner.contender import Contender, stop_all
 from speedtrap.runner.harness import Harness
-from speedtrap.timing.method import Method, TurnPlan
+from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
 from speedtrap.workflows.cases import check_fits, many
 from speedtrap.workflows.commands import case_flags, command_line
 from speedtrap.workflows.executors.job import JobContext, Reply
@@ -35,6 +35,9 @@ def race_case(
     progress: Progress,
 ) -> TurnPlan | None:
     """Judges and then times the contenders, leaving what it finds in their results."""
+    if method.regime == SUSTAINED and op.uses_up_inputs(case, contenders[0].device):
+        why = "a backward pass, or a change in place, uses its inputs up"
+        raise UsageError(f"the sustained regime repeats each call, but {why}")
     for contender in contenders:
         contender.begin(case)
     plan = None
@@ -80,6 +83,7 @@ class RaceSession:
         if self._kernels and not any(usual in kernel.dtypes for kernel in self._kernels):
             usual = self._kernels[0].dtypes[0]
         cases = self._request.cases.cases(op, usual, op.bench_cases(usual, self.device))
+        cases = [case.but(direction=it) for case in cases for it in op.directions] or cases
         workers = max(1, len({*self._baselines, *named}) + (not named))
         check_fits(op, cases, self.device, workers)
         return cases

@@ -1,7 +1,5 @@
 """The builds of the attention kernels, and which of them a call gets."""
 
-from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 

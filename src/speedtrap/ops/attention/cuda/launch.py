@@ -74,9 +74,17 @@ def prepare_forward(
         )
     else:
         masked = fields["after"] < fields["queries"]
-        tiling = tuning.get("tiling") or builds.forward_tiling(kind, fields["queries"], fields["keys"], masked)
+        tiling = tuning.get("tiling") or builds.forward_tiling(
+            kind, fields["queries"], fields["keys"], masked
+        )
         counter = steps.empty([_COUNTER_BYTES], torch.uint8)
-        steps.run(tiling.cubin(kind), read_struct(_HEADER, "ForwardArgs"), call=fields, counter=counter, **tuning.get("fields", {}))
+        steps.run(
+            tiling.cubin(kind),
+            read_struct(_HEADER, "ForwardArgs"),
+            call=fields,
+            counter=counter,
+            **tuning.get("fields", {}),
+        )
     steps.notes.append(tiling)
 
 

@@ -25,7 +25,12 @@ def _rung(number: int, description: str, *instructions: str) -> Kernel:
     def prepare(steps: Steps, *operands: Any) -> None:
         call, out = OP.as_call(*operands[:-1]), operands[-1]
         (batch, heads, queries, size), keys = call.q.shape, call.k.shape[2]
-        if size > 128 or call.has_bounds or call.options.softcap or call.options.scale_for(size) <= 0:
+        if (
+            size > 128
+            or call.has_bounds
+            or call.options.softcap
+            or call.options.scale_for(size) <= 0
+        ):
             raise Unsupported(
                 "the rungs take head sizes up to 128, a positive scale, and no key_range or softcap"
             )

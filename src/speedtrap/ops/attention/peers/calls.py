@@ -31,7 +31,9 @@ def cudnn(*inputs: Any) -> Tensor:
     if not (is_aligned and can_use_cudnn_attention(SDPAParams(q, k, v, None, 0, causal, grouped))):
         raise Unsupported("cuDNN does not take these sizes or strides")
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        return scaled_dot_product_attention(q, k, v, None, 0, causal, scale=scale, enable_gqa=grouped)
+        return scaled_dot_product_attention(
+            q, k, v, None, 0, causal, scale=scale, enable_gqa=grouped
+        )
 
 
 def flash_attention_3(*inputs: Any) -> Tensor:
@@ -40,6 +42,8 @@ def flash_attention_3(*inputs: Any) -> Tensor:
     is_aligned = all(x.data_ptr() % 16 == 0 and x.stride(3) == 1 for x in tensors)
     if call.has_bounds or call.has_no_pairs or call.q.shape[3] % 8 or not is_aligned:
         raise Unsupported("it is raced on aligned tensors with no key_range")
+    if flash_module() == _FLASH_MODULES[1] and any(x.requires_grad for x in tensors):
+        raise Unsupported("this wheel of it has no backward pass")
     try:
         out: Tensor = import_module(str(flash_module())).flash_attn_func(
             *(x.transpose(1, 2) for x in tensors),
