@@ -36,8 +36,8 @@ class MockEndpoint(ThreadingHTTPServer):
             200, json.dumps(body | ({"usage": {"total_tokens": tokens}} if tokens else {}))
         )
 
-    def will_send(self, status, body="{}"):
-        self.answers.append((status, body.encode()))
+    def will_send(self, status, body="{}", wait=("retry-after-ms", "10")):
+        self.answers.append((status, body.encode(), wait))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -47,11 +47,11 @@ class _Handler(BaseHTTPRequestHandler):
             json.loads(self.rfile.read(int(self.headers["content-length"])))
         )
         self.server.keys.append(self.headers["authorization"])
-        status, body = self.server.answers.pop(0)
+        status, body, wait = self.server.answers.pop(0)
         self.send_response(status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(body)))
-        self.send_header("retry-after-ms", "10")
+        self.send_header(*wait)
         self.end_headers()
         self.wfile.write(body)
 

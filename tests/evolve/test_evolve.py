@@ -264,3 +264,17 @@ def test_without_a_sandbox_the_user_is_told_and_the_key_is_still_hidden(tmp_path
     assert said.index("NOT sandboxed") < said.index("attempt 0")
     refused = evolve(tmp_path, "--proposer", "cat", "--require-sandbox", PATH=path)
     assert refused.returncode == 3 and "bubblewrap does not work" in refused.stderr
+
+
+def test_a_problem_and_a_model_that_reasons_past_its_limit(tmp_path, endpoint):
+    (tmp_path / "cube.py").write_text(
+        "import speedtrap, torch\n"
+        "PROBLEM = speedtrap.Problem(lambda x: x**3, lambda n: torch.randn(n), sizes={'n': 64})"
+    )
+    endpoint.will_reply("<think>First I", finish="length")
+    endpoint.will_reply("def kernel(x):\n    return x * x * x\n")
+    asking = ["--base-url", endpoint.url, "--model", "m", "--attempts", 2]
+    done = evolve(tmp_path, *asking, problem="cube.py")
+    assert done.returncode == 0, done.stderr
+    assert [it["max_tokens"] for it in endpoint.requests] == [4096, 16384]
+    assert [(it.verdict, it.case.size) for it in stored(tmp_path)[1]] == [("pass", "64")]

@@ -169,3 +169,50 @@ def test_a_program_that_fails_or_hangs_costs_one_attempt(proposer):
 def test_bad_options_name_their_cause(options, cause):
     with pytest.raises(UsageError, match=cause):
         ask(**options)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"error": {"code": 502, "message": "the provider is down"}}',
+        '{"error": "overloaded"}',
+        '{"choices": [{"finish_reason": "error", "message": {"content": "def mat"}}]}',
+    ],
+)
+def test_an_error_inside_a_200_is_tried_again(endpoint, body):
+    endpoint.will_send(200, body)
+    endpoint.will_reply(KERNEL)
+    assert ask(endpoint.url).reply == KERNEL
+
+
+def test_a_refusal_inside_a_200_stops_the_run(endpoint):
+    endpoint.will_send(200, '{"error": {"code": 402, "message": "no credit is left"}}')
+    with pytest.raises(UsageError, match=r"402.*no credit"):
+        ask(endpoint.url)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "limit"),
+    [
+        (
+            "maximum context length is 3000 tokens (900 in the messages, 4096 in the completion)",
+            2100,
+        ),
+        ("maximum context length is 3000 tokens and your request has 800 input tokens", 2200),
+        ("the request exceeds the context size", 2048),
+    ],
+)
+def test_the_reply_is_shortened_to_fit_the_context(endpoint, refusal, limit, monkeypatch):
+    monkeypatch.setitem(REQUEST, "reply_tokens", 4096)
+    endpoint.will_send(400, f'{{"message": "{refusal}"}}')
+    endpoint.will_reply(KERNEL)
+    assert ask(endpoint.url, retries=0).reply == KERNEL
+    assert [it["max_tokens"] for it in endpoint.requests] == [4096, limit]
+
+
+def test_a_long_retry_after_is_heeded(endpoint):
+    endpoint.will_send(429, wait=("retry-after", "300"))
+    endpoint.will_reply(KERNEL)
+    proposer, waits = choose_proposer(endpoint.url, None, "m", 0.5, Keys("TEST_KEY"), Limits()), []
+    proposer._closed.wait = waits.append
+    assert (proposer.propose(REQUEST).reply, waits) == (KERNEL, [300])

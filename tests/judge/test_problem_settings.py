@@ -116,11 +116,7 @@ def test_a_model_may_come_from_pretrained(module_file, tmp_path):
     assert result.verdict == "pass", result.findings
 
 
-def test_a_backward_task_is_refused(examples, module_file):
-    task = examples / "robust_kbench/scaled_linear"
+def test_a_backward_solution_needs_its_own_task(examples, module_file):
     zeros = module_file("zeros", "def backward(grad, x): return 0 * x")
-    backward = module_file("task/func_backward", (task / "func_forward.py").read_text())
-    module_file("task/func_forward", (task / "func_forward.py").read_text())
-    for solution, problem in ((backward, backward), (zeros, backward), (zeros, task)):
-        with pytest.raises(UsageError, match="gradients are not judged"):
-            speedtrap.check(solution, problem=problem, device="cpu")
+    with pytest.raises(UsageError, match="add --backward"):
+        speedtrap.check(zeros, problem=examples / "robust_kbench/scaled_linear", device="cpu")

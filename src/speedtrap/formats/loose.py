@@ -96,8 +96,6 @@ def _solution(path: Path, op: Op) -> SolutionFile:
     solution = SolutionFile(path)
     if not isinstance(op, Definition):
         raise UsageError(f"{path} solves a definition in JSON, and {op.name} is none")
-    if solution.definition not in (None, op.name):
-        raise UsageError(f"{path} solves {solution.definition}, but the definition is {op.name}")
     return solution
 
 

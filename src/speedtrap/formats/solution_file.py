@@ -84,7 +84,7 @@ class SolutionFile(Program):
         self._path, data = path, read_json(path)
         try:
             spec = data["spec"]
-            self.name, self.definition = str(data.get("name") or path.stem), data.get("definition")
+            self.name = str(data.get("name") or path.stem)
             self.author = data.get("author") and str(data["author"])
             self._files = {it["path"]: it["content"] + "" for it in data["sources"]}
             self._main, _, self._entry = spec["entry_point"].partition("::")

@@ -36,7 +36,10 @@ def command(
     attempts: Annotated[int, Option(help="Stop after this many, earlier runs included.")] = 20,
     seconds: Annotated[float | None, Option(help="Stop asking after this long.")] = None,
     tokens: Annotated[int | None, Option(help="The most for all prompts and replies.")] = None,
-    reply_tokens: Annotated[int, Option(help="The most for one reply.")] = 4096,
+    reply_tokens: Annotated[
+        int | None,
+        Option(help="The most for one reply. The default grows from 4096 as replies are cut off."),
+    ] = None,
     reply_timeout: Annotated[float, Option(metavar="SECONDS", help="For one reply.")] = 600,
     retries: Annotated[int, Option(help="After a rate limit or a server's error.")] = 6,
     parallel: Annotated[
@@ -50,6 +53,7 @@ def command(
     dtype: Annotated[str | None, Option(metavar="fp32|fp16|bf16|fp8")] = None,
     layout: Annotated[str | None, Option(metavar="NAME", help="Such as nn or nt.")] = None,
     set: o.Set = None,
+    workloads: o.Workloads = None,
     option: o.CaseOption = None,
     precision: o.Precision = None,
     no_library: o.NoLibrary = False,

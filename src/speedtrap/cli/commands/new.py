@@ -1,5 +1,6 @@
 """`speedtrap new`"""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,12 @@ from speedtrap.core.errors import UsageError
 
 
 def command(
-    op: Annotated[str, typer.Argument(help="An op, such as matmul.")],
+    op: Annotated[
+        str | None, typer.Argument(help="An op, such as matmul, or a problem's file.")
+    ] = None,
+    problem: o.Problem = None,
+    workloads: o.Workloads = None,
+    backward: o.Backward = False,
     language: Annotated[
         str, typer.Option(metavar="NAME", help="python, triton, cuda, cpp, mojo, …")
     ] = "python",
@@ -19,12 +25,22 @@ def command(
     ] = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a working starter file. It never overwrites one."""
+    """Write a starter file. It never overwrites one."""
     from speedtrap.cli.output import show, show_json
+    from speedtrap.formats.loose import is_file_name
+    from speedtrap.formats.outside.detect import load_problem
     from speedtrap.formats.starters import starter
-    from speedtrap.workflows.commands import command_line
+    from speedtrap.workflows.commands import command_line, problem_flags
 
-    suffix, text = starter(op, language)
+    if bool(op) == bool(problem):
+        raise UsageError("name either an op or a --problem")
+    flags = {}
+    if problem or is_file_name(str(op)):
+        task = load_problem(Path(problem or str(op)).absolute(), {}, backward, workloads)
+        (suffix, text), flags = starter(task, language), problem_flags(task)
+        op = re.sub(r"\W", "_", task.name)
+    else:
+        suffix, text = starter(str(op), language)
     path = out or Path()
     path = path / f"my_{op}{suffix}" if path.is_dir() or not path.suffix else path
     if path.suffix != suffix:
@@ -42,5 +58,5 @@ def command(
         show_json({"op": op, "language": language, "path": str(path)})
     else:
         show(f"Wrote {path}")
-        show(f"  judge it: {command_line(['check', str(path)], {})}")
-        show(f"  race it:  {command_line(['bench'], {'kernel': str(path)})}")
+        show(f"  judge it: {command_line(['check', str(path)], flags)}")
+        show(f"  race it:  {command_line(['bench'], {'kernel': str(path), **flags})}")

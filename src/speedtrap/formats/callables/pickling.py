@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -31,6 +31,7 @@ _JIT_OPTIONS = (
 )
 
 
+@cache
 def _is_installed(file: str) -> bool:
     path = Path(file)
     ours_or_pythons = [PACKAGE, Path(sysconfig.get_path("stdlib"))]

@@ -62,7 +62,8 @@ class FunctionalTask(KernelBenchProblem):
     def given_cases(self, dtype: str, timed: bool) -> list[Case]:
         if not self._by_keywords:
             return super().given_cases(dtype, timed)
-        rows = self._configurations("single") + ([] if timed else self._configurations("multi"))
+        more = [] if timed else [it for it in self._configurations("multi") if it]
+        rows = self._configurations("single") + more
         return [*dict.fromkeys(case_of({**row, **self.settings}, dtype) for row in rows)]
 
     def settings_of(self, case: Case) -> Settings:

@@ -4,6 +4,8 @@ there is none, it is a frame around the op's one function in `native/`."""
 from pathlib import Path
 
 from speedtrap.core.errors import UsageError, unknown
+from speedtrap.formats.outside.problem import OutsideProblem
+from speedtrap.formats.starters.outside import starter_for
 from speedtrap.ops.registry import get_op
 
 _HERE = Path(__file__).parent
@@ -16,10 +18,12 @@ def languages(op: str = "*") -> list[str]:
     return sorted(found - {"native"} | (_FRAMED.keys() if "native" in found else set()))
 
 
-def starter(op: str, language: str) -> tuple[str, str]:
+def starter(op: str | OutsideProblem, language: str) -> tuple[str, str]:
     """The suffix of the file, and its text."""
-    get_op(op)
     language = _SPELLINGS.get(language.lower(), language.lower())
+    if isinstance(op, OutsideProblem):
+        return starter_for(op, language)
+    get_op(op)
     if language not in languages():
         raise unknown("language", language, languages())
     if language not in languages(op):

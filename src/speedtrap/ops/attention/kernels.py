@@ -1,7 +1,11 @@
+from speedtrap.core.kernel import AMPERE_OR_LATER, Kernel
+from speedtrap.library.peers import peer_kernel
 from speedtrap.ops.attention.cpu.declare import rows_kernel
 from speedtrap.ops.attention.cuda import builds
 from speedtrap.ops.attention.cuda.declare import hopper_kernel
 from speedtrap.ops.attention.op import OP
+from speedtrap.ops.attention.peers import FLASH_MODULES
+from speedtrap.toolchains.python import ModuleProgram
 
 KERNELS = [
     rows_kernel(OP),
@@ -11,4 +15,17 @@ KERNELS = [
         OP.prepare_hopper,
         builds.unpaged_builds,
     ),
+    Kernel(
+        op="attention",
+        name="cudnn",
+        language="pytorch",
+        description="scaled_dot_product_attention on its cuDNN backend",
+        program=ModuleProgram(f"{__package__}.peers", "cudnn"),
+        dtypes=builds.DTYPES,
+        capability=AMPERE_OR_LATER,
+        baseline=True,
+        rank=3,
+        author="NVIDIA",
+    ),
+    peer_kernel("attention", "flash_attention_3", "FlashAttention-3", FLASH_MODULES, builds.DTYPES),
 ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from speedtrap.core.errors import StorageError, UsageError
 from speedtrap.core.record import Finding, Record
+from speedtrap.formats.outside.function_problem import FunctionProblem
 from speedtrap.formats.spec import assignments, kernel_spec
 from speedtrap.library.baselines import EAGER
 from speedtrap.runner.contender import CaseResult, Contender, stopping
@@ -39,10 +40,13 @@ class SearchSession:
         usual = op.default_dtype(self.device)
         named = replace(request.cases, option=assignments(request.cases.option, "--option"))
         self.case = named.cases(op, usual, op.bench_cases(usual, self.device))[-1]
+        self.case = self.case.but(direction=op.directions[-1] if op.directions else "")
         check_fits(op, [self.case], self.device)
         # Such a solution is a Python class, which compiles any CUDA or C++ inline.
         self.suffix = ".py" if op.entry == "ModelNew" else SUFFIXES[self.language]
         self.request = request.but(shape=self.case.size if op.dims else None, dtype=self.case.dtype)
+        if isinstance(op, FunctionProblem):  # A winner must be right on all its sizes.
+            self.request = request.but(dtype=self.case.dtype)
         self._baselines = [EAGER, *baselines_for(op, self.device, many(request.race.baseline))]
         self._method = request.race.method
         self._baseline = self._contender(EAGER)

@@ -22,6 +22,9 @@ _ENTRIES = {
     "ModelNew": "a class ModelNew, with the constructor, parameters and forward of Model",
     "custom_kernel": "a function custom_kernel, with the argument and result of ref_kernel",
     "forward": "forward, with the arguments and result of the problem's functional form",
+    "backward": "backward, which AutogradFunction calls as backward_fn",
+    "kernel": "a function kernel, with the arguments and result of PROBLEM's reference",
+    "run": "a function run, with the arguments and result of the reference's",
 }
 
 

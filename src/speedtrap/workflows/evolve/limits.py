@@ -12,7 +12,8 @@ class Limits:
     seconds: float | None = None
     tokens: int | None = None
     """Of prompts and replies together."""
-    reply_tokens: int = 4096
+    reply_tokens: int | None = None
+    """None starts small, and grows when a reply is cut off, as a reasoning model's will be."""
     reply_timeout: float = 600.0
     retries: int = 6
     parallel: int | None = None

@@ -18,7 +18,7 @@ from speedtrap.workflows.evolve.prompt import make_request
 from speedtrap.workflows.evolve.proposal import Proposal, Proposer, guess_tokens, read_kernel
 
 _ERRORS_IN_A_ROW = 3
-_FEWEST_REPLY_TOKENS = 256
+_FEWEST_REPLY_TOKENS, _FIRST_REPLY_TOKENS, _MOST_REPLY_TOKENS = 256, 4096, 65536
 
 
 def _in_thread(work: Callable[[], Proposal]) -> "Future[Proposal]":
@@ -47,6 +47,7 @@ class Search:
         """Until a reply comes, an attempt's `tokens` are the most that it can cost."""
         self._judging: set[Future[Any]] = set()
         self._errors = 0
+        self._reply_tokens = limits.reply_tokens or _FIRST_REPLY_TOKENS
         self._failure: SpeedtrapError | None = None
 
     def _seconds_left(self) -> float | None:
@@ -67,11 +68,11 @@ class Search:
             experiment, self._evaluator.description, number, parent, chance.getrandbits(31)
         )
         asking = guess_tokens(self._proposer.prompt(request))
-        room = limits.reply_tokens
+        room = self._reply_tokens
         if limits.tokens:
             promised = experiment.tokens + sum(it.tokens for it in under_way.values())
             room = min(room, limits.tokens - promised - asking)
-            if room < min(limits.reply_tokens, _FEWEST_REPLY_TOKENS):
+            if room < min(self._reply_tokens, _FEWEST_REPLY_TOKENS):
                 return "tokens"
         request["reply_tokens"] = room
         attempt = Attempt(number, parent.number if parent else None, self._proposer.label)
@@ -89,6 +90,9 @@ class Search:
             self._failure = error
             return
         source, attempt.flaw = read_kernel(proposal, self._evaluator.description["entry"])
+        if source is None and proposal.cut_off and not self._limits.reply_tokens:
+            had = attempt.tokens - guess_tokens(prompt)
+            self._reply_tokens = max(self._reply_tokens, min(4 * had, _MOST_REPLY_TOKENS))
         attempt.prompt, attempt.reply = keep(self._keys.redact(prompt)), keep(proposal.reply)
         attempt.source, attempt.tokens = source and keep(source), proposal.tokens
         self._experiment.add(attempt)

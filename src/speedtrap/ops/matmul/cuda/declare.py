@@ -1,6 +1,7 @@
 """Declares the kernel `hopper` of an op that runs on the library's GEMM."""
 
 from speedtrap.core.kernel import HOPPER, Kernel
+from speedtrap.library.op import LibraryOp
 from speedtrap.library.prepared import PreparedKernel
 from speedtrap.ops.matmul.cuda.builds import all_builds
 from speedtrap.toolchains.native import NativeProgram
@@ -11,6 +12,7 @@ def hopper_kernel(
 ) -> Kernel:
     """`fusions` are the kinds of epilogue that the op can ask for."""
     op = function.op
+    assert isinstance(op, LibraryOp)
     multiply = "QGMMA" if op.dtypes == ("fp8",) else "HGMMA"
     return Kernel(
         op=op.name,

@@ -1,7 +1,6 @@
 """Each library's kernel as a kernel of `attention`. It declines what the library cannot express."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from torch import Tensor
@@ -10,14 +9,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from speedtrap.core.errors import Unsupported
+from speedtrap.library.peers import installed
 from speedtrap.ops.attention.op import OP
 
-_FLASH_MODULES = ("flash_attn_interface", "fa3_fwd_interface")
+FLASH_MODULES = ("flash_attn_interface", "fa3_fwd_interface")
 """That of FlashAttention-3, and that of its forward-only wheel."""
-
-
-def flash_module() -> str | None:
-    return next(filter(find_spec, _FLASH_MODULES), None)
 
 
 def cudnn(*inputs: Any) -> Tensor:
@@ -42,10 +38,10 @@ def flash_attention_3(*inputs: Any) -> Tensor:
     is_aligned = all(x.data_ptr() % 16 == 0 and x.stride(3) == 1 for x in tensors)
     if call.has_bounds or call.has_no_pairs or call.q.shape[3] % 8 or not is_aligned:
         raise Unsupported("it is raced on aligned tensors with no key_range")
-    if flash_module() == _FLASH_MODULES[1] and any(x.requires_grad for x in tensors):
+    if installed(*FLASH_MODULES) == FLASH_MODULES[1] and any(x.requires_grad for x in tensors):
         raise Unsupported("this wheel of it has no backward pass")
     try:
-        out: Tensor = import_module(str(flash_module())).flash_attn_func(
+        out: Tensor = import_module(str(installed(*FLASH_MODULES))).flash_attn_func(
             *(x.transpose(1, 2) for x in tensors),
             softmax_scale=scale,
             causal=causal,
