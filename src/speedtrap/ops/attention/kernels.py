@@ -13,7 +13,7 @@ KERNELS = [
         OP,
         "Persistent blocks that overlap softmax with both products; for decoding, split keys",
         OP.prepare_hopper,
-        builds.unpaged_builds,
+        builds.all_builds,
     ),
     Kernel(
         op="attention",

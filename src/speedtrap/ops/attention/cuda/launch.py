@@ -1,6 +1,7 @@
 """Prepares the launches of the Hopper attention kernels."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,10 @@ def prepare_forward(
             **tuning.get("fields", {}),
         )
     steps.notes.append(tiling)
+    # A longer or shorter call of the same model then waits for no compiler.
+    steps.ahead[
+        f"attention at head size {kind.size} in {kind.dtype}{' with a cap' * kind.capped}"
+    ] = partial(builds.builds_like, kind, call.page_table is not None)
 
 
 def _head_splits(steps: Steps, call: Call[TensorSpec], masked: bool) -> int:
@@ -126,12 +131,12 @@ def prepare_backward(
     counter, block_rows = steps.empty([_COUNTER_BYTES], torch.uint8), 0
     for tiling in passes:
         # A pass that keeps keys streams the statistics in blocks of its own size.
-        if is_first := (tiling.dk or tiling.dv) and tiling.block != block_rows:
+        if is_first := tiling.gradients != "q" and tiling.block != block_rows:
             block_rows, sequences = tiling.block, fields["sequences"]
             blocks = queries // block_rows + sequences if sequences else -(-queries // block_rows)
             rows = batch * heads * blocks * block_rows
             statistics = steps.empty([2, rows], torch.float32)
-        adds_to_dq = tiling.dq and tiling.dk
+        adds_to_dq = tiling.gradients == "qkv"
         steps.run(
             tiling.cubin(kind),
             read_struct(_HEADER, "BackwardArgs"),
