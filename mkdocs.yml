@@ -46,4 +46,5 @@ nav:
       - tutorial/v8.md
       - tutorial/v9.md
       - tutorial/hopper.md
+      - tutorial/attention.md
       - tutorial/measuring.md

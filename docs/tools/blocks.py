@@ -3,12 +3,12 @@
 import json
 import re
 import statistics
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import diagrams
 import plots
 from races import CUBLAS, NotMeasured, Race, races_in
+from tables import table
 
 from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.record import Record
@@ -16,10 +16,6 @@ from speedtrap.core.record import Record
 RUNGS = [*(f"hopper_v{rung}" for rung in range(10)), "hopper"]
 FP16_CUBLAS = "torch_fp16_accumulate"
 _SPEED = ("TFLOPS", "× cuBLAS (95% interval)")
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
 
 
 def _name(record: Record) -> str:
@@ -79,7 +75,7 @@ class Blocks:
         race = self._races()[0]
         records = race.timed([*RUNGS, CUBLAS, FP16_CUBLAS])
         rows = [(_name(it), *_speed(it), _gain(race, it)) for it in records]
-        table = _table(("Kernel", *_SPEED, "Over its parent"), rows)
+        listed = table(("Kernel", *_SPEED, "Over its parent"), rows)
         return "\n\n".join([self._plot("ladder", records), table, _setting(race)])
 
     def gain(self, kernel: str) -> str:
@@ -97,14 +93,14 @@ class Blocks:
         race = self._races("ladder-v0-sweep")[0]
         records = sorted((it for it in race.values() if not it.baseline), key=lambda it: -it.tflops)
         rows = [(*it.kernel.replace("x", "×").split("_")[1:], *_speed(it)) for it in records]
-        return f"{_table(('Block’s tile', 'Warp’s part', *_SPEED), rows)}\n\n{_setting(race)}"
+        return f"{table(('Block’s tile', 'Warp’s part', *_SPEED), rows)}\n\n{_setting(race)}"
 
     def stages(self) -> str:
         records = self._races()[0].timed(["hopper_v5_2_stages", "hopper_v5_3_stages", "hopper_v5"])
         rows = [
             (str(n), f"{48 * n} KiB", _name(it), *_speed(it)) for n, it in enumerate(records, 2)
         ]
-        return _table(("Stages", "Shared memory", "Kernel", *_SPEED), rows)
+        return table(("Stages", "Shared memory", "Kernel", *_SPEED), rows)
 
     def precision(self) -> str:
         race = self._races()[0]
@@ -112,13 +108,13 @@ class Blocks:
             (_name(it), _speed(it)[0], _ratio(it, FP16_CUBLAS), f"{it.max_difference:.4f}")
             for it in race.timed(["hopper_v5", CUBLAS, "hopper_v6", FP16_CUBLAS])
         ]
-        return _table(("Kernel", "TFLOPS", "× cuBLAS with fp16 sums", "Largest error"), rows)
+        return table(("Kernel", "TFLOPS", "× cuBLAS with fp16 sums", "Largest error"), rows)
 
     def lanes(self, dtype: str) -> str:
         race = next((it for it in self._races("lanes") if it[CUBLAS].case.dtype == dtype), Race())
         records = sorted(race.values(), key=lambda it: (it.baseline, it.tflops))
         rows = [(_name(it), *_speed(it), _gain(race, it)) for it in records]
-        table = _table(("Lane", *_SPEED, "Over its parent"), rows)
+        listed = table(("Lane", *_SPEED, "Over its parent"), rows)
         setting = _setting(race)
         return "\n\n".join([self._plot(f"lanes-{dtype}", records), table, setting])
 
@@ -126,7 +122,7 @@ class Blocks:
         race = self._races("lanes-tokenizer")[0]
         rows = [(_name(it), *_speed(it)) for it in race.timed(["tokenizer_kernel", CUBLAS])]
         return (
-            f"{_table(('Kernel', 'TFLOPS', '× PyTorch (95% interval)'), rows)}\n\n{_setting(race)}"
+            f"{table(('Kernel', 'TFLOPS', '× PyTorch (95% interval)'), rows)}\n\n{_setting(race)}"
         )
 
     def command(self, name: str) -> str:
@@ -142,7 +138,7 @@ class Blocks:
                 statistics.median(samples[i : i + size]) for i in range(0, len(samples), size)
             )
             rows.append((_name(it), *(f"{median:.0f}" for median in medians)))
-        return _table(("Kernel", *(f"Process {n}, µs" for n in range(1, len(rows[0])))), rows)
+        return table(("Kernel", *(f"Process {n}, µs" for n in range(1, len(rows[0])))), rows)
 
     def nsight(self) -> str:
         race, file = self._races()[0], self._published / "ladder-nsight.json"
@@ -162,11 +158,11 @@ class Blocks:
         note = f"{profile['card']}, {setting}, with the clocks left alone."
         if unchecked := [f"`{name}`" for name in RUNGS if name not in profile["kernels"]]:
             note += f" **Not cross-checked:** {', '.join(unchecked)}."
-        return f"{_table(head, rows)}\n\n{note}"
+        return f"{table(head, rows)}\n\n{note}"
 
     def cards(self) -> str:
         races = self._races()
         if len(races) == 1:
             return f"The ladder has records from one model of card only, the {races[0].card}."
         rows = [(_name(races[0][name]), *(_ratio(it[name]) for it in races)) for name in RUNGS]
-        return _table(("× cuBLAS", *(race.card for race in races)), rows)
+        return table(("× cuBLAS", *(race.card for race in races)), rows)

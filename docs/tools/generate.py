@@ -1,7 +1,7 @@
 """Writes the docs' tables, plots and diagrams from the records in results/published.
 
 A page holds `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`. blocks.py has the tutorial's
-kinds, and results.py those of the README and results.md.
+kinds, results.py those of the README and results.md, and attention_tables.py those of attention.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from attention_tables import AttentionTables
 from blocks import Blocks
 from races import NotMeasured
 
@@ -33,6 +34,8 @@ def wanted(root: Path) -> dict[Path, str | None]:
     sources: dict[Path, object] = dict.fromkeys(folder.glob("*.md"), blocks)
     summaries = filter(Path.exists, (root / "README.md", root / "docs/results.md"))
     sources |= dict.fromkeys(summaries, Results(root / "results/published"))
+    attention = filter(Path.exists, (root / "docs/attention.md", folder / "attention.md"))
+    sources |= dict.fromkeys(attention, AttentionTables(root / "results/published"))
     pages = {
         page: _BLOCK.sub(partial(fill, kinds), page.read_text(encoding="utf-8"))
         for page, kinds in sources.items()

@@ -4,14 +4,12 @@ import json
 import statistics
 from pathlib import Path
 
+from tables import table
+
 from speedtrap.core.record import Record
 from speedtrap.records.store import read_records
 
 _NAMES = {"torch": "cuBLAS", "torch_compile": "torch.compile", "cublaslt_epilogue": "cuBLASLt"}
-
-
-def _table(headers: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [headers, ["---"] * len(headers), *rows])
 
 
 def _shape(record: Record) -> str:
@@ -78,7 +76,7 @@ class Results:
             _group("Bias + GELU 8192×3072×768", [gelu], "cuBLASLt's epilogue"),
             _group("SwiGLU 4096×14336×4096", [swiglu], "torch.compile"),
         ]
-        return _table(["Work", "Against", "Geometric mean", "Range"], rows)
+        return table(["Work", "Against", "Geometric mean", "Range"], rows)
 
     def suites(self) -> str:
         rows = [
@@ -91,7 +89,7 @@ class Results:
             ]
             for it in self._ours("suites")
         ]
-        return _table(["Suite", "M×N×K", "µs", "TFLOPS", "× cuBLAS", "× torch.compile"], rows)
+        return table(["Suite", "M×N×K", "µs", "TFLOPS", "× cuBLAS", "× torch.compile"], rows)
 
     def races(self, *parts: str) -> str:
         rows = [
@@ -106,7 +104,7 @@ class Results:
             for part in parts
             for it in self._ours(part)
         ]
-        return _table(["Case", "Name", "Kernel", "µs", "TFLOPS", "Against", "Speedup"], rows)
+        return table(["Case", "Name", "Kernel", "µs", "TFLOPS", "Against", "Speedup"], rows)
 
     def losses(self) -> str:
         records = sorted(self._random(), key=_lead)
@@ -117,8 +115,8 @@ class Results:
             f"Ahead of cuBLAS on {ahead} of {len(records)}, and below 0.99 on {behind}. The worst:"
         )
         parts = [_group(f"`{it}`", self._ours(it), "cuBLAS") for it in ("random", "random-2")]
-        means = _table(["Part", "Against", "Geometric mean", "Range"], parts)
-        return f"{means}\n\n{count}\n\n{_table(['M×N×K', 'µs', 'TFLOPS', '× cuBLAS'], rows)}"
+        means = table(["Part", "Against", "Geometric mean", "Range"], parts)
+        return f"{means}\n\n{count}\n\n{table(['M×N×K', 'µs', 'TFLOPS', '× cuBLAS'], rows)}"
 
     def sustained(self) -> str:
         theirs = {record.case: record for record in self._all("sustained") if record.baseline}
@@ -127,7 +125,7 @@ class Results:
             + [f"{1e3 * one.telemetry['energy_j']:.1f}" for one in (it, theirs[it.case])]
             for it in self._ours("sustained")
         ]
-        return _table(["M×N×K", "TFLOPS", "× cuBLAS", "mJ", "cuBLAS mJ"], rows)
+        return table(["M×N×K", "TFLOPS", "× cuBLAS", "mJ", "cuBLAS mJ"], rows)
 
     def llama(self) -> str:
         rows = [
@@ -138,7 +136,7 @@ class Results:
             ]
             for line in map(json.loads, (self._folder / "gemm-llama.json").read_text().splitlines())
         ]
-        return _table(["Phase", "Before, µs", "After, µs", "Speedup"], rows)
+        return table(["Phase", "Before, µs", "After, µs", "Speedup"], rows)
 
     def itself(self) -> str:
         first, second = self._all("itself")
@@ -157,4 +155,4 @@ class Results:
             [it.machine["card"], str(it.machine["threads"]), _shape(it), _ratio(it, "torch")]
             for it in self._ours("cpu")
         ]
-        return _table(["Processor", "Threads", "M×N×K", "× `torch.matmul`"], rows)
+        return table(["Processor", "Threads", "M×N×K", "× `torch.matmul`"], rows)

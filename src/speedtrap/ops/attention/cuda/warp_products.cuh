@@ -35,6 +35,7 @@ SPEEDTRAP_DEVICE Accumulator<Keys> warp_scores(const Fragment<T, Cols>& q, RowTi
   return scores;
 }
 
+// --8<-- [start:rung]
 // output += weights @ v
 template <class T, int Keys, int Cols>
 SPEEDTRAP_DEVICE void add_values(Accumulator<Cols>& output, const Accumulator<Keys>& weights,
@@ -51,5 +52,6 @@ SPEEDTRAP_DEVICE void add_values(Accumulator<Cols>& output, const Accumulator<Ke
       mma_16x16<T>(output.sums + col / 2, rounded.pairs + key / 4, b);
     }
 }
+// --8<-- [end:rung]
 
 }  // namespace speedtrap::flash

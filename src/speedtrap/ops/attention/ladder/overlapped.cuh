@@ -23,6 +23,7 @@ SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& sha
   softmax.add(scores);
   weights.round_from(scores);
 
+// --8<-- [start:rung]
   for (int block = work.first_block + 1; block < work.end_block; ++block) {
     const Cursor before = at;
     at.advance();
@@ -45,6 +46,7 @@ SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& sha
     scale_rows(output, factors);
     weights.round_from(scores);
   }
+// --8<-- [end:rung]
 
   shared.v_ring.wait(at);
   issue_values(output, weights, shared.v[at.stage]);

@@ -6,6 +6,7 @@
 
 namespace speedtrap::flash {
 
+// --8<-- [start:rung]
 // For the two rows that a thread shares with three other lanes.
 struct RunningSoftmax {
   float scale;  // Of the scores, times log2(e): the hardware computes powers of 2.
@@ -40,5 +41,6 @@ struct RunningSoftmax {
     return {{totals[0] ? __fdividef(1, totals[0]) : 0, totals[1] ? __fdividef(1, totals[1]) : 0}};
   }
 };
+// --8<-- [end:rung]
 
 }  // namespace speedtrap::flash

@@ -39,6 +39,7 @@ extern "C" __global__ void speedtrap_attention_scores(const __grid_constant__ Ru
   }
 }
 
+// --8<-- [start:rung]
 // A warp takes a row at a time, and reads it three times.
 extern "C" __global__ void speedtrap_attention_softmax(const __grid_constant__ RungParams p) {
   const Work<64, 64> work(p.call);
@@ -54,6 +55,7 @@ extern "C" __global__ void speedtrap_attention_softmax(const __grid_constant__ R
       row[key] = largest == -INFINITY ? 0 : __fdividef(__expf(row[key] - largest), sum);
   }
 }
+// --8<-- [end:rung]
 
 extern "C" __global__ void speedtrap_attention_rung(const __grid_constant__ RungParams p) {
   extern __shared__ Tile tiles[];

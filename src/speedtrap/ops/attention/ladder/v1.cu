@@ -10,6 +10,7 @@ struct Shared {
 
 extern "C" __constant__ RungTraits speedtrap_traits{64, 64, 128, sizeof(Shared)};
 
+// --8<-- [start:rung]
 extern "C" __global__ void speedtrap_attention_rung(const __grid_constant__ RungParams p) {
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
@@ -29,5 +30,6 @@ extern "C" __global__ void speedtrap_attention_rung(const __grid_constant__ Rung
   }
   work.write(output, softmax.finish());
 }
+// --8<-- [end:rung]
 
 }  // namespace speedtrap::flash

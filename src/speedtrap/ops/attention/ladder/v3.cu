@@ -30,6 +30,7 @@ extern "C" __global__ void __launch_bounds__(2 * kWarpgroup, 1)
   }
   __syncthreads();
 
+// --8<-- [start:rung]
   RunningSoftmax softmax{p.call.scale * kLog2E};
   Accumulator<kSize> output{};
   Cursor at{kStages};
@@ -48,6 +49,7 @@ extern "C" __global__ void __launch_bounds__(2 * kWarpgroup, 1)
     wait_for<0>(output);
     __syncthreads();  // The stage may be filled again.
   }
+// --8<-- [end:rung]
   work.write(output, softmax.finish());
 }
 

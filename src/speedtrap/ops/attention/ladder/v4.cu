@@ -11,6 +11,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     RunningSoftmax softmax{p.call.scale * kLog2E};
     Accumulator<kSize> output{};
     Cursor at{kStages};
+// --8<-- [start:rung]
     for (int block = work.first_block; block < work.end_block; ++block, at.advance()) {
       Accumulator<128> scores;
       Weights weights;
@@ -26,6 +27,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       wait_for<0>(output);
       shared.v_ring.release(at.stage);
     }
+// --8<-- [end:rung]
     work.write(output, softmax.finish());
   });
 }

@@ -4,6 +4,7 @@
 
 namespace speedtrap::flash {
 
+// --8<-- [start:rung]
 // Sorting all tiles by length would have every head in flight at once, and keys would come from
 // memory each time. So tiles are sorted within sections of as many heads as fit in L2.
 SPEEDTRAP_DEVICE Work<128, 128> longest_first(const AttentionArgs& a) {
@@ -15,6 +16,7 @@ SPEEDTRAP_DEVICE Work<128, 128> longest_first(const AttentionArgs& a) {
   const int width = min(section, heads - first), within = from_end - first * tiles;
   return {a, first + within % width, within / width};
 }
+// --8<-- [end:rung]
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
     speedtrap_attention_rung(const __grid_constant__ RungParams p) {
