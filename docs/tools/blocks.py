@@ -76,7 +76,7 @@ class Blocks:
         records = race.timed([*RUNGS, CUBLAS, FP16_CUBLAS])
         rows = [(_name(it), *_speed(it), _gain(race, it)) for it in records]
         listed = table(("Kernel", *_SPEED, "Over its parent"), rows)
-        return "\n\n".join([self._plot("ladder", records), table, _setting(race)])
+        return "\n\n".join([self._plot("ladder", records), listed, _setting(race)])
 
     def gain(self, kernel: str) -> str:
         race = self._races()[0]
@@ -116,7 +116,7 @@ class Blocks:
         rows = [(_name(it), *_speed(it), _gain(race, it)) for it in records]
         listed = table(("Lane", *_SPEED, "Over its parent"), rows)
         setting = _setting(race)
-        return "\n\n".join([self._plot(f"lanes-{dtype}", records), table, setting])
+        return "\n\n".join([self._plot(f"lanes-{dtype}", records), listed, setting])
 
     def tokenizer(self) -> str:
         race = self._races("lanes-tokenizer")[0]
