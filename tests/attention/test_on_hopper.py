@@ -98,6 +98,20 @@ def test_one_graph_serves_every_length(queries):
             torch.testing.assert_close(out.double(), exact, rtol=2**-7, atol=2**-7)
 
 
+def test_tensors_with_unmapped_memory_around_them():
+    """Each has an allocation of the driver's to itself, and every tile of it is partly empty."""
+    torch.cuda.empty_cache()
+    shape = (1024, 4, 32, 128)
+    blocks = [torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(7)]
+    q, k, v = blocks[1::2]
+    del blocks
+    torch.cuda.empty_cache()
+    exact = naive.attention(q.double(), k.double(), v.double(), False)
+    torch.cuda.empty_cache()
+    out = speedtrap.attention(q, k, v)
+    torch.testing.assert_close(out.double(), exact, rtol=2**-7, atol=2**-6)
+
+
 def test_a_call_waits_for_the_one_that_feeds_it():
     """The kernels overlap their start with the end of the kernel before."""
     for queries in (1, 512):

@@ -15,10 +15,10 @@ int run(host::Cubin& cubin, const BackwardArgs& args) {
 
   BackwardParams p{{}, {}, {}, {}, args};
   const int q_box = build.keeps_keys ? build.block_rows : 64, k_box = build.keeps_keys ? 64 : build.block_rows;
-  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.batch, a.heads, a.queries, a.size, q_box));
-  SPEEDTRAP_TRY(make_row_map(&p.grad, args.grad, a.batch, a.heads, a.queries, a.size, q_box));
-  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.batch, a.key_heads, a.keys, a.size, k_box));
-  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.batch, a.key_heads, a.keys, a.size, k_box));
+  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.size, q_box));
+  SPEEDTRAP_TRY(make_row_map(&p.grad, args.grad, a.size, q_box));
+  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.size, k_box));
+  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.size, k_box));
   const bool uneven = a.after < a.queries;
   if (build.keeps_keys) {
     const int heads = a.key_heads * args.head_splits;

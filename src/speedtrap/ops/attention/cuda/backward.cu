@@ -21,8 +21,8 @@ SPEEDTRAP_DEVICE void load_statistics(float* to, const float* from, Barrier& arr
 
 SPEEDTRAP_DEVICE void produce(const BackwardParams& p, Shared& shared) {
   const BackwardArgs& args = p.args;
-  const CUtensorMap* const kept_maps[] = {kKeepsKeys ? &p.k : &p.q, kKeepsKeys ? &p.v : &p.grad};
-  const CUtensorMap* const streamed_maps[] = {kKeepsKeys ? &p.q : &p.k, kKeepsKeys ? &p.grad : &p.v};
+  const RowMap* const kept_maps[] = {kKeepsKeys ? &p.k : &p.q, kKeepsKeys ? &p.v : &p.grad};
+  const RowMap* const streamed_maps[] = {kKeepsKeys ? &p.q : &p.k, kKeepsKeys ? &p.grad : &p.v};
   Cursor at{STAGES}, kept_at{1};
   shared.jobs.produce<kKeepsKeys, 64 * CONSUMERS, BLOCK>(args.call, p.order, [&](const Job& job, JobQueue& queue) {
     const auto for_kept_tiles = [&](auto visit) {
@@ -84,7 +84,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
   const int warp = warp_index();
-  if (warp == 0 && elect_one()) prefetch_map(p.q), prefetch_map(p.k), prefetch_map(p.v), prefetch_map(p.grad);
+  if (warp == 0 && elect_one()) prefetch_map(p.q.map), prefetch_map(p.k.map), prefetch_map(p.v.map), prefetch_map(p.grad.map);
   if (warp == kWarps && elect_one()) {
     shared.jobs.init(kWarps);
     for (auto& barrier : shared.ds_written) barrier.init(kWarps);

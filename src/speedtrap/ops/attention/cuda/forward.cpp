@@ -11,9 +11,9 @@ int run(host::Cubin& cubin, const ForwardArgs& args) {
   host::Gpu gpu;
   SPEEDTRAP_TRY(host::gpu_of(a.stream, &gpu));
   ForwardParams p{{}, {}, {}, a};
-  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.batch, a.heads, a.queries, a.size, 64));
-  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.batch, a.key_heads, a.keys, a.size, build.block_rows));
-  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.batch, a.key_heads, a.keys, a.size, build.block_rows));
+  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.size, 64));
+  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.size, build.block_rows));
+  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.size, build.block_rows));
   SPEEDTRAP_TRY(order_jobs(&p.order, a.batch, a.heads, tiles_of(a.queries, a.sequences, build.tile_rows),
                            a.heads / a.key_heads, int64_t{4} * a.keys * a.size, a.after < a.queries,
                            args.cache_bytes, args.counter));

@@ -199,7 +199,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
   const int warp = warp_index();
-  if (warp == 0 && elect_one()) prefetch_map(p.q), prefetch_map(p.k), prefetch_map(p.v);
+  if (warp == 0 && elect_one()) prefetch_map(p.q.map), prefetch_map(p.k.map), prefetch_map(p.v.map);
   if (warp == kWarps && elect_one()) {
     shared.jobs.init(kWarps);
     for (auto& pipeline : shared.q_pipeline) pipeline.init(4);

@@ -8,13 +8,13 @@
 namespace speedtrap::flash {
 
 struct ForwardParams {
-  CUtensorMap q, k, v;
+  RowMap q, k, v;
   AttentionArgs call;
   JobOrder order;
 };
 
 struct BackwardParams {
-  CUtensorMap q, k, v, grad;
+  RowMap q, k, v, grad;
   BackwardArgs args;
   JobOrder order;
 };

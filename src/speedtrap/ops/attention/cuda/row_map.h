@@ -1,9 +1,12 @@
 // A tensor map whose loads end at any row that the kernel names.
 //
 // Rows past the end of a sequence must arrive as zeros: a weight of 0 would not cancel a NaN in v.
-// TMA fills in zeros only past the bounds of its map, so the map has two axes for rows, with the
-// same stride. The first is one box long. A load of n rows starts n before its end, and makes up
-// for that on the second.
+// TMA fills in zeros only past the bounds of its map, so the map's axis of rows is one box long,
+// and a load of n rows starts n before its end. Two more axes hold the low and high bits of an
+// offset that moves this window anywhere in the tensor.
+//
+// That offset is negative for the tensor's first rows, and TMA's 64-bit addresses wrap around.
+// Moving the map's own address back instead would fault: a box with zeros touches that address.
 #pragma once
 
 #include "native/cuda/tensor_map.h"
@@ -12,22 +15,26 @@
 namespace speedtrap::flash {
 
 constexpr int kPanelCols = cuda::kLineBytes / 2;  // The width of a box.
+constexpr int kOffsetBits = 30;                   // Of each of the two axes. Offsets count 16 bytes.
+
+struct RowMap {
+  CUtensorMap map;
+  int64_t batch_stride, head_stride, row_stride;  // In units of 16 bytes.
+};
 
 #ifndef __CUDACC_RTC__
-inline int make_row_map(CUtensorMap* map, const Heads& x, int batch, int heads, int rows, int size,
-                        int box_rows) {
-  const cuuint64_t row_bytes = 2 * x.row_stride;
-  const cuuint64_t sizes[] = {cuuint64_t(size), cuuint64_t(box_rows), cuuint64_t(rows) + 1,
-                              cuuint64_t(heads), cuuint64_t(batch)};
-  const cuuint64_t strides[] = {row_bytes, row_bytes, cuuint64_t(2 * x.head_stride),
-                                cuuint64_t(2 * x.batch_stride)};
-  const cuuint32_t box[] = {kPanelCols, cuuint32_t(box_rows), 1, 1, 1}, steps[] = {1, 1, 1, 1, 1};
-  // No address before x.data is ever read.
-  const uintptr_t base = reinterpret_cast<uintptr_t>(x.data) - box_rows * row_bytes;
-  const int status = SPEEDTRAP_CU(
-      cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 5, reinterpret_cast<void*>(base),
-      sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+inline int make_row_map(RowMap* to, const Heads& x, int size, int box_rows) {
+  if (x.batch_stride % 8 || x.head_stride % 8 || x.row_stride % 8) return kUnsupported;
+  *to = {{}, x.batch_stride / 8, x.head_stride / 8, x.row_stride / 8};
+  constexpr cuuint64_t span = cuuint64_t{1} << kOffsetBits;
+  const cuuint64_t sizes[] = {cuuint64_t(size), cuuint64_t(box_rows), span, span};
+  const cuuint64_t strides[] = {cuuint64_t(2 * x.row_stride), 16, 16 * span};
+  const cuuint32_t box[] = {kPanelCols, cuuint32_t(box_rows), 1, 1}, steps[] = {1, 1, 1, 1};
+  const int status =
+      SPEEDTRAP_CU(cuTensorMapEncodeTiled, &to->map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4, x.data,
+                   sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                   CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return status == CUDA_ERROR_INVALID_VALUE ? kUnsupported : status;
 }
 #endif

@@ -28,29 +28,28 @@ struct alignas(1024) RowTile {
     return &panels[col / kPanelCols][row][col % kPanelCols ^ row % 8 * 8];
   }
 
-  // `map` is from make_row_map.
-  SPEEDTRAP_DEVICE void load(const CUtensorMap& map, RowRange from, Barrier& arrived) {
-    const int count = max(min(from.count, Rows), 0);
+  SPEEDTRAP_DEVICE void load(const RowMap& map, RowRange from, Barrier& arrived) {
+    const Corner corner(map, from);
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel)
       asm volatile(
-          "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-          " [%0], [%1, {%2, %3, %4, %5, %6}], [%7];" ::"r"(shared_address(panels[panel])),
-          "l"(&map), "r"(panel * kPanelCols), "r"(Rows - count), "r"(from.first + count),
-          "r"(from.head), "r"(from.batch), "r"(arrived.address())
+          "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+          " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(panels[panel])),
+          "l"(&map.map), "r"(panel * kPanelCols), "r"(corner.row), "r"(corner.low),
+          "r"(corner.high), "r"(arrived.address())
           : "memory");
   }
 
   // Brings the rows of a later `load` as far as L2.
-  static SPEEDTRAP_DEVICE void prefetch(const CUtensorMap& map, RowRange from) {
-    const int count = min(from.count, Rows);
-    if (count <= 0) return;
+  static SPEEDTRAP_DEVICE void prefetch(const RowMap& map, RowRange from) {
+    if (from.count <= 0) return;
+    const Corner corner(map, from);
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel)
-      asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(&map),
-                   "r"(panel * kPanelCols), "r"(Rows - count), "r"(from.first + count),
-                   "r"(from.head), "r"(from.batch)
-                   : "memory");
+      asm volatile(
+          "cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map.map),
+          "r"(panel * kPanelCols), "r"(corner.row), "r"(corner.low), "r"(corner.high)
+          : "memory");
   }
 
   // An operand of a product that sums over columns: the `index`th 16 of them, from row `row` on.
@@ -72,6 +71,19 @@ struct alignas(1024) RowTile {
   }
 
  private:
+  // The coordinates of a box, as row_map.h explains them.
+  struct Corner {
+    int row, low, high;
+
+    SPEEDTRAP_DEVICE Corner(const RowMap& map, RowRange from)
+        : row(Rows - max(min(from.count, Rows), 0)) {
+      const int64_t offset = from.batch * map.batch_stride + from.head * map.head_stride +
+                             (from.first - row) * map.row_stride;
+      constexpr int mask = (1 << kOffsetBits) - 1;
+      low = offset & mask, high = offset >> kOffsetBits & mask;
+    }
+  };
+
   // The second offset is known to the compiler, so a run of slices costs one addition each.
   SPEEDTRAP_DEVICE uint64_t descriptor(uint32_t bytes, uint32_t constant_bytes) const {
     constexpr uint64_t swizzle_128 = 1ull << 62;

@@ -11,9 +11,9 @@ SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::flash::RungArgs
   if (tiles > INT32_MAX) return kUnsupported;
   RungParams p{{}, {}, {}, a, args->scores};
   SPEEDTRAP_TRY(host::ensure_context());
-  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.batch, a.heads, a.queries, a.size, rung.queries));
-  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.batch, a.key_heads, a.keys, a.size, rung.keys));
-  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.batch, a.key_heads, a.keys, a.size, rung.keys));
+  SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.size, rung.queries));
+  SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.size, rung.keys));
+  SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.size, rung.keys));
   const host::Launch how{tiles, rung.threads, a.stream, rung.shared_bytes};
   if (args->scores) {
     SPEEDTRAP_TRY(cubin->launch("speedtrap_attention_scores", how, p));

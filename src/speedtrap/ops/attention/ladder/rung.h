@@ -13,7 +13,7 @@ struct RungArgs {
 };
 
 struct RungParams {
-  CUtensorMap q, k, v;
+  RowMap q, k, v;
   AttentionArgs call;
   float* scores;
 };
