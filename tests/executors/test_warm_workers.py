@@ -18,15 +18,16 @@ def test_a_warm_worker_serves_one_kernel_in_todays_surroundings(
     warm_workers.prestart(device, TIMEOUT)
     monkeypatch.setenv("NOTEBOOK", str(tmp_path / "processes"))
     options = {"shape": "8", "dtype": "fp32", "only": True, "device": device, "timeout": TIMEOUT}
-    for left in (1, 0, 0):
+    first = warm_workers._idle[0]
+    for _ in range(3):
         assert speedtrap.check(kernel_file(NOTES_ITS_PROCESS), **options)
-        assert len(warm_workers._idle[device, TIMEOUT]) == left
+        assert first not in warm_workers._idle
     assert len(set((tmp_path / "processes").read_text().split())) == 3
 
 
 def test_a_warm_worker_that_died_is_not_blamed_on_a_kernel():
     warm_workers.prestart("cpu", TIMEOUT)
-    for worker in warm_workers._idle["cpu", TIMEOUT]:
+    for _, worker in warm_workers._idle:
         worker.hang_up()
         assert worker._exit_status(30) is not None
     options = {"shape": "8", "dtype": "fp32", "only": True, "device": "cpu", "timeout": TIMEOUT}

@@ -60,5 +60,5 @@ def test_avx_is_only_in_the_functions_that_are_chosen_at_run_time(kernel):
     functions = re.split(r"(?m)^[0-9a-f]+ <(.+)>:$", code)
     bodies = zip(functions[1::2], functions[2::2], strict=True)
     with_avx = [name for name, body in bodies if re.search(r":\tv[a-z]", body)]
-    assert with_avx
+    assert with_avx or "attention" in kernel.op  # That one is plain C++.
     assert [it for it in with_avx if not re.search("(Isa|Halves)ILi(8|16)E", it)] == []

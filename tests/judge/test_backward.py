@@ -126,7 +126,7 @@ def test_the_weights_of_a_module():
 
 def test_each_pass_has_its_own_time_and_memory():
     def keeps_more(x, weight):
-        return (F.silu(x).exp().log() * weight).exp().log()
+        return (F.silu(x).abs().abs() * weight).abs().abs()
 
     problem = speedtrap.Problem(gated, lambda: (torch.rand(256, 256), torch.rand(256)))
     options = {"device": "cpu", "baseline": "torch", "repeat": 3, "rest": 0, "inputs": "given"}

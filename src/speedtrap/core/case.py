@@ -52,7 +52,12 @@ class Case:
         return replace(self, direction="", upstream="")
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """A case that is not run under autograd has neither of its two fields."""
+        return {
+            key: value
+            for key, value in asdict(self).items()
+            if value or key not in ("direction", "upstream")
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Case:

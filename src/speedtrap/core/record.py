@@ -94,7 +94,7 @@ class Record:
         return self.inputs == GIVEN_INPUTS and not self.baseline
 
     def to_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **asdict(self)}
+        return {"schema": SCHEMA, **asdict(self), "case": self.case.to_json()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:

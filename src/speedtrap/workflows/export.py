@@ -64,7 +64,7 @@ def _markdown(table: Sequence[Sequence[str]]) -> str:
 
 _WRITERS = {".csv": _csv, ".md": _markdown}
 _FIRST_COLUMNS = (
-    "op,name,shape,dtype,layout,options,kernel,language,baseline,precision,verdict,"
+    "op,name,shape,dtype,layout,(direction,)?options,kernel,language,baseline,precision,verdict,"
     "median_us,low_us,high_us,tflops,gbps,"
 )
 _HEADER = re.compile(f"{_FIRST_COLUMNS}(vs_.*,)?regime,card(,disturbed)?")

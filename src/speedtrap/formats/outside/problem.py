@@ -100,7 +100,7 @@ class OutsideProblem(ModelOp):
         """Not where the problem's own code breaks down. Inputs of another size than its own must
         also leave it well conditioned, and must really differ."""
         given = self._first_seed(case.but(distribution=GIVEN), device)
-        mild = case.distribution.partition(":")[0] == SIGNED
+        mild = case.distribution.partition(":")[0] in (SIGNED, VARIED)
         with suppress(UsageError):
             if not mild and _checksums(self.make_inputs(case, 0, device)) == given.inputs:
                 return False

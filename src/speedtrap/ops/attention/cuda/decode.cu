@@ -110,7 +110,8 @@ class Loader {
         saw_bad_page |= item != page_;
       }
       const T* const mine = lane < 16 ? row_of<T>(a.k, item, job_.key_head, row) : row_of<T>(a.v, item, job_.key_head, row);
-#pragma unroll(SIZE == 256 ? 2 : 8)  // The largest heads leave no registers for more addresses.
+      constexpr int at_once = SIZE == 256 ? 2 : 8;  // Large heads leave no registers for more.
+#pragma unroll at_once
       for (int i = 0; i < 32; i += 4) {
         const int row = i % 16 + lane / 8;
         const T* const from = reinterpret_cast<const T*>(__shfl_sync(~0u, reinterpret_cast<uintptr_t>(mine), i + lane / 8));
