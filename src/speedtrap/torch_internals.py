@@ -6,12 +6,15 @@ tests/library/test_torch_internals.py, so that an upgrade breaks one file and sa
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
+from inspect import getclosurevars, unwrap
 from operator import or_
-from typing import Any
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import torch
 from torch._C._profiler import _ExperimentalConfig
+from torch._library.custom_ops import CustomOpDef as CustomOpDef
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes
@@ -152,3 +155,43 @@ def addmm_activation(*arguments: Any, use_gelu: bool) -> torch.Tensor:
 
 def softmax_backward(grad: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
     return torch._softmax_backward_data(grad, output, -1, output.dtype)
+
+
+def compiled_parts(x: Any) -> tuple[Any, Callable[..., Any]] | None:
+    """For a function from `torch.compile`: the context that made it, and what it wraps."""
+    if type(x) is not FunctionType or vars(x).get("_torchdynamo_wrapper_id") != id(x):
+        return None
+    return getclosurevars(x).nonlocals["self"], vars(x)["_torchdynamo_orig_callable"]
+
+
+def reduced_compile_context(x: Any) -> Any:
+    """As `__reduce__` would give it, but PyTorch's own forgets `dynamic`. None for another x."""
+    frames = sys.modules.get("torch._dynamo.eval_frame")
+    if frames is None or type(x) is not frames.OptimizeContext:
+        return None
+    kind, arguments, _ = x.__reduce__()
+    return partial(kind, dynamic=x._dynamic, compiler_config=x.compiler_config), arguments
+
+
+def custom_ops() -> dict[str, Any]:
+    """What `torch.library.custom_op` has defined, by names such as "mine::geglu"."""
+    return dict(torch._library.custom_ops.OPDEFS)
+
+
+class CustomOpParts(NamedTuple):
+    name: str
+    schema: str
+    kernels: dict[str | None, Callable[..., Any]]
+    """By device type; under None, that for all others."""
+    fake: Callable[..., Any] | None
+    backward: Callable[..., Any] | None
+    setup_context: Callable[..., Any] | None
+
+
+def custom_op_parts(op: Any) -> CustomOpParts:
+    kernels = {
+        key: getclosurevars(unwrap(it)).nonlocals["fn"] for key, it in op._backend_fns.items()
+    }
+    return CustomOpParts(
+        op._qualname, op._schema, kernels, op._abstract_fn, op._backward_fn, op._setup_context_fn
+    )

@@ -335,3 +335,25 @@ def test_a_triton_kernel_with_no_module_of_its_own(where, device, tmp_path, monk
     book = v4.new_notebook(cells=[v4.new_code_cell(it) for it in (first, "problem =" + second)])
     client(book, timeout=300).execute()
     assert ">pass</td>" in book.cells[1].outputs[-1]["data"]["text/html"]
+
+
+@pytest.mark.parametrize("slope", [2, 3])
+def test_a_custom_op_goes_with_its_gradient_and_as_it_is_now(slope):
+    @torch.library.custom_op("mine::double", mutates_args=())
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return x + x
+
+    double.register_autograd(lambda _, grad: double(grad) * (slope / 2))
+    problem = speedtrap.Problem(lambda x: 2 * x, lambda: torch.randn(9))
+    for function in (double, lambda x: torch.ops.mine.double(x)):
+        assert bool(check(function, problem=problem, backward=True)) == (slope == 2)
+    assert check(double, problem=problem).kernel == "double"
+
+
+def test_a_compiled_function_is_compiled_in_the_worker_too():
+    def only_compiled(x):
+        return x * (2 if torch.compiler.is_compiling() and torch.backends.cudnn.enabled else 3)
+
+    problem = speedtrap.Problem(lambda x: 2 * x, lambda: torch.randn(9))
+    assert check(torch.compile(only_compiled, backend="eager"), problem=problem)
+    assert not check(only_compiled, problem=problem)

@@ -131,8 +131,11 @@ def test_each_block_can_take_many_tiles_of_many_stages(kernel, device, transpose
 
 
 @pytest.mark.gpu
-def test_the_gluon_starter_passes_check(tmp_path):
-    pytest.importorskip("triton")
-    source = PACKAGE / "formats" / "starters" / "gluon" / "matmul.py.in"
+@pytest.mark.parametrize(
+    ("language", "module"), [("gluon", "triton"), ("tilus", "tilus"), ("cute", "cutlass")]
+)
+def test_the_starter_passes_check(language, module, tmp_path):
+    pytest.importorskip(module)
+    source = PACKAGE / "formats" / "starters" / language / "matmul.py.in"
     result = speedtrap.check(shutil.copy(source, tmp_path / "mine.py"))
     assert result.verdict == "pass", result.findings

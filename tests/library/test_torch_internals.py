@@ -191,3 +191,24 @@ def test_an_assertion_on_a_tensor_carries_its_message():
 def test_operators_are_told_by_their_type():
     for operator in (torch.ops.aten.add, torch.ops.aten.add.Tensor):
         assert isinstance(operator, internals.OPERATOR_TYPES)
+
+
+def test_a_compiled_function_comes_apart_with_its_options():
+    def sine(x):
+        return x.sin()
+
+    context, function = internals.compiled_parts(torch.compile(sine, dynamic=True))
+    kind, _ = internals.reduced_compile_context(context)
+    assert (function, kind.keywords["dynamic"]) == (sine, True)
+    assert internals.compiled_parts(lambda: 0) is internals.reduced_compile_context(1) is None
+
+
+def test_a_custom_op_comes_apart():
+    def twice(x: torch.Tensor) -> torch.Tensor:
+        return 2 * x
+
+    op = torch.library.custom_op("internals::twice", twice, mutates_args=(), device_types="cpu")
+    op.register_fake(torch.empty_like)
+    assert internals.custom_ops()["internals::twice"] is op
+    parts = ("internals::twice", "(Tensor x) -> Tensor", {"cpu": twice}, torch.empty_like)
+    assert internals.custom_op_parts(op) == (*parts, None, None)

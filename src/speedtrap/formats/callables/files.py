@@ -18,6 +18,7 @@ from speedtrap.core.record import Finding
 from speedtrap.formats.callables import pickling
 from speedtrap.formats.callables.closure import as_function
 from speedtrap.formats.problem import Problem, name_of
+from speedtrap.torch_internals import CustomOpDef, custom_op_parts
 
 FUNCTION_SUFFIX, PROBLEM_SUFFIX = ".function", ".problem"
 
@@ -61,7 +62,10 @@ class Sender:
             raise UsageError(f"a kernel is a name, a file or a function, not {type(x).__name__}")
         if hasattr(x, "arg_names") and hasattr(x, "run"):
             raise UsageError("a Triton kernel needs a grid: pass the function that launches it")
-        return self._write(x, name_of(x, unnamed="function"), FUNCTION_SUFFIX, x)
+        name = name_of(x, unnamed="function")
+        if isinstance(x, CustomOpDef):
+            name = custom_op_parts(x).name.partition("::")[2]
+        return self._write(x, name, FUNCTION_SUFFIX, x)
 
     def problem(self, x: Any) -> Any:
         if isinstance(x, Problem):

@@ -12,18 +12,17 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import cache, partial
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
-import torch
 from torch import Tensor, nn
 
 from speedtrap.core.errors import UsageError
+from speedtrap.formats.callables.operators import named_ops, reduced_torch
 from speedtrap.toolchains.native import PACKAGE
-from speedtrap.torch_internals import OPERATOR_TYPES
 
 _JIT_OPTIONS = (
     *("version", "do_not_specialize", "do_not_specialize_on_alignment"),
@@ -76,10 +75,6 @@ def _is_installed_function(x: BuiltinFunctionType) -> bool:
     return home is not None and not _is_loose_extension(home)
 
 
-def _operator(name: str) -> Any:
-    return reduce(getattr, name.split("."), torch.ops)
-
-
 def _with_state(kind: type, state: dict[str, Any]) -> Any:
     made: Any = object.__new__(kind)
     vars(made).update(state)
@@ -115,8 +110,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif type(x) is Tensor and x.requires_grad and x.is_leaf:
             self.weights.append(x)
             return nn.Parameter, (x.detach(),)
-        elif isinstance(x, OPERATOR_TYPES):
-            return _operator, (str(x),)
+        elif (reduced := reduced_torch(x)) is not NotImplemented:
+            return reduced
         elif _is_loose_extension(x):
             return _extension, (x.__name__, x.__file__)
         elif type(x) is BuiltinFunctionType and not _is_installed_function(x):
@@ -156,6 +151,7 @@ def _pickle(x: Any, by_value: list[ModuleType]) -> Pickled:
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         pickler = _Pickler(file)
         pickler.dump(x)
+        pickler.dump(named_ops(pickler.functions, _is_installed))
         pickler.dump([*pickler.weights])
     own = [it for it in pickler.functions if not _is_installed(it.__code__.co_filename)]
     lines = {name: linecache.getlines(name) for name in {it.__code__.co_filename for it in own}}
@@ -217,4 +213,5 @@ def loads(content: bytes) -> tuple[Any, list[Any]]:
         if lines:  # With no time of its own, the entry is never checked against a file.
             linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
     unpickler = pickle.Unpickler(file)
-    return unpickler.load(), unpickler.load()
+    made, _ops, weights = (unpickler.load() for _ in range(3))
+    return made, weights
