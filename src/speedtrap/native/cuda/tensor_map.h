@@ -10,6 +10,10 @@
 
 namespace speedtrap::cuda {
 
+// For a kernel's parameters. CUDA 12 aligns CUtensorMap to 64 bytes and CUDA 13 to 128, and a
+// launcher and its cubin must agree on a struct's layout whichever headers built each.
+struct alignas(128) TensorMap : CUtensorMap {};
+
 constexpr int kLineBytes = 128;  // The width of a box. Its lines are swizzled in groups of eight.
 
 // The corner of a box, which is what one TMA instruction copies.

@@ -18,7 +18,7 @@ constexpr int kPanelCols = cuda::kLineBytes / 2;  // The width of a box.
 constexpr int kOffsetBits = 30;                   // Of each of the two axes. Offsets count 16 bytes.
 
 struct RowMap {
-  CUtensorMap map;
+  cuda::TensorMap map;
   int64_t batch_stride, head_stride, row_stride;  // In units of 16 bytes.
 };
 

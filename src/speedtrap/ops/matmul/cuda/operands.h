@@ -7,11 +7,11 @@
 namespace speedtrap::cuda {
 
 // loader.cuh says why there are two maps.
-struct alignas(128) OperandMaps {
-  CUtensorMap whole;
-  CUtensorMap ragged;  // K-major, it has a shorter box. MN-major, it has longer lines.
-  int edge;            // Rows of A, or columns of B.
-  int wide_before;     // MN-major: boxes that start before this k use `ragged`.
+struct OperandMaps {
+  TensorMap whole;
+  TensorMap ragged;  // K-major, it has a shorter box. MN-major, it has longer lines.
+  int edge;          // Rows of A, or columns of B.
+  int wide_before;   // MN-major: boxes that start before this k use `ragged`.
 };
 
 #ifndef __CUDACC_RTC__

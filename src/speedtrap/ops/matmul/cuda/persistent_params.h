@@ -54,7 +54,7 @@ struct StreamK {
 template <class Out, bool WithStreamK>
 struct PersistentParams {
   OperandMaps a, b;
-  alignas(128) CUtensorMap c;
+  TensorMap c;
   Output<Out> out;
   Epilogue epilogue;
   PreparedTileOrder order;

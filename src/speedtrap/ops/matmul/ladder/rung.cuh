@@ -13,7 +13,7 @@ namespace speedtrap::cuda {
 
 template <class T>
 struct Product {
-  CUtensorMap a, b, c;
+  TensorMap a, b, c;
   Output<T> out;
   TileOrder tiles;
   int steps;  // Stages in all of K.
