@@ -12,7 +12,9 @@ from support import kinds, run_cli
 import speedtrap
 from speedtrap.core.errors import Unavailable, UsageError
 from speedtrap.formats.outside.detect import load_problem
+from speedtrap.formats.spec import ProblemSpec
 from speedtrap.formats.starters import starter
+from speedtrap.workflows.executors.files import needed_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FOLDER = EXAMPLES / "sol_execbench"
@@ -83,6 +85,19 @@ def test_both_calling_styles(definition, tmp_path):
         kernel=whole, problem=definition, device="cpu", baseline="none", repeat=2
     )
     assert (record.verdict, record.case.shape) == ("pass", {"picks": 3})
+
+
+def test_a_source_with_no_content_lies_beside_the_solution(definition, tmp_path):
+    (tmp_path / "main.py").write_text(GATHER["reference"])
+    path = solution(tmp_path / "mine.json", {"main.py": ""}, destination_passing_style=False)
+    assert check(path, problem=definition)
+    assert str(tmp_path / "main.py") in needed_files([path])
+
+
+def test_workloads_from_elsewhere_travel_with_a_job(definition, tmp_path):
+    moved = (tmp_path / "workloads/misc/gather.jsonl").rename(tmp_path / "other.jsonl")
+    files = needed_files([], ProblemSpec(str(definition), workloads=str(moved)))
+    assert {str(moved), str(tmp_path / "blob/ids.safetensors")} <= files.keys()
 
 
 def test_workloads_of_one_size_stay_apart(tmp_path):

@@ -86,7 +86,7 @@ class SolutionFile(Program):
             spec = data["spec"]
             self.name = str(data.get("name") or path.stem)
             self.author = data.get("author") and str(data["author"])
-            self._files = {it["path"]: it["content"] + "" for it in data["sources"]}
+            self._files = {it["path"]: (it.get("content") or "") + "" for it in data["sources"]}
             self._main, _, self._entry = spec["entry_point"].partition("::")
             self._options = {**(spec.get("compile_options") or {})}
             self._destinations = bool(spec.get("destination_passing_style", True))
@@ -98,6 +98,10 @@ class SolutionFile(Program):
         for name in map(PurePosixPath, self._files):
             if name.is_absolute() or ".." in name.parts or not name.parts:
                 raise UsageError(f"{path}: the source {name} does not lie within the solution")
+        # A source with no content stands for the file of that name beside the solution.
+        empty = [name for name, text in self._files.items() if not text]
+        self._beside = {it: path.parent / it for it in empty if (path.parent / it).is_file()}
+        self._files |= {name: read_text(file) for name, file in self._beside.items()}
         if self._main not in self._files or not self._entry:
             raise UsageError(f"{path}: entry_point must be FILE::FUNCTION, with one of its sources")
         self._text = "\n".join(self._files.values())
@@ -111,7 +115,7 @@ class SolutionFile(Program):
         )
 
     def sources(self) -> list[Path]:
-        return [self._path]
+        return [self._path, *self._beside.values()]
 
     def _cutlass(self) -> list[str]:
         root = Path(os.environ.get("CUTLASS_DIR", "/usr/local/cutlass"))

@@ -198,4 +198,5 @@ def _files_of(request: Request) -> dict[str, bytes]:
         raise UsageError(f"{name}: a file from git's history needs --executor local")
     tables = [Path(it) for it in (request.cases.shapes, request.cases.from_model) if it]
     tables = [it / "config.json" if it.is_dir() else it for it in tables]
-    return needed_files([*filter(is_file_name, request.kernels), *tables], request.problem.problem)
+    problem = request.each_setting()[0].problem_spec() if request.problem.problem else None
+    return needed_files([it for it in request.kernels if is_file_name(str(it))], problem, tables)

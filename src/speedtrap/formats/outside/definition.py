@@ -29,6 +29,7 @@ from speedtrap.formats.outside.workloads import (
     find_workloads,
     random_tensor,
     read_workloads,
+    stored_file,
     stored_tensor,
 )
 from speedtrap.formats.solution_file import Solution, read_json, unpacked
@@ -97,6 +98,12 @@ class Definition(OutsideProblem):
 
     def sources(self) -> list[Path]:
         return [self.source, *filter(None, [self._file])]
+
+    def stored_files(self) -> list[Path]:
+        """Those of the tensors that its workloads name, as far as they are here."""
+        inputs = (it for workload in self._workloads for it in workload.inputs.values())
+        stored = (it for it in inputs if it["type"] == "safetensors")
+        return [*filter(None, (stored_file(it, self._file or self.source) for it in stored))]
 
     @cached_property
     def _variable(self) -> list[str]:

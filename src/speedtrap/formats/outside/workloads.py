@@ -47,15 +47,19 @@ def read_workloads(path: Path, name: str) -> list[Workload]:
     return found
 
 
-def stored_tensor(source: Mapping[str, Any], beside: Path) -> Tensor:
+def stored_file(source: Mapping[str, Any], beside: Path) -> Path | None:
     """Its path starts at the root of a data set, which is some folder above the workloads."""
-    from safetensors import safe_open
-
     parts = Path(source["path"]).parts
     places = (
         root.joinpath(*parts[at:]) for at in range(len(parts)) for root in (*beside.parents, Path())
     )
-    if (file := next(filter(Path.is_file, places), None)) is None:
+    return next(filter(Path.is_file, places), None)
+
+
+def stored_tensor(source: Mapping[str, Any], beside: Path) -> Tensor:
+    from safetensors import safe_open
+
+    if (file := stored_file(source, beside)) is None:
         raise Unavailable(
             f"a workload reads {source['path']}, which is in no folder above {beside}"
         )

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from speedtrap.core.errors import UsageError
-from speedtrap.formats.outside.detect import load_problem
+from speedtrap.formats.outside.definition import Definition
+from speedtrap.formats.outside.problem import OutsideProblem
+from speedtrap.formats.solution_file import SolutionFile
+from speedtrap.formats.spec import ProblemSpec
 from speedtrap.toolchains.native import PACKAGE, with_headers
 
 _LARGEST_NAMED = 64 << 20
@@ -38,16 +41,21 @@ def _beside(file: Path, content: bytes, folders: Sequence[Path]) -> Iterator[Pat
                 yield named
 
 
+def _parts(kernel: Path) -> list[Path]:
+    return SolutionFile(kernel).sources() if kernel.suffix == ".json" else [kernel]
+
+
 def needed_files(
-    names: Iterable[str | Path], problem: str | Path | None = None
+    kernels: Iterable[str | Path], problem: ProblemSpec | None = None, tables: Iterable[Path] = ()
 ) -> dict[str, bytes]:
     """These files, the problem's, and those that they need, by absolute path."""
     files: dict[str, bytes] = {}
-    waiting, folders = [Path(os.path.abspath(name)) for name in names], []
-    if problem:
-        op = load_problem(Path(os.path.abspath(problem)), {})
-        waiting += [Path(os.path.abspath(source)) for source in op.sources()]
+    named, folders = [*tables, *(part for it in kernels for part in _parts(Path(it)))], []
+    if problem and isinstance(op := problem.load(), OutsideProblem):
+        named += op.sources()
+        named += op.stored_files() if isinstance(op, Definition) else []
         folders = op.folders
+    waiting = [Path(os.path.abspath(name)) for name in named]
     while waiting:
         if str(file := waiting.pop()) in files:
             continue
