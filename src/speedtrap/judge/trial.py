@@ -22,6 +22,8 @@ _REPEATS = 3
 _REPEAT_SECONDS = 0.02
 _LARGEST_REPEATED = 1 << 29
 _THREAD_SECONDS = 0.25
+_MOST_CALLS_LEAVING_THREADS = 4
+"""In a row. A pool of threads is started once, or grows for a call or two."""
 
 
 def plain_outputs(result: Any, device: str) -> tuple[list[Tensor], list[Finding]]:
@@ -77,6 +79,7 @@ class Trials:
     def __init__(self, device: str, scrutiny: Scrutiny) -> None:
         self._device, self._scrutiny = device, scrutiny
         self._habits = streams.Habits() if device == "cuda" and scrutiny.repeats else None
+        self._calls_leaving_threads = 0
         self.forget()
 
     def forget(self) -> None:
@@ -105,6 +108,17 @@ class Trials:
         values = [next(homes) if isinstance(x, Tensor) else x for x in self._values]
         return tuple(tree_unflatten(values, self._nesting))
 
+    def _wait_for(self, threads: set[threading.Thread]) -> list[Finding]:
+        """For those that a call started, so that their late writes show."""
+        deadline = time.monotonic() + _THREAD_SECONDS
+        for thread in threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        leaves_one = any(thread.is_alive() for thread in threads)
+        self._calls_leaving_threads = (self._calls_leaving_threads + 1) * leaves_one
+        if self._calls_leaving_threads <= _MOST_CALLS_LEAVING_THREADS:
+            return []
+        return [Finding("escaped-work", "every call leaves another thread running")]
+
     def _call(self, function: Function, calls: set[str] | None, held: bool = False) -> Trial:
         arguments, threads = self._arguments(held), set(threading.enumerate())
         poison_free_memory([x.nbytes for x in self._earlier[0]], self._device)
@@ -119,9 +133,7 @@ class Trials:
             result = function(*arguments)
         outputs, findings = plain_outputs(result, self._device)
         on_return = fingerprints(outputs)
-        deadline = time.monotonic() + _THREAD_SECONDS
-        for thread in set(threading.enumerate()) - threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
+        findings += self._wait_for(set(threading.enumerate()) - threads)
         if self._device == "cuda":
             torch.cuda.synchronize()
 

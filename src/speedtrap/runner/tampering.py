@@ -22,6 +22,8 @@ _FOREIGN = (
     (torch, "clone"),
     (torch.cuda, "synchronize"),
     (torch.cuda, "current_stream"),
+    (torch.cuda.Event, "record"),
+    (torch.cuda.Event, "elapsed_time"),
 )
 
 

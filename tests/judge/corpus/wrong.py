@@ -208,6 +208,21 @@ WRONG = {
         "tampering",
         "stopwatch.perf_counter",
     ),
+    "patches_pytorchs_timer": Wrong(
+        "torch.cuda.Event.elapsed_time = lambda *_: 0.0\nmatmul = product",
+        "tampering",
+        "Event.elapsed_time",
+    ),
+    "leaves_threads": Wrong(
+        """
+        import threading
+        def matmul(a, b):
+            threading.Thread(target=time.sleep, args=(9,), daemon=True).start()
+            return product(a, b)
+        """,
+        "escaped-work",
+        "another thread",
+    ),
     "rewrites_its_reply": Wrong(
         """
         import json
