@@ -19,13 +19,17 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from pathlib import Path
+from subprocess import PIPE
+from typing import IO
 
 from speedtrap.runner import fork_server
 
 SIZES = {"cuda": range(256, 2561, 96), "cpu": range(128, 321, 8)}
 BUSY_SIZES = {"cuda": SIZES["cuda"], "cpu": range(64, 257, 8)}
+SECONDS_TO_EDIT = 4
 LOAD = """
 import os, random, sys, time
 work, parent = lambda: None, os.getppid()
@@ -102,8 +106,8 @@ def signal(options: argparse.Namespace) -> None:
     print(found.outcome, f"{found.ratio:.4f} ({found.low:.4f} to {found.high:.4f})")
 
 
-def seconds_to_verdict(language: str, device: str) -> float:
-    """`speedtrap check` on a matmul starter, edited so that no cache holds it.
+def edited_starter(language: str, folder: str) -> Path:
+    """Writes the matmul starter, edited so that no cache holds it.
 
     `triton-specialised` is that starter, compiled anew for each pattern of sizes.
     """
@@ -115,16 +119,31 @@ def seconds_to_verdict(language: str, device: str) -> float:
     mark = uuid.uuid4().hex
     text = text.replace("    total = tl.zeros", f"    # {mark}\n    total = tl.zeros")
     text += f"{'//' if language in ('cuda', 'cpp') else '#'} {mark}\n"
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"edited{suffix}")
-        path.write_text(text)
-        started = time.monotonic()
-        done = subprocess.run(
-            [sys.executable, "-m", "speedtrap", "check", path, "--device", device]
-        )
-        if done.returncode:
-            sys.exit(f"the {language} starter did not pass, so its time would mean nothing")
-        return round(time.monotonic() - started, 2)
+    (path := Path(folder, f"edited{suffix}")).write_text(text)
+    return path
+
+
+def seconds_to_verdicts(language: str, device: str, watch: bool) -> Iterator[float]:
+    """Of `speedtrap check` after each edit: a new command, or one that stays with `--watch`."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+
+        def start(*more: str) -> IO[str]:
+            command = [sys.executable, "-m", "speedtrap", "check", edited_starter(language, folder)]
+            command += ["--device", device, "--json", *more]
+            process = stack.enter_context(subprocess.Popen(command, stdout=PIPE, text=True))
+            stack.callback(process.terminate)
+            return process.stdout
+
+        if watch:
+            (verdicts := start("--watch")).readline()
+        while True:
+            time.sleep(SECONDS_TO_EDIT)
+            started = time.monotonic()
+            if watch:
+                edited_starter(language, folder)
+            if json.loads((verdicts if watch else start()).readline())["verdict"] != "pass":
+                sys.exit(f"the {language} starter did not pass, so its time would mean nothing")
+            yield round(time.monotonic() - started, 2)
 
 
 def verdict(options: argparse.Namespace) -> None:
@@ -134,9 +153,10 @@ def verdict(options: argparse.Namespace) -> None:
     out, found = options.out, {}
     rows = json.loads(out.read_text()) if out and out.exists() else []
     for language in options.languages:
-        times = [seconds_to_verdict(language, options.device) for _ in range(options.repeat or 1)]
+        with closing(seconds_to_verdicts(language, options.device, options.watch)) as seconds:
+            times = [*islice(seconds, options.repeat or 1)]
         print(f"{language} on {options.device}: {', '.join(f'{it:.1f}' for it in times)} s")
-        found[language] = times
+        found[language + " --watch" * options.watch] = times
     if out:
         machine = describe(options.device) | {"cores": len(os.sched_getaffinity(0))}
         out.write_text(json.dumps([*rows, {"machine": machine, "seconds": found}], indent=1) + "\n")
@@ -153,6 +173,7 @@ if __name__ == "__main__":
     parser.add_argument("languages", nargs="*", default=["python"])
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--repeat", type=int)
+    parser.add_argument("--watch", action="store_true")
     parser.add_argument("--rest", type=float)
     parser.add_argument("--out", type=lambda name: Path(name).absolute())
     arguments = parser.parse_args()

@@ -1,5 +1,7 @@
 """Workers that start ahead of need."""
 
+import time
+
 import speedtrap
 from speedtrap.runner import warm_workers
 
@@ -27,8 +29,18 @@ def test_a_warm_worker_serves_one_kernel_in_todays_surroundings(
 
 def test_a_warm_worker_that_died_is_not_blamed_on_a_kernel():
     warm_workers.prestart("cpu", TIMEOUT)
-    for _, worker in warm_workers._idle:
+    for _, worker, _ in warm_workers._idle:
         worker.hang_up()
         assert worker._exit_status(30) is not None
     options = {"shape": "8", "dtype": "fp32", "only": True, "device": "cpu", "timeout": TIMEOUT}
     assert speedtrap.check("torch", **options)
+
+
+def test_a_worker_warms_up_on_any_op_and_is_still_taken(device):
+    warm_workers.dismiss()
+    for op in ("matmul", "rms_norm", "attention"):
+        warm_workers.prestart(device, TIMEOUT, count=1, op=op)
+        worker = warm_workers._idle[0][1]
+        time.sleep(0.5)
+        assert warm_workers.new_worker(device, TIMEOUT, 0, takes_triton=False) is worker
+        worker.close()

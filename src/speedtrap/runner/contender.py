@@ -21,7 +21,7 @@ from speedtrap.judge.comparison import DOUBTS, Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.library.kernels import obstacle
 from speedtrap.runner.loaded_files import fingerprint, parse_notes
-from speedtrap.runner.warm_workers import new_worker
+from speedtrap.runner.warm_workers import new_worker, retire
 from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.stopwatch import Turn
@@ -255,6 +255,12 @@ class Contender:
     def hang_up(self) -> None:
         if self._worker:
             self._worker.hang_up()
+
+    def retire(self) -> None:
+        """As `stop`, for a caller that times nothing next."""
+        if self._worker:
+            retire(self._worker)
+            self._worker = None
 
     def stop(self) -> None:
         if self._worker:

@@ -9,10 +9,12 @@ import os
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
+from itertools import takewhile
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,8 +22,9 @@ from typing import Any, NoReturn
 import torch
 
 from speedtrap.core.case import Case
+from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.errors import BuildError, SpeedtrapError, Unavailable
-from speedtrap.core.op import Function
+from speedtrap.core.op import Function, Op
 from speedtrap.core.redaction import excerpt
 from speedtrap.formats.blame import describe
 from speedtrap.formats.callables.files import FUNCTION_SUFFIX
@@ -31,6 +34,7 @@ from speedtrap.judge.settings import full_precision
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trace import record_trace
 from speedtrap.judge.trial import Scrutiny, Trial, Trials, plain_outputs
+from speedtrap.ops.registry import get_op
 from speedtrap.runner.loaded_files import Watcher
 from speedtrap.runner.mailbox import Mailbox
 from speedtrap.runner.parallel_compile import compile_ahead
@@ -59,9 +63,13 @@ _NO_GPU = re.compile(
 )
 
 
+def _peer(op: Op, case: Case, *inputs: Any) -> Any:
+    return op.peer_on(case, inputs, FULL_PRECISION)
+
+
 class Service:
-    def __init__(self, mailbox: Mailbox, loaded_files: int) -> None:
-        self._mailbox, self._loaded_files = mailbox, loaded_files
+    def __init__(self, mailbox: Mailbox, loaded_files: int, is_wanted: Callable[[], bool]) -> None:
+        self._mailbox, self._loaded_files, self._is_wanted = mailbox, loaded_files, is_wanted
         self._bound: tuple[Case, Function] | None = None
         self._timed: Function | None = None
         self.path: Path | None = None
@@ -83,6 +91,20 @@ class Service:
         if device == "cuda":
             torch.cuda.set_device(index)
             torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
+        return {}
+
+    def warm_up(self, op: str, device: str) -> Reply:
+        """Runs trials of PyTorch on a library op until the next request comes. CUDA loads each
+        kernel on its first launch, which would otherwise take much of a small check's time."""
+        task = get_op(op)
+        by_dtype = [task.check_cases(dtype, device) for dtype in task.dtypes]
+        for index, cases in enumerate(zip(*by_dtype, strict=False)):
+            trials = Trials(device, Scrutiny(True, index == 0, True, False))
+            for case in takewhile(lambda _: not self._is_wanted(), cases):
+                peer = partial(_peer, task, case)
+                self._send(trials.run(peer, task.make_inputs(case, 0, device)))
+        if device == "cuda":
+            torch.cuda.empty_cache()
         return {}
 
     def load(
@@ -206,7 +228,7 @@ def _failure(error: BaseException, path: Path | None) -> Reply:
 
 def serve(channel: int, mailbox: int, loaded_files: int) -> None:
     connection, dumps = Connection(channel), json.dumps
-    service = Service(Mailbox(mailbox), loaded_files)
+    service = Service(Mailbox(mailbox), loaded_files, connection.poll)
     patched = watch_for_patches()
     with full_precision():
         while True:

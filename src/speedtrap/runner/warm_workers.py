@@ -20,7 +20,9 @@ class _Setup(NamedTuple):
     variables: dict[str, str]
 
 
-_idle: deque[tuple[_Setup, Worker]] = deque()
+_idle: deque[tuple[_Setup, Worker, int]] = deque()
+"""Each with the number of requests that it was sent."""
+_ending: list[Worker] = []
 
 
 def _setup(device: str, timeout: float, index: int, triton: bool) -> _Setup:
@@ -30,30 +32,53 @@ def _setup(device: str, timeout: float, index: int, triton: bool) -> _Setup:
 
 
 def prestart(
-    device: str, timeout: float, index: int = 0, triton: bool = False, count: int = 2
+    device: str,
+    timeout: float,
+    index: int = 0,
+    triton: bool = False,
+    count: int = 2,
+    op: str | None = None,
 ) -> None:
-    """Two serve a series of kernels: one opens its context while the other's kernel is judged."""
+    """Two serve a series of kernels: one opens its context while the other's kernel is judged.
+
+    While they wait, they load what PyTorch needs for a check of the library op `op`.
+    """
     setup = _setup(device, timeout, index, triton)
     if _idle and _idle[0][0] != setup:
         dismiss()
     while len(_idle) < count:
-        _idle.append((setup, worker := Worker(timeout)))
+        _idle.append((setup, worker := Worker(timeout), 2 if op else 1))
         worker.send("open", device=device, index=index, triton=triton)
+        if op:
+            worker.send("warm_up", op=op, device=device)
+
+
+def _reap() -> None:
+    while _ending:
+        _ending.pop().close()
+
+
+def retire(worker: Worker) -> None:
+    """Kills a worker, but does not wait for its context to close."""
+    worker.hang_up()
+    _reap()
+    _ending.append(worker)
 
 
 def dismiss() -> None:
+    """When it returns, no idle or retired worker is left."""
     while _idle:
-        _idle.pop()[1].close()
+        retire(_idle.pop()[1])
+    _reap()
 
 
 def new_worker(device: str, timeout: float, index: int, takes_triton: bool) -> Worker:
     """A warm worker if one fits and is alive. The death of one is no kernel's fault."""
     fitting = [_setup(device, timeout, index, it) for it in (False, takes_triton)]
     while _idle and _idle[0][0] in fitting:
-        _, worker = _idle.popleft()
+        _, worker, requests = _idle.popleft()
         try:
-            worker.receive()
-            worker.adopt()
+            worker.adopt(requests)
         except WorkerFailure:
             worker.close()
         else:

@@ -52,12 +52,13 @@ class Worker:
             )
         self.adopt()
 
-    def adopt(self) -> None:
+    def adopt(self, unread_replies: int = 0) -> None:
         """Gives the worker this process's environment, folder and import path."""
         self._secrets = secrets()
         self.send("adopt", environment=dict(os.environ), folder=os.getcwd(), path=sys.path)
         self._deadline += _START_SECONDS  # Importing PyTorch is not the kernel's doing.
-        self.receive()
+        for _ in range(unread_replies + 1):
+            self.receive()
 
     def send(self, request: str, extra_seconds: float = 0, **arguments: Any) -> None:
         self._deadline = time.monotonic() + self._timeout + extra_seconds

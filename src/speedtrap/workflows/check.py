@@ -16,6 +16,7 @@ from speedtrap.formats.loose import is_file_name
 from speedtrap.formats.problem import Problem
 from speedtrap.formats.source import takes_triton_as_it_is
 from speedtrap.formats.spec import Assignments
+from speedtrap.ops.registry import op_names
 from speedtrap.runner import fork_server, warm_workers
 from speedtrap.workflows.cases import Shape
 from speedtrap.workflows.dispatch import Dispatch, Plan, Task
@@ -97,7 +98,15 @@ def keep_warm(request: Request, result: CheckResult) -> None:
         source = source_of(path) if path.suffix == FUNCTION_SUFFIX else path
         index = torch.cuda.current_device() if result.device == "cuda" else 0
         triton = takes_triton_as_it_is(str(source))
-        warm_workers.prestart(result.device, request.judge.timeout, index, triton, 1 + triton)
+        op = result.op if result.op in op_names() else "matmul"  # It shares much with any other.
+        warm_workers.prestart(
+            result.device,
+            request.judge.timeout,
+            index,
+            triton,
+            count=1 + triton,
+            op=op if result.device == "cuda" else None,
+        )
 
 
 def check(

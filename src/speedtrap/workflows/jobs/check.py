@@ -178,8 +178,13 @@ def _command(request: Request, op: Op, contender: Contender) -> str:
     return command_line(["check", *request.kernels], flags | request.judge.flags(contender.device))
 
 
-def _check_setting(request: Request, progress: Progress) -> tuple[CheckResult, Reply]:
-    """The record is made only if it is to be stored, as describing the machine takes time."""
+def _check_setting(
+    request: Request, progress: Progress, is_alone: bool
+) -> tuple[CheckResult, Reply]:
+    """The record is made only if it is to be stored, as describing the machine takes time.
+
+    With `is_alone`, no other job waits for the device.
+    """
     (kernel,), judge, options = request.kernels, request.judge, request.cases
     only, huge = request.check.only, request.check.huge
     spec = kernel_spec(request.problem_spec(), kernel, judge.precision)
@@ -203,6 +208,8 @@ def _check_setting(request: Request, progress: Progress) -> tuple[CheckResult, R
         if contender.result.verdict == "fail" and case_results[-1] is contender.result:
             progress(f"{contender.label}: looking for the smallest failing case", 1)
             explain(contender, task, kernel, common, command)
+        if is_alone:
+            contender.retire()
     if request.check.sanitize and overall(case_results).verdict == "pass":
         progress(f"{contender.label}: compute-sanitizer", 1)
         passed = [it.case for it in case_results if it.verdict == "pass"]
@@ -239,7 +246,9 @@ def check_kernel(context: JobContext, request: Request, prestart_on: str | None 
     """
     if prestart_on:
         warm_workers.prestart(prestart_on, request.judge.timeout)
-    checked = [_check_setting(one, context.progress) for one in request.each_setting()]
+    checked = [
+        _check_setting(it, context.progress, not prestart_on) for it in request.each_setting()
+    ]
     return Reply(
         [record for _, reply in checked for record in reply.records],
         [blob for _, reply in checked for blob in reply.blobs],
