@@ -113,33 +113,37 @@ extern "C" __global__ void __launch_bounds__(kHelperThreads)
   const AttentionArgs& a = args.call;
   const RowRange queries = queries_of_block(args);
   const int col = threadIdx.x % lanes * 8;
-  struct alignas(16) Eight {
-    T values[8];
-  } outs[passes] = {}, grads[passes] = {};
+  const auto row_in = [&](int pass) { return pass * rows_at_once + int(threadIdx.x) / lanes; };
+  const auto exists = [&](int pass) { return row_in(pass) < queries.count && col < a.size; };
+  uint4 outs[passes], grads[passes];
   float logs[passes];
+  // With no branch, so that all loads are under way at once. What does not exist reads row 0.
 #pragma unroll
   for (int i = 0; i < passes; ++i) {
-    const int row = i * rows_at_once + threadIdx.x / lanes;
-    logs[i] = -INFINITY;
-    if (row >= queries.count || col >= a.size) continue;
-    outs[i] = *reinterpret_cast<const Eight*>(row_of<T>(a.out, queries.batch, queries.head, queries.first + row) + col);
-    grads[i] = *reinterpret_cast<const Eight*>(row_of<T>(args.grad, queries.batch, queries.head, queries.first + row) + col);
-    logs[i] = a.lse[int64_t{blockIdx.x / args.blocks} * a.queries + queries.first + row];
+    const int row = exists(i) ? queries.first + row_in(i) : 0;
+    const auto eight_of = [&](const Heads& x) {
+      return *reinterpret_cast<const uint4*>(row_of<T>(x, queries.batch, queries.head, row) + (exists(i) ? col : 0));
+    };
+    outs[i] = eight_of(a.out), grads[i] = eight_of(args.grad);
+    logs[i] = a.lse[int64_t{blockIdx.x / args.blocks} * a.queries + row];
   }
   if constexpr (kAddsToDq)
     for (int i = threadIdx.x; i < BLOCK * SIZE / 4; i += kHelperThreads)
       reinterpret_cast<float4*>(args.dq_sums + int64_t{blockIdx.x} * BLOCK * SIZE)[i] = {};
 #pragma unroll
   for (int i = 0; i < passes; ++i) {
-    const int row = i * rows_at_once + threadIdx.x / lanes;
+    const int row = row_in(i);
+    T out[8], grad[8];
+    memcpy(out, &outs[i], sizeof(out)), memcpy(grad, &grads[i], sizeof(grad));
     float dot = 0;
 #pragma unroll
-    for (int j = 0; j < 8; ++j) dot += float(outs[i].values[j]) * float(grads[i].values[j]);
+    for (int j = 0; j < 8; ++j) dot += float(out[j]) * float(grad[j]);
+    if (!exists(i)) dot = 0;
 #pragma unroll
     for (int distance = lanes / 2; distance; distance /= 2) dot += __shfl_xor_sync(~0u, dot, distance);
     if (col || row >= BLOCK) continue;
     const int64_t at = int64_t{blockIdx.x} * BLOCK + statistic_place(row);
-    args.statistics[at] = logs[i] == -INFINITY ? INFINITY : logs[i] * kLog2E;
+    args.statistics[at] = !exists(i) || logs[i] == -INFINITY ? INFINITY : logs[i] * kLog2E;
     dots_of(args)[at] = dot;
   }
 }

@@ -48,6 +48,7 @@ class Decode(NamedTuple):
 
     warps: int
     stages: int
+    hints: int = 0
 
     def cubin(self, kind: Kind, paged: bool) -> Cubin:
         return _build(_DECODE, kind, {**self._asdict(), "paged": paged})
@@ -76,7 +77,7 @@ def forward_tiling(kind: Kind, queries: int, keys: int, masked: bool) -> Forward
 
 
 def decode_tiling(kind: Kind) -> Decode:
-    return {64: Decode(8, 4), 128: Decode(8, 3), 256: Decode(4, 3)}[kind.size]
+    return {64: Decode(8, 4), 128: Decode(8, 2), 256: Decode(4, 3)}[kind.size]
 
 
 def backward_passes(kind: Kind, deterministic: bool) -> list[Backward]:

@@ -25,9 +25,11 @@ int run(host::Cubin& cubin, const DecodeArgs& args) {
     const int64_t seen = std::min<int64_t>(a.keys, int64_t{a.before} + a.after + a.queries);
     const int64_t most = ceil_div(seen, kChunkKeys * build.warps);
     const int wanted = std::clamp<int64_t>(gpu.multiprocessors / jobs, 1, most);
-    how.cluster = std::min(wanted, kLargestCluster);
+    // Half the multiprocessors draw all of memory's bandwidth, and clusters of 8 start sooner.
+    const bool eight_suffice = 8 * jobs >= gpu.multiprocessors * 0.45;
+    how.cluster = std::min(wanted, eight_suffice ? 8 : kLargestCluster);
     while (how.cluster > 1 && cubin.resident_clusters(kKernel, how, gpu) < jobs) --how.cluster;
-    parts = std::max<int>(std::min<int64_t>(wanted / kLargestCluster, args.most_partials / jobs), 1);
+    parts = eight_suffice ? 1 : std::max<int>(std::min<int64_t>(wanted / kLargestCluster, args.most_partials / jobs), 1);
   }
   using cuda::Divisor;
   const DecodeParams p{a, args.partials, Divisor(group), Divisor(std::max(a.page_size, 1)), Divisor(how.cluster),
