@@ -3,17 +3,22 @@
 import torch
 
 
+def hidden_keys(scores, causal, window):
+    """Which scores do not count, and the queries for which none does."""
+    queries, keys = scores.shape[1:]
+    behind = torch.arange(keys - queries, keys)[:, None] - torch.arange(keys)
+    hidden = ((behind < 0) & causal) | (behind.abs() >= (window or queries + keys))
+    hidden = hidden.to(scores.device)
+    return hidden, hidden.all(1, keepdim=True)
+
+
 def one_sequence(q, k, v, causal=False, scale=None, window=None, softcap=None):
     """For (heads, length, size)."""
     k, v = (x.repeat_interleave(len(q) // len(x), 0) for x in (k, v))
     scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
     if softcap:
         scores = softcap * (scores / softcap).tanh()
-    queries, keys = scores.shape[1:]
-    behind = torch.arange(keys - queries, keys)[:, None] - torch.arange(keys)
-    hidden = ((behind < 0) & causal) | (behind.abs() >= (window or queries + keys))
-    hidden = hidden.to(q.device)
-    sees_none = hidden.all(1, keepdim=True)
+    hidden, sees_none = hidden_keys(scores, causal, window)
     return scores.masked_fill(hidden & ~sees_none, -torch.inf).softmax(-1) * ~sees_none @ v
 
 

@@ -34,6 +34,10 @@ class LibraryOp(Operator[Result], Op):
         """What autograd differentiates in float64, as the reference of the op's gradients."""
         return self.eager
 
+    def gradient_peer(self) -> Callable[..., Any]:
+        """What autograd differentiates in the case's dtype, to show the errors that are fair."""
+        return self.eager
+
     def training_steps(self) -> list[Operator[Any]]:
         """Those of its training.py."""
         return []

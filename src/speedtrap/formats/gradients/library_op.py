@@ -105,7 +105,7 @@ class WithGradients(Op):
     def peer_on(self, case: Case, inputs: Inputs, precision: str) -> Any:
         if case.direction != BACKWARD:
             return self.op.peer_on(case.plain(), inputs, precision)
-        return self.eager(*inputs)
+        return Passes(self.op.gradient_peer(), self._differentiable(inputs[:-1]))(*inputs)
 
     def precision(self, case: Case, device: str) -> str:
         return self.op.precision(case, device)

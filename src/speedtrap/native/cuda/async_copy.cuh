@@ -7,10 +7,6 @@ namespace speedtrap::cuda {
 
 // If not `exists`, nothing is read and zeros are written.
 SPEEDTRAP_DEVICE void copy_async(void* to, const void* from, bool exists) {
-#if HINTS & 4
-  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(exists ? 16 : 0) : "memory");
-  return;
-#endif
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(exists ? 16 : 0)
                : "memory");

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -102,6 +103,10 @@ def _grouped(x: Tensor, key_heads: int) -> Tensor:
     return torch.unflatten(wide, 1, (key_heads, x.shape[1] // max(key_heads, 1)))
 
 
+def _rounded(x: Tensor, dtype: torch.dtype | None) -> Tensor:
+    return x.to(dtype).to(x.dtype) if dtype else x
+
+
 class Weights(NamedTuple):
     weights: Tensor
     lse: Tensor
@@ -116,18 +121,19 @@ def weights_of(
     key_heads, cap = call.k.shape[1], call.options.softcap
     slope: Tensor | float = call.options.scale_for(call.q.shape[3])
     scores = _grouped(call.q, key_heads) @ _grouped(call.k, key_heads).mT * slope
-    if score_dtype:
-        scores = scores.to(score_dtype).to(scores.dtype)
+    scores = _rounded(scores, score_dtype)
     if cap is not None:
         tanh = (scores / cap).tanh()
-        scores, slope = tanh * cap, (1 - tanh * tanh) * slope
+        scores, slope = _rounded(tanh * cap, score_dtype), (1 - tanh * tanh) * slope
     sees_none = (visible.low >= visible.high)[:, None, None, :, None]
     scores = scores.masked_fill(~visible.mask()[:, None], -math.inf).masked_fill(sees_none, 0)
     lse = scores.logsumexp(-1, keepdim=True).masked_fill(sees_none, -math.inf)
     return Weights(scores.softmax(-1).masked_fill(sees_none, 0), lse[..., 0], slope)
 
 
-def _in_parts(call: Call[Tensor]) -> Iterator[tuple[slice, Call[Tensor], Weights]]:
+def _in_parts(
+    call: Call[Tensor], score_dtype: torch.dtype | None = None
+) -> Iterator[tuple[slice, Call[Tensor], Weights]]:
     visible = visible_keys(call)
     call = replace(call, k=visible.cleared(call.k), v=visible.cleared(call.v))
     batch, heads, queries, _ = call.q.shape
@@ -137,7 +143,7 @@ def _in_parts(call: Call[Tensor]) -> Iterator[tuple[slice, Call[Tensor], Weights
         its_visible = visible.of_queries(part)
         seeing = (its_visible.low < its_visible.high)[:, None, :, None]
         its_call = replace(call, q=call.q[:, :, part].where(seeing, 0))
-        yield part, its_call, weights_of(its_call, its_visible)
+        yield part, its_call, weights_of(its_call, its_visible, score_dtype)
 
 
 def with_lse(call: Call[Tensor]) -> tuple[Tensor, Tensor]:
@@ -149,16 +155,21 @@ def with_lse(call: Call[Tensor]) -> tuple[Tensor, Tensor]:
     return torch.cat(outs, 2), torch.cat(lses, 2)
 
 
-def gradients(call: Call[Tensor], grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Of q, k and v."""
+def gradients(
+    call: Call[Tensor], grad: Tensor, rounds: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Of q, k and v. With `rounds`, all that a fused or an unfused kernel keeps in the inputs'
+    dtype is rounded to it: scores, weights, the output, and their gradients."""
     key_heads, dtype = call.k.shape[1], call.q.dtype
+    kept = partial(_rounded, dtype=dtype if rounds else None)
     of_q, of_k = [], torch.zeros_like(_grouped(call.k, key_heads))[:, :, 0]
     of_v = of_k
-    for part, its, (weights, lse, slope) in _in_parts(call):
+    for part, its, (weights, lse, slope) in _in_parts(call, dtype if rounds else None):
         q, k, v, of_out = (_grouped(x, key_heads) for x in (its.q, its.k, its.v, grad[:, :, part]))
         of_out = of_out.where(lse[..., None] != -math.inf, 0)
-        of_weights = of_out @ v.mT
-        of_products = weights * (of_weights - (weights * of_weights).sum(-1, keepdim=True)) * slope
+        weights, of_weights = kept(weights), kept(of_out @ v.mT)
+        terms = kept(weights @ v) * of_out if rounds else weights * of_weights
+        of_products = kept(weights * (of_weights - terms.sum(-1, keepdim=True))) * slope
         of_q.append((of_products @ k).flatten(1, 2).to(dtype))
         of_k, of_v = of_k + (of_products.mT @ q).sum(2), of_v + (weights.mT @ of_out).sum(2)
     return torch.cat(of_q, 2), of_k.to(dtype), of_v.to(dtype)
@@ -166,19 +177,19 @@ def gradients(call: Call[Tensor], grad: Tensor) -> tuple[Tensor, Tensor, Tensor]
 
 class _InParts(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call[Tensor], *qkv: Tensor) -> Tensor:
-        ctx.call = call
+    def forward(ctx: Any, call: Call[Tensor], rounds: bool, *qkv: Tensor) -> Tensor:
+        ctx.call, ctx.rounds = call, rounds
         return with_lse(call)[0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *gradients(ctx.call, grad)
+        return None, None, *gradients(ctx.call, grad, ctx.rounds)
 
 
-def in_little_memory(call: Call[Tensor]) -> Tensor:
-    """The result, with gradients that keep no weights."""
+def in_little_memory(call: Call[Tensor], rounds: bool = False) -> Tensor:
+    """The result, with gradients that keep no weights. `rounds` is that of `gradients`."""
     call = unpaged(call)
-    out: Tensor = _InParts.apply(call, call.q, call.k, call.v)  # type: ignore[no-untyped-call]
+    out: Tensor = _InParts.apply(call, rounds, call.q, call.k, call.v)  # type: ignore[no-untyped-call]
     return out
 
 

@@ -91,16 +91,6 @@ SPEEDTRAP_DEVICE float* partial_row(const DecodeParams& p, unsigned job, int par
   return p.partials + ((job * p.parts.value + part) * kDecodeRows + row) * (p.call.size + 4);
 }
 
-// By all threads of a block: fetches the start of a page table's row, from the page of `key` on.
-SPEEDTRAP_DEVICE void prefetch_pages(const Job& job, int key) {
-  const AttentionArgs& a = job.p.call;
-  const int bytes = a.page_table.are_64_bit ? 8 : 4;
-  const int64_t page = job.p.page_size.divide(key).quotient + threadIdx.x * (32 / bytes);
-  const int64_t at = job.batch * a.page_table.row_stride + page * a.page_table.col_stride;
-  if (page * a.page_size < a.keys)
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(static_cast<const char*>(a.page_table.data) + at * bytes));
-}
-
 // Copies a warp's chunks into its stages, in order. Lanes 0 to 15 each find one key, and the
 // others its value.
 class Loader {
@@ -156,7 +146,6 @@ class Loader {
 // One warp's share of split number `split`, into its `result`.
 SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp) {
   const AttentionArgs& a = job.p.call;
-  if constexpr (PAGED && HINTS & 1) prefetch_pages(job, 0);  // While the length is on its way.
   const Span keys = cached_keys_of(a, job.batch);
   const int shift = keys.length - a.queries;
   const int first_chunk = clamp(job.query(0) + shift - a.before, 0, keys.length) / kChunkKeys;
@@ -164,8 +153,6 @@ SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp
   const int share = job.p.parts.divide(job.p.cluster.divide(max(chunks, 1) - 1).quotient).quotient + 1;
   const int first = (first_chunk + split * share + warp) * kChunkKeys;
   const int end = (first_chunk + min((split + 1) * share, chunks)) * kChunkKeys;
-
-  if constexpr (PAGED && HINTS & 2) prefetch_pages(job, first - warp * kChunkKeys);
 
   auto& memory = shared.of_warp[warp];
   Loader loader(job, keys, first, end);
