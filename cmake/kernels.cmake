@@ -25,21 +25,25 @@ foreach(op matmul linear swiglu embed_matmul)
   speedtrap_cpu_kernel(${op} ${op}/cpu/blocked.cpp)
 endforeach()
 
-# Attention, in the tilings of ops/attention/cuda/builds.py.
+# Attention, in one of the tilings of ops/attention/cuda/builds.py for each head size.
+# q stays in shared memory: see `off_if_serialized` in toolchains/nvrtc.py.
 speedtrap_cpu_kernel(attention attention/cpu/rows.cpp)
-set(forward_64 CONSUMERS=2 KEYS=128)
-set(forward_128 CONSUMERS=2 KEYS=128)
-set(forward_256 CONSUMERS=2 KEYS=80)
+set(forward_64 KEYS=128 STAGES=3)
+set(forward_128 ${forward_64})
+set(forward_256 KEYS=80 STAGES=2)
 set(decode_64 WARPS=8 STAGES=4)
-set(decode_128 WARPS=8 STAGES=3)
+set(decode_128 WARPS=8 STAGES=2)
 set(decode_256 WARPS=4 STAGES=3)
+set(paged_64 ${decode_64})
+set(paged_128 WARPS=12 STAGES=2)
+set(paged_256 ${decode_256})
 foreach(size 64 128 256)
   foreach(capped 0 1)
     set(kind DTYPES fp16 bf16 DEFINES SIZE=${size} CAPPED=${capped})
     speedtrap_gpu_kernel(forward_${size}_${capped} attention/cuda/forward.cu ${kind} ${forward_${size}}
-      STAGES=2 Q_IN_REGISTERS=0 TAKE_TURNS=1 POLYNOMIAL=0 OVERLAP=1)
+      CONSUMERS=2 Q_IN_REGISTERS=0)
     speedtrap_gpu_kernel(decode_${size}_${capped} attention/cuda/decode.cu ${kind} ${decode_${size}} PAGED=0)
-    speedtrap_gpu_kernel(paged_${size}_${capped} attention/cuda/decode.cu ${kind} ${decode_${size}} PAGED=1)
+    speedtrap_gpu_kernel(paged_${size}_${capped} attention/cuda/decode.cu ${kind} ${paged_${size}} PAGED=1)
   endforeach()
 endforeach()
 

@@ -22,6 +22,7 @@ OLDEST = (12, 4)
 """Of NVRTC and of the driver: the first CUDA that can tell how many SMs a context has."""
 
 _STANDARD_LIBRARY = PACKAGE / "native" / "nvrtc"
+_SERIALIZED = "wgmma.mma_async instructions are serialized"
 _DRIVER_TOO_OLD = (35, 36, 200, 209, 222)
 """The CUDA errors that mean it: a missing function, or a cubin that it cannot read."""
 
@@ -106,9 +107,11 @@ class Cubin(Binary):
         launcher: Launcher,
         defines: Mapping[str, object] | None = None,
         architecture: str = HOPPER,
+        off_if_serialized: str | None = None,
     ) -> None:
         super().__init__(source, defines)
         self.launcher, self.architecture = launcher, architecture
+        self._off_if_serialized = off_if_serialized
 
     def flags(self) -> list[str]:
         return ["-std=c++17", f"-arch=sm_{self.architecture}", "-default-device", "-Xptxas=-v"]
@@ -119,7 +122,11 @@ class Cubin(Binary):
     def compile(self, arguments: list[str], scratch: Path) -> str:
         script = [sys.executable, str(Path(__file__).with_name("nvrtc_main.py"))]
         folders = [f"-I{_STANDARD_LIBRARY}", f"-I{_headers()}"]
-        return run_compiler([*script, *folders, *arguments], self.source, scratch)
+        log = run_compiler([*script, *folders, *arguments], self.source, scratch)
+        on, off = (f"-D{self._off_if_serialized}={it}" for it in (1, 0))
+        if on in arguments and _SERIALIZED in log:
+            return self.compile([off if it == on else it for it in arguments], scratch)
+        return log
 
     def parts(self) -> list[Binary]:
         return [self, self.launcher]
@@ -141,17 +148,26 @@ class CubinFamily:
     """A kernel's two files, and each build of them that has been asked for.
 
     The host code is the .cpp file of the same name, unless another is given.
+
+    `off_if_serialized` names a macro under which a wgmma operand stays in registers across a loop.
+    A ptxas that runs short of registers serializes wgmma, and then can overwrite such an operand
+    (seen with 13.0). Such a build is made again with the macro at 0.
     """
 
-    def __init__(self, source: Path, launcher: Path | None = None) -> None:
-        self._source = source
+    def __init__(
+        self, source: Path, launcher: Path | None = None, off_if_serialized: str | None = None
+    ) -> None:
+        self._source, self._off_if_serialized = source, off_if_serialized
         self._launcher = _launcher(launcher or source.with_suffix(".cpp"))
         self._builds: dict[tuple[object, ...], Cubin] = {}
 
     def get(self, architecture: str = HOPPER, **defines: object) -> Cubin:
         key = (architecture, *defines.items())
         if key not in self._builds:
-            self._builds.setdefault(key, Cubin(self._source, self._launcher, defines, architecture))
+            cubin = Cubin(
+                self._source, self._launcher, defines, architecture, self._off_if_serialized
+            )
+            self._builds.setdefault(key, cubin)
         return self._builds[key]
 
 

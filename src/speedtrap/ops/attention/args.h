@@ -7,7 +7,8 @@ namespace speedtrap {
 
 inline constexpr char kAttentionShapes[] =
     "q[batch, heads, queries, size], k[batch, key_heads, keys, size], "
-    "v[batch, key_heads, keys, size], int key_range[batch, ends] -> out[batch, heads, queries, size]";
+    "v[batch, key_heads, keys, size], int key_range[batch, ends] -> out[batch, heads, queries, "
+    "size]";
 
 // A (batch, heads, rows, size) tensor whose last stride is 1. Strides count elements; they and the
 // address are multiples of 16 bytes. In a paged cache, a page takes the place of a batch item.

@@ -14,6 +14,7 @@ KERNELS = [
         "Persistent blocks that overlap softmax with both products; for decoding, split keys",
         OP.prepare_hopper,
         builds.all_builds,
+        parent="hopper_v6",
     ),
     Kernel(
         op="attention",

@@ -19,7 +19,8 @@ SPEEDTRAP_HOST_DEVICE inline int clamp(Number x, int low, int high) {
 
 template <class T>
 SPEEDTRAP_HOST_DEVICE inline T* row_of(const Heads& x, int batch, int head, int row) {
-  return static_cast<T*>(x.data) + batch * x.batch_stride + head * x.head_stride + row * x.row_stride;
+  return static_cast<T*>(x.data) + batch * x.batch_stride + head * x.head_stride +
+         row * x.row_stride;
 }
 
 struct Span {
@@ -38,7 +39,8 @@ SPEEDTRAP_HOST_DEVICE inline Span queries_of(const AttentionArgs& a, int index) 
 }
 
 SPEEDTRAP_HOST_DEVICE inline Span keys_of(const AttentionArgs& a, int index) {
-  if (a.k_offsets.data) return span_of(read(a.k_offsets, index), read(a.k_offsets, index + 1), a.keys);
+  if (a.k_offsets.data)
+    return span_of(read(a.k_offsets, index), read(a.k_offsets, index + 1), a.keys);
   if (!a.key_range.data) return {0, a.keys};
   return span_of(read(a.key_range, index, 0), read(a.key_range, index, 1), a.keys);
 }

@@ -25,44 +25,46 @@ class Consumer {
       start(job, number);
       for (int heads = heads_of_a_job(args_), head = 0; head < heads; ++head) {
         if constexpr (kAddsToDq)
-          first_sums_ = uniform(first_block_of(args_, job.batch, job.head * heads + head, job.sequence, job.origin));
-        for (int i = 0; i < blocks; ++i) step(first_block + i, head == heads - 1 && i == blocks - 1);
+          first_sums_ = uniform(
+              first_block_of(args_, job.batch, job.head * heads + head, job.sequence, job.origin));
+        for (int i = 0; i < blocks; ++i)
+          step(first_block + i, head == heads - 1 && i == blocks - 1);
       }
       finish(job);
       shared_.jobs.release(number);
     }
-    if (DQ_BY_TMA && lane_index() == 0) asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+    if (kAddsToDq && lane_index() == 0) asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
   }
 
  private:
   using Scores = Accumulator<BLOCK>;
 
-  SPEEDTRAP_DEVICE Pipeline<1>& kept_pipeline() { return shared_.kept_pipeline[kAddsToDq ? 0 : warp_ / 4]; }
+  SPEEDTRAP_DEVICE Pipeline<1>& kept_pipeline() {
+    return shared_.kept_pipeline[kAddsToDq ? 0 : warp_ / 4];
+  }
 
   SPEEDTRAP_DEVICE void start(const Job& job, unsigned number) {
-    band_ = Band{uniform(job.band.low), uniform(job.band.high), uniform(job.band.cols)}.from_row(16 * warp_);
+    band_ = Band{uniform(job.band.low), uniform(job.band.high), uniform(job.band.cols)}.from_row(
+        16 * warp_);
     rows_ = uniform(job.rows) - 16 * warp_, has_sums_ = false;
     if constexpr (!kKeepsKeys) {
-      const int64_t block = first_block_of(args_, job.batch, job.head, job.sequence, job.row - job.row_in_sequence);
+      const int64_t block =
+          first_block_of(args_, job.batch, job.head, job.sequence, job.row - job.row_in_sequence);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const int row = Scores::row(2 * half);
-        const int64_t at = block * args_.block_rows + job.row_in_sequence + 16 * warp_ + statistic_place(row);
+        const int64_t at =
+            block * args_.block_rows + job.row_in_sequence + 16 * warp_ + statistic_place(row);
         of_rows_[0][half] = row < rows_ ? args_.statistics[at] : 0;
         of_rows_[1][half] = row < rows_ ? dots_of(args_)[at] : 0;
       }
     }
     kept_pipeline().wait({1, 0, int(number % 2)});
-#pragma unroll
-    for (int i = 0; i < IN_REGISTERS; ++i) shared_.kept[i][warp_ / 4].read(kept_[i]), kept_[i].settle();
   }
 
   template <int Which>
   SPEEDTRAP_DEVICE void issue_scores(Scores& scores) {
-    if constexpr (Which < IN_REGISTERS)
-      multiply_transposed(scores, kept_[Which], shared_.streamed[Which][at_.stage]);
-    else
-      multiply_transposed(scores, shared_.kept[Which][warp_ / 4], shared_.streamed[Which][at_.stage]);
+    multiply_transposed(scores, shared_.kept[Which][warp_ / 4], shared_.streamed[Which][at_.stage]);
     wgmma_commit();
   }
 
@@ -73,10 +75,12 @@ class Consumer {
     for (int i = 0; i < BLOCK / 2; i += 8) {
       float4 four{};
       if constexpr (kKeepsKeys)
-        four = *reinterpret_cast<const float4*>(&shared_.statistics[at_.stage][Which][2 * i + lane_index() % 4 * 4]);
+        four = *reinterpret_cast<const float4*>(
+            &shared_.statistics[at_.stage][Which][2 * i + lane_index() % 4 * 4]);
       const float of_cols[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
-      for (int j = 0; j < 8; ++j) visit(i + j, kKeepsKeys ? of_cols[j / 4 * 2 + j % 2] : of_rows_[Which][j / 2 % 2]);
+      for (int j = 0; j < 8; ++j)
+        visit(i + j, kKeepsKeys ? of_cols[j / 4 * 2 + j % 2] : of_rows_[Which][j / 2 % 2]);
     }
   }
 
@@ -89,7 +93,7 @@ class Consumer {
     wgmma_begin();
     issue_scores<0>(scores);
     if constexpr (kNeedsDs) issue_scores<1>(gradients);
-    if (TAKE_TURNS == 1) turns_.pass();
+    if constexpr (!kAddsToDq) turns_.pass();
     wgmma_wait<kNeedsDs>();
     scores.settle();
 
@@ -97,14 +101,16 @@ class Consumer {
     scaling.cap(scores);
     band_.apply(scores, block * BLOCK);
     // Keys that do not exist are zeros, but an infinite weight of theirs would still spoil dq.
-    if (kAddsToDq && rows_ < 16) hide_from(scores, [&](int row) { return scores.row(2 * row) < rows_ ? BLOCK : 0; });
+    if (kAddsToDq && rows_ < 16)
+      hide_from(scores, [&](int row) { return scores.row(2 * row) < rows_ ? BLOCK : 0; });
     const float factor = scaling.factor();
     float last;
     with_statistics<0>([&](int i, float log) {
       const float score = scores.sums[i], weight = fast_exp2(fmaf(score, factor, -log));
       if (CAPPED && i % 2) weights.pairs[i / 2] = pack_pair<T>(last, weight);
       last = weight;
-      scores.sums[i] = CAPPED ? weight * fmaxf(1 - score * score, 0) : weight;  // The slope of tanh.
+      scores.sums[i] =
+          CAPPED ? weight * fmaxf(1 - score * score, 0) : weight;  // The slope of tanh.
     });
     scores.settle();
     // Where it was waited for already, this keeps ptxas from moving the next wait ahead of the
@@ -114,7 +120,9 @@ class Consumer {
       wgmma_wait<0>();
       gradients.settle();
       if constexpr (!DV) shared_.streamed_pipeline[1].release(at_.stage);
-      with_statistics<1>([&](int i, float dot) { gradients.sums[i] = scores.sums[i] * (gradients.sums[i] - dot); });
+      with_statistics<1>([&](int i, float dot) {
+        gradients.sums[i] = scores.sums[i] * (gradients.sums[i] - dot);
+      });
       ds.round_from(gradients), ds.settle();
     } else {
       __syncwarp();
@@ -124,8 +132,10 @@ class Consumer {
       if constexpr (!CAPPED) weights.round_from(scores);
       weights.settle();
     }
-    if (!kAddsToDq && (IN_REGISTERS > kNeedsDs ? !has_sums_ : is_last)) kept_pipeline().release(0);
-    if (TAKE_TURNS == 2) turns_.pass();
+    if constexpr (kAddsToDq)
+      turns_.pass();
+    else if (is_last)
+      kept_pipeline().release(0);
 
     wgmma_begin();
     if constexpr (DV) multiply(dv_, weights, shared_.streamed[1][at_.stage], has_sums_);
@@ -162,7 +172,9 @@ class Consumer {
     if constexpr (DV) shared_.streamed_pipeline[1].release(at_.stage);
   }
 
-  SPEEDTRAP_DEVICE float* pending_sums() const { return args_.dq_sums + int64_t{pending_block_} * (BLOCK * SIZE); }
+  SPEEDTRAP_DEVICE float* pending_sums() const {
+    return args_.dq_sums + int64_t{pending_block_} * (BLOCK * SIZE);
+  }
 
   SPEEDTRAP_DEVICE void finish(const Job& job) {
 #if DQ && (DK || DV)
@@ -177,7 +189,8 @@ class Consumer {
 #endif
     const auto write = [&](const Heads& to, const Accumulator<SIZE>& sums, float factor) {
       T* const first = row_of<T>(to, job.batch, job.head, job.row + 16 * warp_);
-      shared_.write({first, to.row_stride, rows_, args_.call.size}, sums, {{factor, factor}}, warp_);
+      shared_.write({first, to.row_stride, rows_, args_.call.size}, sums, {{factor, factor}},
+                    warp_);
     };
     if constexpr (DV) write(args_.dv, dv_, 1);
     if constexpr (kNeedsDs) write(kKeepsKeys ? args_.dk : args_.dq, dq_or_dk_, args_.call.scale);
@@ -186,7 +199,7 @@ class Consumer {
   const BackwardArgs& args_;
   Shared& shared_;
   const int warp_;
-  const Turns<CONSUMERS, TAKE_TURNS != 0> turns_;
+  const Turns<kConsumers, kTakesTurns> turns_;
 #if DQ && (DK || DV)
   DqAdder dq_;
 #endif
@@ -196,7 +209,6 @@ class Consumer {
   int first_sums_, pending_block_;
   bool has_sums_;
   float of_rows_[2][2];
-  Fragment<T, SIZE> kept_[2];
   Accumulator<SIZE> dq_or_dk_, dv_;
 };
 

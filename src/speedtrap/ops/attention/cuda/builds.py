@@ -1,5 +1,6 @@
 """The builds of the attention kernels, and which of them a call gets."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -9,10 +10,12 @@ from speedtrap.toolchains.nvrtc import HOPPER, Cubin, CubinFamily
 
 SIZES = (64, 128, 256)
 DTYPES = ("bf16", "fp16")
+_SPEEDS = {2: 1.0, 3: 1.15}
+"""Of the forward pass on whole tiles, by the number of consumers."""
 
-_FORWARD, _DECODE, _BACKWARD = (
-    CubinFamily(Path(__file__).with_name(f"{it}.cu")) for it in ("forward", "decode", "backward")
-)
+_HERE = Path(__file__).parent
+_FORWARD = CubinFamily(_HERE / "forward.cu", off_if_serialized="Q_IN_REGISTERS")
+_DECODE, _BACKWARD = CubinFamily(_HERE / "decode.cu"), CubinFamily(_HERE / "backward.cu")
 
 
 class Kind(NamedTuple):
@@ -33,11 +36,8 @@ class Forward(NamedTuple):
 
     consumers: int
     keys: int
-    stages: int = 2
+    stages: int
     q_in_registers: bool = False
-    take_turns: bool = True
-    polynomial: int = 0
-    overlap: bool = True
 
     def cubin(self, kind: Kind) -> Cubin:
         return _build(_FORWARD, kind, self._asdict())
@@ -48,7 +48,6 @@ class Decode(NamedTuple):
 
     warps: int
     stages: int
-    hints: int = 0
 
     def cubin(self, kind: Kind, paged: bool) -> Cubin:
         return _build(_DECODE, kind, {**self._asdict(), "paged": paged})
@@ -61,10 +60,6 @@ class Backward(NamedTuple):
     """Of q, k and v: those that it computes."""
     block: int
     stages: int = 2
-    in_registers: int = 0
-    take_turns: int = 0
-    consumers: int = 2
-    dq_by_tma: bool = False
 
     def cubin(self, kind: Kind) -> Cubin:
         macros = {f"d{it}": it in self.gradients for it in "qkv"} | self._asdict()
@@ -72,19 +67,40 @@ class Backward(NamedTuple):
         return _build(_BACKWARD, kind, macros)
 
 
-def forward_tiling(kind: Kind, queries: int, keys: int, masked: bool) -> Forward:
-    return {64: Forward(2, 128), 128: Forward(2, 128), 256: Forward(2, 80)}[kind.size]
+def forward_tilings(kind: Kind) -> list[Forward]:
+    """By rising size of tile. A soft cap leaves too few registers for some."""
+    if kind.size == 256:
+        return [Forward(2, 80 if kind.capped else 64, 2)]
+    of_three = [Forward(3, 128, 3)] if kind.size == 64 and not kind.capped else []
+    return [Forward(2, 128, 3, q_in_registers=True), *of_three]
 
 
-def decode_tiling(kind: Kind) -> Decode:
-    return {64: Decode(8, 4), 128: Decode(8, 2), 256: Decode(4, 3)}[kind.size]
+def forward_tiling(
+    kind: Kind, heads: int, queries: int, keys: int, masked: bool, multiprocessors: int
+) -> Forward:
+    """`heads` are those of all sequences, and `keys` the most that a query sees."""
+
+    def cost(tiling: Forward) -> float:
+        rows = 64 * tiling.consumers
+        tiles = heads * math.ceil(queries / rows) / multiprocessors
+        # Under a mask the tiles differ in length, so the last wave is short; but each tile works
+        # on the hidden scores along its diagonal.
+        waves, span = (max(tiles, 1), keys + 2 * rows) if masked else (math.ceil(tiles), keys)
+        return waves * rows * span / _SPEEDS[tiling.consumers]
+
+    return min(forward_tilings(kind), key=cost)
+
+
+def decode_tiling(kind: Kind, paged: bool) -> Decode:
+    """Pages take more instructions to find, which more warps hide."""
+    return {64: Decode(8, 4), 128: Decode(12 if paged else 8, 2), 256: Decode(4, 3)}[kind.size]
 
 
 def backward_passes(kind: Kind, deterministic: bool) -> list[Backward]:
     if kind.size == 256:
         return [Backward("v", 80), Backward("k", 48), Backward("q", 48)]
     block = 128 if kind.size == 64 else 64
-    if deterministic:
+    if deterministic or (kind.capped and kind.size == 128):  # That leaves no registers for dq.
         return [Backward("kv", block, 3), Backward("q", 128)]
     return [Backward("qkv", block)]
 
@@ -93,15 +109,10 @@ def _kinds() -> Iterator[Kind]:
     return (Kind(*it) for it in product(DTYPES, SIZES, (False, True)))
 
 
-def forward_tilings(kind: Kind) -> list[Forward]:
-    lengths = product((1, 1 << 20), (False, True))
-    return [*dict.fromkeys(forward_tiling(kind, it, it, masked) for it, masked in lengths)]
-
-
 def builds_like(kind: Kind, paged: bool) -> list[Cubin]:
     """Every forward build that a call of this kind can come to need, whatever its lengths."""
     tilings = [] if paged else forward_tilings(kind)
-    return [*(it.cubin(kind) for it in tilings), decode_tiling(kind).cubin(kind, paged)]
+    return [*(it.cubin(kind) for it in tilings), decode_tiling(kind, paged).cubin(kind, paged)]
 
 
 def forward_builds() -> list[Cubin]:
@@ -109,11 +120,11 @@ def forward_builds() -> list[Cubin]:
 
 
 def unpaged_builds() -> list[Cubin]:
-    return forward_builds() + [decode_tiling(it).cubin(it, paged=False) for it in _kinds()]
+    return forward_builds() + [decode_tiling(it, False).cubin(it, paged=False) for it in _kinds()]
 
 
 def paged_builds() -> list[Cubin]:
-    return [decode_tiling(it).cubin(it, paged=True) for it in _kinds()]
+    return [decode_tiling(it, True).cubin(it, paged=True) for it in _kinds()]
 
 
 def backward_builds() -> list[Cubin]:

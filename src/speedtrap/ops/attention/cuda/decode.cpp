@@ -19,26 +19,35 @@ int run(host::Cubin& cubin, const DecodeArgs& args) {
   const int64_t jobs = row_tiles * a.key_heads * a.batch;
   if (rows > INT32_MAX || jobs > INT32_MAX / kLargestCluster) return kUnsupported;
 
-  host::Launch how{0, 32 * build.warps, a.stream, build.shared_bytes, args.cluster, true};
-  int parts = args.parts;
-  if (!how.cluster) {
-    const int64_t seen = std::min<int64_t>(a.keys, int64_t{a.before} + a.after + a.queries);
-    const int64_t most = ceil_div(seen, kChunkKeys * build.warps);
-    const int wanted = std::clamp<int64_t>(gpu.multiprocessors / jobs, 1, most);
-    // Half the multiprocessors draw all of memory's bandwidth, and clusters of 8 start sooner.
-    const bool eight_suffice = 8 * jobs >= gpu.multiprocessors * 0.45;
-    how.cluster = std::min(wanted, eight_suffice ? 8 : kLargestCluster);
-    while (how.cluster > 1 && cubin.resident_clusters(kKernel, how, gpu) < jobs) --how.cluster;
-    parts = eight_suffice ? 1 : std::max<int>(std::min<int64_t>(wanted / kLargestCluster, args.most_partials / jobs), 1);
-  }
+  const int64_t seen = std::min<int64_t>(a.keys, int64_t{a.before} + a.after + a.queries);
+  const int64_t most_splits = std::max<int64_t>(ceil_div(seen, kChunkKeys * build.warps), 1);
+  int splits = std::clamp<int64_t>(gpu.multiprocessors / jobs, 1, most_splits);
+  // About half of the multiprocessors can draw all of memory's bandwidth, and clusters of more than
+  // 8 blocks are slower to start.
+  if (8 * jobs >= gpu.multiprocessors * 0.45) splits = std::min(splits, 8);
+
+  host::Launch how{0, 32 * build.warps, a.stream, build.shared_bytes, 1, true};
+  how.cluster = std::min(splits, kLargestCluster);
+  while (how.cluster > 1 && cubin.resident_clusters(kKernel, how, gpu) < jobs) --how.cluster;
+  const int parts =
+      std::max<int>(std::min<int64_t>(splits / kLargestCluster, args.most_partials / jobs), 1);
+
   using cuda::Divisor;
-  const DecodeParams p{a, args.partials, Divisor(group), Divisor(std::max(a.page_size, 1)), Divisor(how.cluster),
-                       Divisor(parts), Divisor(row_tiles), Divisor(a.key_heads)};
+  const DecodeParams p{a,
+                       args.partials,
+                       Divisor(group),
+                       Divisor(std::max(a.page_size, 1)),
+                       Divisor(how.cluster),
+                       Divisor(parts),
+                       Divisor(row_tiles),
+                       Divisor(a.key_heads)};
   how.grid = jobs * parts * how.cluster;
   SPEEDTRAP_TRY(cubin.launch(kKernel, how, p));
   if (parts == 1) return kOk;
-  const host::Dim3 grid{jobs, ceil_div(std::min<int64_t>(rows, kDecodeRows) * a.size / 4, kCombineThreads)};
-  return cubin.launch("speedtrap_attention_combine", {grid, kCombineThreads, a.stream, 0, 1, true}, p);
+  const host::Dim3 grid{
+      jobs, ceil_div(std::min<int64_t>(rows, kDecodeRows) * a.size / 4, kCombineThreads)};
+  return cubin.launch("speedtrap_attention_combine", {grid, kCombineThreads, a.stream, 0, 1, true},
+                      p);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Attention for a few queries against many keys, in a plain or a paged cache. It is bound by memory.
+// Attention for a few queries against many keys, in a plain or a paged cache. It is bound by
+// memory.
 //
 // The query heads that share a key head are rows of one tile, so each key is read once. The keys
 // are split among warps, the blocks of a cluster, and if that does not fill the GPU, among several
@@ -25,7 +26,8 @@ using Chunk = RowTile<T, kChunkKeys, SIZE>;
 constexpr int kThreads = 32 * WARPS;
 constexpr int kFours = SIZE / 4;  // Results are merged four columns at a time.
 
-// Four columns of the result over some of the keys, and the log2 of those keys' sum of exponentials.
+// Four columns of the result over some of the keys, and the log2 of those keys' sum of
+// exponentials.
 struct Partial {
   float4 values;
   float log;
@@ -44,7 +46,8 @@ SPEEDTRAP_DEVICE Partial merge(int count, Get partial) {
     const auto [x, log] = partial(i);
     const float weight = fast_exp2(log - largest);
     total += weight;
-    sum = {fmaf(weight, x.x, sum.x), fmaf(weight, x.y, sum.y), fmaf(weight, x.z, sum.z), fmaf(weight, x.w, sum.w)};
+    sum = {fmaf(weight, x.x, sum.x), fmaf(weight, x.y, sum.y), fmaf(weight, x.z, sum.z),
+           fmaf(weight, x.w, sum.w)};
   }
   const float by = total == 0 ? 0 : __fdividef(1, total);
   return {{sum.x * by, sum.y * by, sum.z * by, sum.w * by}, largest + __log2f(total)};
@@ -75,14 +78,18 @@ struct Job {
   }
 
   SPEEDTRAP_DEVICE int query(int row) const { return p.group.divide(first_row + row).quotient; }
-  SPEEDTRAP_DEVICE int head(int row) const { return key_head * p.group.value + p.group.divide(first_row + row).remainder; }
+  SPEEDTRAP_DEVICE int head(int row) const {
+    return key_head * p.group.value + p.group.divide(first_row + row).remainder;
+  }
 
   SPEEDTRAP_DEVICE void write(int row, int col, const Partial& result) const {
     const AttentionArgs& a = p.call;
     const float4 x = result.values;
     *reinterpret_cast<uint2*>(row_of<T>(a.out, batch, head(row), query(row)) + col) = {
         pack_pair<T>(x.x, x.y), pack_pair<T>(x.z, x.w)};
-    if (a.lse && col == 0) a.lse[(int64_t{batch} * a.heads + head(row)) * a.queries + query(row)] = result.log * (1 / kLog2E);
+    if (a.lse && col == 0)
+      a.lse[(int64_t{batch} * a.heads + head(row)) * a.queries + query(row)] =
+          result.log * (1 / kLog2E);
   }
 };
 
@@ -109,12 +116,14 @@ class Loader {
         item = clamp(page_, 0, a.pages - 1), row = job_.p.page_size.divide(key).remainder;
         saw_bad_page |= item != page_;
       }
-      const T* const mine = lane < 16 ? row_of<T>(a.k, item, job_.key_head, row) : row_of<T>(a.v, item, job_.key_head, row);
+      const T* const mine = lane < 16 ? row_of<T>(a.k, item, job_.key_head, row)
+                                      : row_of<T>(a.v, item, job_.key_head, row);
       constexpr int at_once = SIZE == 256 ? 2 : 8;  // Large heads leave no registers for more.
 #pragma unroll at_once
       for (int i = 0; i < 32; i += 4) {
         const int row = i % 16 + lane / 8;
-        const T* const from = reinterpret_cast<const T*>(__shfl_sync(~0u, reinterpret_cast<uintptr_t>(mine), i + lane / 8));
+        const T* const from = reinterpret_cast<const T*>(
+            __shfl_sync(~0u, reinterpret_cast<uintptr_t>(mine), i + lane / 8));
 #pragma unroll
         for (int panel = 0; panel < SIZE; panel += 64) {
           const int col = panel + lane % 8 * 8;
@@ -133,7 +142,10 @@ class Loader {
   // A chunk ahead, so that the copies need not wait for the table.
   SPEEDTRAP_DEVICE void look_up() {
     const int key = next_ + lane_index() % 16;
-    if constexpr (PAGED) page_ = key < end_ ? read(job_.p.call.page_table, job_.batch, job_.p.page_size.divide(key).quotient) : 0;
+    if constexpr (PAGED)
+      page_ = key < end_
+                  ? read(job_.p.call.page_table, job_.batch, job_.p.page_size.divide(key).quotient)
+                  : 0;
   }
 
   const Job& job_;
@@ -149,8 +161,11 @@ SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp
   const Span keys = cached_keys_of(a, job.batch);
   const int shift = keys.length - a.queries;
   const int first_chunk = clamp(job.query(0) + shift - a.before, 0, keys.length) / kChunkKeys;
-  const int chunks = ceil_div(clamp(job.query(job.rows - 1) + shift + a.after + 1, 0, keys.length), kChunkKeys) - first_chunk;
-  const int share = job.p.parts.divide(job.p.cluster.divide(max(chunks, 1) - 1).quotient).quotient + 1;
+  const int chunks =
+      ceil_div(clamp(job.query(job.rows - 1) + shift + a.after + 1, 0, keys.length), kChunkKeys) -
+      first_chunk;
+  const int share =
+      job.p.parts.divide(job.p.cluster.divide(max(chunks, 1) - 1).quotient).quotient + 1;
   const int first = (first_chunk + split * share + warp) * kChunkKeys;
   const int end = (first_chunk + min((split + 1) * share, chunks)) * kChunkKeys;
 
@@ -167,13 +182,15 @@ SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp
   });
   int places[2];
 #pragma unroll
-  for (int half = 0; half < 2; ++half) places[half] = job.query(min(output.row(2 * half), job.rows - 1)) + shift;
+  for (int half = 0; half < 2; ++half)
+    places[half] = job.query(min(output.row(2 * half), job.rows - 1)) + shift;
 
   const Scaling<CAPPED> scaling{a};
   OnlineSoftmax softmax;
   OnlineSoftmax::Factors factors;
   softmax.clear();
-  for (int key = first, stage = 0; key < end; key += WARPS * kChunkKeys, stage = stage + 1 == STAGES ? 0 : stage + 1) {
+  for (int key = first, stage = 0; key < end;
+       key += WARPS * kChunkKeys, stage = stage + 1 == STAGES ? 0 : stage + 1) {
     wait_copies<STAGES - 1>();
     __syncwarp();
     Accumulator<kChunkKeys> scores = warp_scores(q, memory.chunks[stage][0]);
@@ -186,7 +203,8 @@ SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp
     loader.load(memory.chunks[stage]);
   }
   admit_next_kernel();
-  if (loader.saw_bad_page) assert(!"speedtrap.paged_attention: page_table names a page that does not exist");
+  if (loader.saw_bad_page)
+    assert(!"speedtrap.paged_attention: page_table names a page that does not exist");
 
   float logs[2];
   softmax.finish(scaling.factor(), factors, logs);
@@ -198,7 +216,8 @@ SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp
     memory.result.logs[row] = logs[half];
 #pragma unroll
     for (int i = 0; i < SIZE / 2; i += 4)
-      *reinterpret_cast<float2*>(&memory.result.rows[row][output.col(i)]) = {output.sums[i + 2 * half], output.sums[i + 2 * half + 1]};
+      *reinterpret_cast<float2*>(&memory.result.rows[row][output.col(i)]) = {
+          output.sums[i + 2 * half], output.sums[i + 2 * half + 1]};
   }
 }
 
@@ -212,11 +231,13 @@ SPEEDTRAP_DEVICE void check_keys(const AttentionArgs& a, int batch) {
 
 extern "C" __constant__ DecodeTraits speedtrap_traits{WARPS, sizeof(Shared)};
 
-extern "C" __global__ void __launch_bounds__(kThreads) speedtrap_attention_decode(const __grid_constant__ DecodeParams p) {
+extern "C" __global__ void __launch_bounds__(kThreads)
+    speedtrap_attention_decode(const __grid_constant__ DecodeParams p) {
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
   const int blocks = p.cluster.value;
-  const auto in_cluster = p.cluster.divide(blockIdx.x), in_job = p.parts.divide(in_cluster.quotient);
+  const auto in_cluster = p.cluster.divide(blockIdx.x),
+             in_job = p.parts.divide(in_cluster.quotient);
   const int rank = in_cluster.remainder, part = in_job.remainder, index = in_job.quotient;
   const Job job(p, index);
   if (blocks > 1) asm volatile("barrier.cluster.arrive.relaxed;");  // This block can be sent to.
@@ -246,23 +267,26 @@ extern "C" __global__ void __launch_bounds__(kThreads) speedtrap_attention_decod
       deliver(item, mine);
     } else {
       const int owner = item / share, place = rank * share + item % share;
-      asm volatile("st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4}; st.shared::cluster.f32 [%5], %6;" ::"r"(
-                       address_in_block(&shared.received[place], owner)),
-                   "f"(mine.values.x), "f"(mine.values.y), "f"(mine.values.z), "f"(mine.values.w),
-                   "r"(address_in_block(&shared.received_logs[place], owner)), "f"(mine.log)
-                   : "memory");
+      asm volatile(
+          "st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4}; st.shared::cluster.f32 [%5], %6;" ::
+              "r"(address_in_block(&shared.received[place], owner)),
+          "f"(mine.values.x), "f"(mine.values.y), "f"(mine.values.z), "f"(mine.values.w),
+          "r"(address_in_block(&shared.received_logs[place], owner)), "f"(mine.log)
+          : "memory");
     }
   }
   if (blocks == 1) return;
   sync_cluster();
   for (int i = threadIdx.x; i < min(share, items - rank * share); i += kThreads)
     deliver(rank * share + i, merge(blocks, [&](int from) {
-              return Partial{shared.received[from * share + i], shared.received_logs[from * share + i]};
+              return Partial{shared.received[from * share + i],
+                             shared.received_logs[from * share + i]};
             }));
 }
 
 // Merges what several clusters found for one job. The grid's y covers its items.
-extern "C" __global__ void __launch_bounds__(kCombineThreads) speedtrap_attention_combine(const __grid_constant__ DecodeParams p) {
+extern "C" __global__ void __launch_bounds__(kCombineThreads)
+    speedtrap_attention_combine(const __grid_constant__ DecodeParams p) {
   const Job job(p, blockIdx.x);
   const int item = blockIdx.y * kCombineThreads + threadIdx.x, fours = p.call.size / 4;
   const int row = item / fours, col = item % fours * 4;

@@ -59,7 +59,8 @@ SPEEDTRAP_DEVICE void write_rows(const RowsOut<T>& out, const Accumulator<N>& x,
       const uint32_t left = scaled_pair<T>(x, first / 4 + half, factors);
       const uint32_t right = scaled_pair<T>(x, first / 4 + 2 + half, factors);
       const uint32_t other = __shfl_xor_sync(~0u, odd ? left : right, 1);
-      if (first < room) *reinterpret_cast<uint2*>(to + first) = {odd ? other : left, odd ? right : other};
+      if (first < room)
+        *reinterpret_cast<uint2*>(to + first) = {odd ? other : left, odd ? right : other};
     }
   }
 }

@@ -14,11 +14,12 @@ int run(host::Cubin& cubin, const ForwardArgs& args) {
   SPEEDTRAP_TRY(make_row_map(&p.q, a.q, a.size, 64));
   SPEEDTRAP_TRY(make_row_map(&p.k, a.k, a.size, build.block_rows));
   SPEEDTRAP_TRY(make_row_map(&p.v, a.v, a.size, build.block_rows));
-  SPEEDTRAP_TRY(order_jobs(&p.order, a.batch, a.heads, tiles_of(a.queries, a.sequences, build.tile_rows),
-                           a.heads / a.key_heads, int64_t{4} * a.keys * a.size, a.after < a.queries,
-                           args.cache_bytes, args.counter));
+  SPEEDTRAP_TRY(order_jobs(&p.order, a.batch, a.heads,
+                           tiles_of(a.queries, a.sequences, build.tile_rows), a.heads / a.key_heads,
+                           int64_t{4} * a.keys * a.size, a.after < a.queries, args.counter));
   if (a.sequences || a.key_range.data) {
-    const host::Launch how{a.sequences ? gpu.multiprocessors : 1, kHelperThreads, a.stream, 0, 1, true};
+    const host::Launch how{
+        a.sequences ? gpu.multiprocessors : 1, kHelperThreads, a.stream, 0, 1, true};
     SPEEDTRAP_TRY(cubin.launch("speedtrap_attention_bounds", how, a));
   }
   const int blocks = std::min<int>(p.order.jobs, gpu.multiprocessors);

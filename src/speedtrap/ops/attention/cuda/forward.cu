@@ -7,11 +7,11 @@
 //
 //   DTYPE, SIZE      the element type, and the head size rounded up to 64, 128 or 256
 //   CAPPED           whether scores get a soft cap
-//   CONSUMERS, KEYS  consumer warpgroups, and the keys of a block
+//   CONSUMERS, KEYS  two or three consumer warpgroups, and the keys of a block
 //   STAGES           blocks of keys, and of values, in shared memory
 //   Q_IN_REGISTERS   spares shared memory the reads of q, where registers allow
-//   TAKE_TURNS       see Turns
-//   POLYNOMIAL       one exponential in this many avoids the special function unit; 0 for none
+#include <type_traits>
+
 #include "native/cuda/dependent_launch.cuh"
 #include "ops/attention/cuda/bounds.cuh"
 #include "ops/attention/cuda/epilogue.cuh"
@@ -44,24 +44,28 @@ static_assert(sizeof(Shared) <= kMostSharedBytes);
 // Blocks of keys go from the last to the first.
 SPEEDTRAP_DEVICE void produce(const ForwardParams& p, Shared& shared) {
   Cursor at{STAGES}, q_at{1};
-  shared.jobs.produce<false, 64 * CONSUMERS, KEYS>(p.call, p.order, [&](const Job& job, JobQueue& queue) {
-    const auto queries = [&](int i) { return RowRange{job.batch, job.head, job.row + 64 * i, job.rows - 64 * i}; };
-    const int head = unsigned(job.head) / (unsigned(p.call.heads) / unsigned(p.call.key_heads));
-    if (!Q_IN_REGISTERS)  // Their place comes free only just before they are needed.
-      for (int i = 0; i < CONSUMERS; ++i) QueryTile::prefetch(p.q, queries(i));
-    for (int left = job.blocks; left--; at.advance()) {
-      const int first = (job.first_block + left) * KEYS;
-      const RowRange keys{job.batch, head, job.origin + first, job.band.cols - first};
-      shared.k[at.stage].load(p.k, keys, shared.k_pipeline.acquire(at, sizeof(KeyTile)));
-      if (left == job.blocks - 1) {
-        for (int i = 0; i < CONSUMERS; ++i)
-          shared.q[i].load(p.q, queries(i), shared.q_pipeline[i].acquire(q_at, sizeof(QueryTile)));
-        q_at.advance();
-      }
-      if (left == 0) queue.request();
-      shared.v[at.stage].load(p.v, keys, shared.v_pipeline.acquire(at, sizeof(KeyTile)));
-    }
-  });
+  shared.jobs.produce<false, 64 * CONSUMERS, KEYS>(
+      p.call, p.order, [&](const Job& job, JobQueue& queue) {
+        const auto queries = [&](int i) {
+          return RowRange{job.batch, job.head, job.row + 64 * i, job.rows - 64 * i};
+        };
+        const int head = unsigned(job.head) / (unsigned(p.call.heads) / unsigned(p.call.key_heads));
+        if (!Q_IN_REGISTERS)  // Their place comes free only just before they are needed.
+          for (int i = 0; i < CONSUMERS; ++i) QueryTile::prefetch(p.q, queries(i));
+        for (int left = job.blocks; left--; at.advance()) {
+          const int first = (job.first_block + left) * KEYS;
+          const RowRange keys{job.batch, head, job.origin + first, job.band.cols - first};
+          shared.k[at.stage].load(p.k, keys, shared.k_pipeline.acquire(at, sizeof(KeyTile)));
+          if (left == job.blocks - 1) {
+            for (int i = 0; i < CONSUMERS; ++i)
+              shared.q[i].load(p.q, queries(i),
+                               shared.q_pipeline[i].acquire(q_at, sizeof(QueryTile)));
+            q_at.advance();
+          }
+          if (left == 0) queue.request();
+          shared.v[at.stage].load(p.v, keys, shared.v_pipeline.acquire(at, sizeof(KeyTile)));
+        }
+      });
   admit_next_kernel();
 }
 
@@ -93,7 +97,8 @@ class Consumer {
     const int blocks = uniform(job.blocks);
     if (!blocks) return false;
     last_block_ = uniform(job.first_block), block_ = last_block_ + blocks - 1;
-    band_ = Band{uniform(job.band.low), uniform(job.band.high), uniform(job.band.cols)}.from_row(16 * warp_);
+    band_ = Band{uniform(job.band.low), uniform(job.band.high), uniform(job.band.cols)}.from_row(
+        16 * warp_);
     shared_.q_pipeline[warp_ / 4].wait({1, 0, int(job_number_ % 2)});
     if constexpr (Q_IN_REGISTERS) {
       shared_.q[warp_ / 4].read(q_);
@@ -121,18 +126,20 @@ class Consumer {
     scores.settle();
     shared_.k_pipeline.release(k_at_.stage);
     k_at_.advance();
-    if (Q_IN_REGISTERS ? FirstOfJob : block_ == last_block_) shared_.q_pipeline[warp_ / 4].release(0);
+    if (Q_IN_REGISTERS ? FirstOfJob : block_ == last_block_)
+      shared_.q_pipeline[warp_ / 4].release(0);
 
     scaling().cap(scores);
     band_.apply(scores, block_-- * KEYS);
     const OnlineSoftmax of_last_job = softmax_;
     OnlineSoftmax::Factors factors;
-    const bool moved = softmax_.add<FirstOfJob, POLYNOMIAL>(scores, scaling().factor(), factors);
+    const bool moved = softmax_.add<FirstOfJob>(scores, scaling().factor(), factors);
     scores.settle();
     if constexpr (Pending) {
       // This returns at once. But it is a loop, and ptxas does not move the wait for the product
-      // ahead of a loop, as it would ahead of the exponentials.
-      if (OVERLAP) shared_.v_pipeline.wait(v_at_);
+      // ahead of a loop, as it would ahead of the exponentials. Three consumers have enough to
+      // overlap among themselves, and are faster without it.
+      if constexpr (CONSUMERS == 2) shared_.v_pipeline.wait(v_at_);
       finish_output();
       if constexpr (FirstOfJob)
         write_output(of_last_job);
@@ -167,7 +174,8 @@ class Consumer {
     softmax.finish(scaling().factor(), factors, logs);
     T* const first = row_of<T>(call_.out, job.batch, job.head, row);
     shared_.staging.write({first, call_.out.row_stride, rows, call_.size}, output_, factors, warp_);
-    if (const int half = lane_index() % 4, mine = output_.row(2 * half); call_.lse && half < 2 && mine < rows)
+    if (const int half = lane_index() % 4, mine = output_.row(2 * half);
+        call_.lse && half < 2 && mine < rows)
       call_.lse[(int64_t{job.batch} * call_.heads + job.head) * call_.queries + row + mine] =
           (half ? logs[1] : logs[0]) * (1 / kLog2E);
     shared_.jobs.release(job_number_ - 1);
@@ -178,12 +186,12 @@ class Consumer {
   const AttentionArgs& call_;
   Shared& shared_;
   const int warp_;
-  const Turns<CONSUMERS, TAKE_TURNS> turns_;
+  const Turns<CONSUMERS> turns_;
   Cursor k_at_{STAGES}, v_at_{STAGES};
   unsigned job_number_ = 0;
   int block_, last_block_;
   Band band_;
-  bool has_output_;
+  std::conditional_t<CONSUMERS == 3, int, bool> has_output_;  // Whichever does not spill.
   OnlineSoftmax softmax_;
   Fragment<T, SIZE> q_;
   Fragment<T, KEYS> weights_;
@@ -211,7 +219,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     shrink_registers<CONSUMERS == 2 ? 24 : 32>();
     if (warp == kWarps && elect_one()) produce(p, shared);
   } else {
-    grow_registers<CONSUMERS == 2 ? 240 : CONSUMERS == 3 ? 160 : 112>();
+    grow_registers<CONSUMERS == 2 ? 240 : 160>();
     Consumer(p, shared, warp).run();
   }
 }
@@ -222,7 +230,8 @@ extern "C" __global__ void __launch_bounds__(kHelperThreads)
   admit_next_kernel();
   check_bounds(a);
   if (a.sequences)
-    zero_outside(a.out, 0, a.heads, a.queries, a.size, all_sequences(a.q_offsets, a.sequences, a.queries));
+    zero_outside(a.out, 0, a.heads, a.queries, a.size,
+                 all_sequences(a.q_offsets, a.sequences, a.queries));
 }
 
 }  // namespace speedtrap::flash

@@ -20,11 +20,12 @@ struct JobOrder {
 // `sharing` heads in a row stream the same `bytes` through L2. Tiles that all take equally long
 // gain nothing from larger sections than that.
 inline int order_jobs(JobOrder* order, int batch, int heads, int64_t tiles, int sharing,
-                      int64_t bytes, bool uneven, int64_t cache_bytes, void* counter) {
+                      int64_t bytes, bool uneven, void* counter) {
   const int64_t groups = int64_t{batch} * heads / sharing, jobs = groups * sharing * tiles;
   if (jobs >= 1 << 30) return kUnsupported;
-  const int64_t room = cache_bytes ? cache_bytes : 24 << 20;
-  const int64_t fitting = uneven ? std::clamp<int64_t>(room / std::max<int64_t>(bytes, 1), 1, groups) : 1;
+  constexpr int64_t room = 24 << 20;  // About half of L2: each of its two partitions keeps a copy.
+  const int64_t fitting =
+      uneven ? std::clamp<int64_t>(room / std::max<int64_t>(bytes, 1), 1, groups) : 1;
   const int64_t missing = ceil_div(groups, fitting) * fitting - groups;
   *order = {unsigned(jobs), unsigned(heads), unsigned(tiles), unsigned(fitting * sharing),
             unsigned(missing * sharing), counter};

@@ -51,6 +51,16 @@ def _splits_keys(steps: Steps, call: Call[TensorSpec]) -> bool:
     return queries <= 16 or (queries <= 64 and is_narrow)
 
 
+def _forward_tiling(steps: Steps, kind: Kind, fields: dict[str, Any]) -> builds.Forward:
+    """Packed sequences are taken to be equally long."""
+    sequences = fields["sequences"] or 1
+    queries, keys = (-(-fields[it] // sequences) for it in ("queries", "keys"))
+    seen = min(keys, fields["before"] + fields["after"] + 1)
+    heads = sequences * fields["batch"] * fields["heads"]
+    masked = fields["after"] < fields["queries"]
+    return builds.forward_tiling(kind, heads, queries, seen, masked, _multiprocessors(steps))
+
+
 def prepare_forward(
     steps: Steps, call: Call[TensorSpec], out: TensorSpec, lse: TensorSpec | None = None
 ) -> None:
@@ -60,9 +70,8 @@ def prepare_forward(
             steps.call(Tensor.fill_, lse, -math.inf)
         return
     kind, fields = _kind(call), call_fields(steps, call, out, lse)
-    tuning = steps.tuning or {}
     if _splits_keys(steps, call):
-        tiling: Any = tuning.get("tiling") or builds.decode_tiling(kind)
+        tiling: Any = builds.decode_tiling(kind, call.page_table is not None)
         most = 2 * _multiprocessors(steps)
         partials = steps.empty([most, _DECODE_ROWS, fields["size"] + 4], torch.float32)
         steps.run(
@@ -71,20 +80,15 @@ def prepare_forward(
             call=fields,
             partials=partials,
             most_partials=most,
-            **tuning.get("fields", {}),
         )
     else:
-        masked = fields["after"] < fields["queries"]
-        tiling = tuning.get("tiling") or builds.forward_tiling(
-            kind, fields["queries"], fields["keys"], masked
-        )
+        tiling = _forward_tiling(steps, kind, fields)
         counter = steps.empty([_COUNTER_BYTES], torch.uint8)
         steps.run(
             tiling.cubin(kind),
             read_struct(_HEADER, "ForwardArgs"),
             call=fields,
             counter=counter,
-            **tuning.get("fields", {}),
         )
     steps.notes.append(tiling)
     # A longer or shorter call of the same model then waits for no compiler.
@@ -120,8 +124,7 @@ def prepare_backward(
             steps.zero(x)
         return
     kind, fields = _kind(call), call_fields(steps, call, out, steps.contiguous(lse))
-    tuning = steps.tuning or {}
-    passes = tuning.get("passes") or builds.backward_passes(kind, deterministic)
+    passes = builds.backward_passes(kind, deterministic)
     (batch, heads, queries, size), (_, key_heads, keys, _) = call.q.shape, call.k.shape
     splits = _head_splits(steps, call, fields["after"] < queries)
     dq, *of_keys = results
@@ -149,7 +152,6 @@ def prepare_backward(
             dq_sums=steps.empty([rows, kind.size], torch.float32) if adds_to_dq else None,
             counter=counter,
             is_first=is_first,
-            **tuning.get("fields", {}),
         )
     if splits > 1:
         for total, parts in zip(of_keys, (dk, dv), strict=True):

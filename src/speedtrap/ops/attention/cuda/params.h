@@ -10,7 +10,6 @@ constexpr int kCounterBytes = 16;
 struct ForwardArgs {
   AttentionArgs call;
   void* counter;  // kCounterBytes of workspace, with any contents.
-  int32_t cache_bytes;  // How much of L2 the heads in flight may fill; 0 for the default.
 };
 
 constexpr int kDecodeRows = 16;  // Of one block: queries times the heads that share a key head.
@@ -19,7 +18,6 @@ struct DecodeArgs {
   AttentionArgs call;
   float* partials;  // Workspace: kDecodeRows * (size + 4) floats for each of `most_partials`.
   int32_t most_partials;
-  int32_t cluster, parts;  // The keys are split cluster * parts ways. 0 lets the launcher choose.
 };
 
 // A backward pass is one to three launches of backward.cu, which share their workspace.
@@ -31,10 +29,9 @@ struct BackwardArgs {
   // Workspace is counted in blocks of `block_rows` queries, of which each head has `blocks`.
   int32_t block_rows, blocks;
   float* statistics;  // 2 * block_rows floats a block.
-  float* dq_sums;     // block_rows * padded size floats a block; null if dq has a launch of its own.
+  float* dq_sums;  // block_rows * padded size floats a block; null if dq has a launch of its own.
   void* counter;
   int32_t is_first;  // This launch fills the workspace.
-  int32_t cache_bytes;
 };
 
 }  // namespace speedtrap

@@ -15,7 +15,7 @@
 namespace speedtrap::flash {
 
 constexpr int kPanelCols = cuda::kLineBytes / 2;  // The width of a box.
-constexpr int kOffsetBits = 30;                   // Of each of the two axes. Offsets count 16 bytes.
+constexpr int kOffsetBits = 30;  // Of each of the two axes. Offsets count 16 bytes.
 
 struct RowMap {
   cuda::TensorMap map;

@@ -67,7 +67,8 @@ struct alignas(1024) RowTile {
     const int lane = lane_index();
     row += threadIdx.x % kWarpgroup / 32 * 16 + lane % 16;
 #pragma unroll
-    for (int col = 0; col < Cols; col += 16) load_matrices(to.pairs + col / 4, at(row, col + lane / 16 * 8));
+    for (int col = 0; col < Cols; col += 16)
+      load_matrices(to.pairs + col / 4, at(row, col + lane / 16 * 8));
   }
 
  private:

@@ -34,7 +34,8 @@ SPEEDTRAP_DEVICE int sequence_with_block(const Integers& offsets, int sequences,
 
 // False for a tile that lies past the end of its sequence.
 template <bool KeepsKeys, int TileRows, int BlockRows>
-SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder& order, unsigned index) {
+SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder& order,
+                               unsigned index) {
   const unsigned section = (index + order.missing * order.tiles) / (order.section * order.tiles);
   const unsigned first_head = section ? section * order.section - order.missing : 0;
   const unsigned width = section ? order.section : order.section - order.missing;
@@ -44,7 +45,8 @@ SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder&
   int tile = KeepsKeys ? index / width : order.tiles - 1 - index / width;
   job.batch = head / order.heads, job.head = head % order.heads, job.sequence = 0;
   if (a.sequences)
-    job.sequence = sequence_with_block<TileRows>(KeepsKeys ? a.k_offsets : a.q_offsets, a.sequences, tile);
+    job.sequence =
+        sequence_with_block<TileRows>(KeepsKeys ? a.k_offsets : a.q_offsets, a.sequences, tile);
 
   const Span queries = queries_of(a, job.sequence), keys = keys_of(a, job.sequence + job.batch);
   const Span kept = KeepsKeys ? keys : queries, streamed = KeepsKeys ? queries : keys;

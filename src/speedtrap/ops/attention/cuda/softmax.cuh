@@ -17,15 +17,6 @@ SPEEDTRAP_DEVICE float fast_exp2(float x) {
   return x;
 }
 
-// The same on the ordinary units, to 1e-4, for x below 127. It keeps NaN, and gives 0 for -inf.
-SPEEDTRAP_DEVICE float polynomial_exp2(float x) {
-  constexpr float rounder = 0x1.8p23f + 127;  // Leaves round(x) + 127 in the low bits of a sum.
-  asm("max.NaN.f32 %0, %0, 0fC2FE0000;" : "+f"(x));  // -127
-  const float whole = x + rounder, rest = x - (whole - rounder);
-  const float power = fmaf(fmaf(fmaf(0.05500893f, rest, 0.24221097f), rest, 0.69328293f), rest, 1.0f);
-  return power * __int_as_float(__float_as_int(whole) << 23);
-}
-
 // What turns q . k into the exponent of 2 that is its weight.
 template <bool Capped>
 struct Scaling {
@@ -58,7 +49,7 @@ class OnlineSoftmax {
 
   // Replaces scores by their weights. Returns whether some row of the warp has a new reference;
   // what was summed under the old ones must then be multiplied by `factors`.
-  template <bool First, int PolynomialEvery = 0, int N>
+  template <bool First, int N>
   SPEEDTRAP_DEVICE bool add(Accumulator<N>& scores, float scale, Factors& factors) {
     const float margin = __fdividef(8, scale);
     const bool moves = First || __any_sync(~0u, may_pass(scores, margin));
@@ -66,16 +57,16 @@ class OnlineSoftmax {
     const float offsets[] = {offset(0, scale), offset(1, scale)};
 #pragma unroll
     for (int i = 0; i < N / 2; ++i) {
-      const float exponent = fmaf(scores.sums[i], scale, offsets[i / 2 % 2]);
-      const bool by_polynomial = PolynomialEvery && (i + 1) % max(PolynomialEvery, 1) == 0;
-      scores.sums[i] = by_polynomial ? polynomial_exp2(exponent) : fast_exp2(exponent);
+      scores.sums[i] = fast_exp2(fmaf(scores.sums[i], scale, offsets[i / 2 % 2]));
       float& sum = sums_[i / 2 % 2];
       sum = First && (i == 0 || i == 2) ? scores.sums[i] : sum + scores.sums[i];
     }
     return moves;
   }
 
-  SPEEDTRAP_DEVICE void clear() { references_[0] = references_[1] = -INFINITY, sums_[0] = sums_[1] = 0; }
+  SPEEDTRAP_DEVICE void clear() {
+    references_[0] = references_[1] = -INFINITY, sums_[0] = sums_[1] = 0;
+  }
 
   // After the last block: what normalises each row, and the log2 of its sum of exponentials. A
   // row with no key gets 0 and -inf.

@@ -8,7 +8,7 @@ namespace speedtrap::flash {
 
 using namespace cuda;
 
-template <int Warpgroups, bool Enabled>
+template <int Warpgroups, bool Enabled = true>
 struct Turns {
   int me;
 

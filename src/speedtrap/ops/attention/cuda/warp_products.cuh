@@ -15,13 +15,15 @@ SPEEDTRAP_DEVICE void read_queries(Fragment<T, Cols>& to, int size, Row row) {
 #pragma unroll
     for (int col = 0; col < Cols; col += 8)
       to.pairs[col / 4 + half] =
-          from && col < size ? *reinterpret_cast<const uint32_t*>(from + col + lane_index() % 4 * 2) : 0;
+          from && col < size ? *reinterpret_cast<const uint32_t*>(from + col + lane_index() % 4 * 2)
+                             : 0;
   }
 }
 
 // q @ k^T
 template <class T, int Keys, int Cols>
-SPEEDTRAP_DEVICE Accumulator<Keys> warp_scores(const Fragment<T, Cols>& q, RowTile<T, Keys, Cols>& k) {
+SPEEDTRAP_DEVICE Accumulator<Keys> warp_scores(const Fragment<T, Cols>& q,
+                                               RowTile<T, Keys, Cols>& k) {
   Accumulator<Keys> scores{};
   const int lane = lane_index();
 #pragma unroll

@@ -28,7 +28,8 @@ SPEEDTRAP_DEVICE Accumulator<64> fma_scores(Tile& q, Tile& k) {
 }
 
 // output += weights @ v. The four lanes that share a row take turns to offer their weights.
-SPEEDTRAP_DEVICE void fma_add_values(Accumulator<kSize>& output, const Accumulator<64>& weights, Tile& v) {
+SPEEDTRAP_DEVICE void fma_add_values(Accumulator<kSize>& output, const Accumulator<64>& weights,
+                                     Tile& v) {
 #pragma unroll 1
   for (int owner = 0; owner < 4; ++owner)
 #pragma unroll
@@ -38,7 +39,8 @@ SPEEDTRAP_DEVICE void fma_add_values(Accumulator<kSize>& output, const Accumulat
                               __shfl_sync(~0u, weights.sums[held + 2], owner, 4)};
 #pragma unroll
       for (int j = 0; j < kSize / 2; ++j)
-        output.sums[j] += of_row[j / 2 % 2] * float(v.at(key, j / 4 * 8)[lane_index() % 4 * 2 + j % 2]);
+        output.sums[j] +=
+            of_row[j / 2 % 2] * float(v.at(key, j / 4 * 8)[lane_index() % 4 * 2 + j % 2]);
     }
 }
 

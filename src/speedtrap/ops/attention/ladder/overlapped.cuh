@@ -8,7 +8,7 @@
 namespace speedtrap::flash {
 
 SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& shared) {
-  const Turns<2, true> turns(warp_index() / 4);
+  const Turns<2> turns(warp_index() / 4);
   RunningSoftmax softmax{work.a.scale * kLog2E};
   Accumulator<kSize> output{};
   Accumulator<128> scores;

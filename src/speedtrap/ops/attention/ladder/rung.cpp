@@ -7,7 +7,8 @@ SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::flash::RungArgs
   using namespace flash;
   const RungTraits& rung = *cubin->traits<RungTraits>();
   const AttentionArgs& a = args->call;
-  const int64_t heads = int64_t{a.batch} * a.heads, tiles = heads * ceil_div(a.queries, rung.queries);
+  const int64_t heads = int64_t{a.batch} * a.heads,
+                tiles = heads * ceil_div(a.queries, rung.queries);
   if (tiles > INT32_MAX) return kUnsupported;
   RungParams p{{}, {}, {}, a, args->scores};
   SPEEDTRAP_TRY(host::ensure_context());

@@ -15,13 +15,14 @@ SPEEDTRAP_DEVICE float* scores_of(const RungParams& p, const RowRange& queries, 
 
 // Calls visit(score, its place in global memory) for each of a thread's scores that exists.
 template <class Visit>
-SPEEDTRAP_DEVICE void for_each(Accumulator<64>& scores, const RungParams& p, const RowRange& queries,
-                               int block, Visit visit) {
+SPEEDTRAP_DEVICE void for_each(Accumulator<64>& scores, const RungParams& p,
+                               const RowRange& queries, int block, Visit visit) {
   const int first = 16 * warp_index();
 #pragma unroll
   for (int i = 0; i < 32; ++i) {
     const int row = first + scores.row(i), key = 64 * block + scores.col(i);
-    if (row < queries.count && key < p.call.keys) visit(scores.sums[i], scores_of(p, queries, row)[key]);
+    if (row < queries.count && key < p.call.keys)
+      visit(scores.sums[i], scores_of(p, queries, row)[key]);
   }
 }
 
@@ -34,7 +35,8 @@ extern "C" __global__ void speedtrap_attention_scores(const __grid_constant__ Ru
     __syncthreads();
     Accumulator<64> scores = fma_scores(tiles[0], tiles[1]);
     work.mask(scores, block);
-    for_each(scores, p, work.queries, block, [&](float score, float& stored) { stored = score * p.call.scale; });
+    for_each(scores, p, work.queries, block,
+             [&](float score, float& stored) { stored = score * p.call.scale; });
     __syncthreads();
   }
 }
@@ -43,7 +45,8 @@ extern "C" __global__ void speedtrap_attention_scores(const __grid_constant__ Ru
 // A warp takes a row at a time, and reads it three times.
 extern "C" __global__ void speedtrap_attention_softmax(const __grid_constant__ RungParams p) {
   const Work<64, 64> work(p.call);
-  const int first = 64 * work.first_block + lane_index(), end = min(64 * work.end_block, p.call.keys);
+  const int first = 64 * work.first_block + lane_index(),
+            end = min(64 * work.end_block, p.call.keys);
   for (int query = warp_index(); query < work.queries.count; query += 4) {
     float* const row = scores_of(p, work.queries, query);
     float largest = -INFINITY, sum = 0;

@@ -1,5 +1,6 @@
 // Rung 6: the longest tiles first. Under a causal mask the last tile of a head has the most keys,
-// and the GPU starts blocks in order, so rung 5 ends with a few long tiles and idle multiprocessors.
+// and the GPU starts blocks in order, so rung 5 ends with a few long tiles and idle
+// multiprocessors.
 #include "ops/attention/ladder/overlapped.cuh"
 
 namespace speedtrap::flash {

@@ -23,18 +23,22 @@ struct Work {
   static SPEEDTRAP_DEVICE int tiles(const AttentionArgs& a) { return ceil_div(a.queries, Queries); }
 
   // The tiles of one head, in order, and then those of the next.
-  SPEEDTRAP_DEVICE explicit Work(const AttentionArgs& a) : Work(a, blockIdx.x / tiles(a), blockIdx.x % tiles(a)) {}
+  SPEEDTRAP_DEVICE explicit Work(const AttentionArgs& a)
+      : Work(a, blockIdx.x / tiles(a), blockIdx.x % tiles(a)) {}
 
   SPEEDTRAP_DEVICE Work(const AttentionArgs& a, int head, int tile) : a(a) {
-    queries = {head / a.heads, head % a.heads, tile * Queries, min(a.queries - tile * Queries, Queries)};
+    queries = {head / a.heads, head % a.heads, tile * Queries,
+               min(a.queries - tile * Queries, Queries)};
     const int place = queries.first + a.keys - a.queries;
     band = {place - a.before, place + a.after + 1, a.keys};
     first_block = clamp(band.low, 0, a.keys - 1) / Keys;
-    end_block = max(ceil_div(clamp(band.high + queries.count - 1, 0, a.keys), Keys), first_block + 1);
+    end_block =
+        max(ceil_div(clamp(band.high + queries.count - 1, 0, a.keys), Keys), first_block + 1);
   }
 
   SPEEDTRAP_DEVICE RowRange keys(int block) const {
-    return {queries.batch, queries.head / (a.heads / a.key_heads), block * Keys, a.keys - block * Keys};
+    return {queries.batch, queries.head / (a.heads / a.key_heads), block * Keys,
+            a.keys - block * Keys};
   }
 
   SPEEDTRAP_DEVICE void mask(Accumulator<Keys>& scores, int block) const {
@@ -50,7 +54,8 @@ struct Work {
 
 // By all threads of the block, 16 bytes at a time.
 template <int Rows>
-SPEEDTRAP_DEVICE void copy_rows(RowTile<T, Rows, kSize>& to, const Heads& x, RowRange from, int size) {
+SPEEDTRAP_DEVICE void copy_rows(RowTile<T, Rows, kSize>& to, const Heads& x, RowRange from,
+                                int size) {
 #pragma unroll 8
   for (int i = threadIdx.x; i < Rows * kSize / 8; i += blockDim.x) {
     const int row = i / (kSize / 8), col = i % (kSize / 8) * 8;
