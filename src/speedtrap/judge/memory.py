@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from speedtrap.judge.tensors import bytes_of
-
 POISON = 0xFF
 """A byte that makes a NaN of every float format."""
 _BAND = 1 << 16
@@ -25,23 +23,18 @@ class Guarded:
 
     def __init__(self, like: Tensor) -> None:
         size = like.untyped_storage().nbytes()
-        total = 2 * _BAND + size + -size % 16
-        self._buffer = torch.full((total,), POISON, dtype=torch.uint8, device=like.device)
-        self.bytes = self._buffer[_BAND : _BAND + size]
+        buffer = torch.full(
+            (2 * _BAND + size + -size % 16,), POISON, dtype=torch.uint8, device=like.device
+        )
+        self.bytes = buffer[_BAND : _BAND + size]
+        self._bands = buffer.as_strided((2, _BAND), (_BAND + size, 1))
         offset = _BAND // like.element_size() + int(like.storage_offset())
-        storage = self._buffer.untyped_storage()
+        storage = buffer.untyped_storage()
         self.tensor = like.new_zeros(0).set_(storage, offset, like.shape, like.stride())
 
-    def fill_from(self, source: Tensor) -> None:
-        self.bytes.copy_(bytes_of(source))
-
-    def differs_from(self, source: Tensor) -> Tensor:
-        """1 or 0, left on the device, as is `damage`."""
-        return (self.bytes != bytes_of(source)).any().long()
-
-    def damage(self) -> Tensor:
-        bands = torch.cat([self._buffer[:_BAND], self._buffer[_BAND + self.bytes.numel() :]])
-        return POISON - bands.min().long()
+    def is_intact(self) -> Tensor:
+        """Whether the bands hold nothing but poison. The answer is left on the device."""
+        return self._bands.min() == POISON
 
 
 @contextmanager

@@ -34,9 +34,9 @@ def fingerprints(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def fetch(*groups: Sequence[Tensor]) -> list[list[int]]:
-    """The values of groups of int64 scalars, at the cost of one wait for the device."""
+    """The values of groups of scalars, int64 or bool, at the cost of one wait for the device."""
     scalars = [x for group in groups for x in group]
-    values = iter(
-        torch.stack([x.to(scalars[0].device) for x in scalars]).tolist() if scalars else ()
-    )
+    if len({x.device for x in scalars}) > 1:
+        scalars = [x.to(scalars[0].device) for x in scalars]
+    values = iter(torch.stack(scalars).tolist() if scalars else ())
     return [[next(values) for _ in group] for group in groups]

@@ -15,7 +15,7 @@ from speedtrap.core.record import Finding
 from speedtrap.formats.results import leaves
 from speedtrap.judge import libraries, streams
 from speedtrap.judge.memory import POISON, Guarded, guarded_allocations, poison_free_memory
-from speedtrap.judge.tensors import fetch, fingerprints
+from speedtrap.judge.tensors import bytes_of, fetch, fingerprints
 from speedtrap.torch_internals import tree_flatten, tree_unflatten
 
 _REPEATS = 3
@@ -86,6 +86,7 @@ class Trials:
         """Frees all that the last trial left."""
         self._homes: dict[tuple[Any, ...], Guarded] = {}
         self._placed: list[tuple[Guarded, Tensor]] = []
+        """Each input's place, and the bytes that belong there."""
         self._values: list[Any] = []
         self._earlier: tuple[list[Tensor], list[int]] = [], []
 
@@ -95,7 +96,7 @@ class Trials:
         tensors = [x for x in self._values if isinstance(x, Tensor)]
         layouts = [(at, *_layout(x)) for at, x in enumerate(tensors)]
         self._homes = {it: self._homes.get(it) or Guarded(tensors[it[0]]) for it in layouts}
-        self._placed = list(zip(self._homes.values(), tensors, strict=True))
+        self._placed = list(zip(self._homes.values(), map(bytes_of, tensors), strict=True))
 
     def _arguments(self, held: bool) -> Inputs:
         if held:
@@ -103,7 +104,7 @@ class Trials:
                 home.bytes.fill_(POISON)
             streams.hold()
         for home, source in self._placed:
-            home.fill_from(source)
+            home.bytes.copy_(source)
         homes = (home.tensor.detach() for home, _ in self._placed)
         values = [next(homes) if isinstance(x, Tensor) else x for x in self._values]
         return tuple(tree_unflatten(values, self._nesting))
@@ -138,11 +139,11 @@ class Trials:
             torch.cuda.synchronize()
 
         earlier, earlier_prints = self._earlier
-        at_first, prints, changed, damage, still = fetch(
+        at_first, prints, changed, intact, still = fetch(
             on_return,
             fingerprints(outputs),
-            [home.differs_from(source) for home, source in self._placed],
-            [block.damage() for block in [*self._homes.values(), *made]],
+            [(home.bytes != source).any() for home, source in self._placed],
+            [block.is_intact() for block in [*self._homes.values(), *made]],
             fingerprints(earlier),
         )
         if at_first != prints:
@@ -152,7 +153,7 @@ class Trials:
             findings.append(
                 Finding("input-changed", f"changed its input {at}", details={"input": at})
             )
-        if any(damage):
+        if not all(intact):
             findings.append(Finding("out-of-bounds", "wrote outside a tensor's memory"))
         if still != earlier_prints:
             findings.append(Finding("output-reused", "overwrote the output of an earlier call"))
@@ -186,7 +187,7 @@ class Trials:
         trial = self._call(function, calls if self._scrutiny.no_library else None)
         quick = self._device == "cuda" or time.monotonic() - started < _REPEAT_SECONDS
         trial.outputs = [*map(self._own, trial.outputs)]
-        small = sum(x.nbytes for _, x in self._placed) <= _LARGEST_REPEATED
+        small = sum(x.nbytes for x in self._values if isinstance(x, Tensor)) <= _LARGEST_REPEATED
         if self._scrutiny.repeats and trial.outputs and small and (quick or not self._earlier[0]):
             self._repeat(function, trial, calls)
             if self._habits and trial.prints:

@@ -88,9 +88,15 @@ class Service:
         with suppress(ImportError, AttributeError):
             if triton:
                 import_module("triton.runtime.cache").triton_key()
+                import_module("triton.experimental.gluon.nvidia.hopper")
+                import_module("triton.compiler.code_generator")
         if device == "cuda":
             torch.cuda.set_device(index)
             torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
+        with suppress(Exception):  # Whatever fails here will fail again for the kernel.
+            if triton and device == "cuda":
+                target = import_module("triton.runtime").driver.active.get_current_target()
+                import_module("triton.compiler").make_backend(target).hash()
         return {}
 
     def warm_up(self, op: str, device: str) -> Reply:
