@@ -7,7 +7,7 @@ from speedtrap.toolchains import cache
 
 
 def test_q_leaves_the_registers_where_they_do_not_suffice():
-    cubin = Forward(2, 176, 2, q_in_registers=True).cubin(Kind("bf16", 128, False))
+    cubin = Forward(2, 64, 2, q_in_registers=True).cubin(Kind("bf16", 256, False))
     if reason := cubin.missing():
         pytest.skip(reason)
     assert "serialized" not in cache.note_of(cubin.build())["log"]
