@@ -59,3 +59,12 @@ def test_a_gradient_without_the_slope_of_the_cap_fails(monkeypatch):
     monkeypatch.setattr(naive, "one_sequence", partial(fused_sequence, slope=False))
     case = get_op("attention").case((2, 2, 1, 100, 100, 64), "bf16", options={"softcap": 3.0})
     assert "the gradient of `q`" in findings("attention", case)[0].message
+
+
+@pytest.mark.parametrize("sequence", [naive.one_sequence, fused_sequence])
+@pytest.mark.parametrize("upstream", ["transposed", "stepped", "broadcast"])
+def test_heads_that_share_keys_may_round_their_shares(upstream, sequence, monkeypatch):
+    """Under a broadcast gradient no other rounding is left in dv, since all its terms agree."""
+    monkeypatch.setattr(naive, "one_sequence", sequence)
+    case = get_op("attention").case((1, 24, 1, 257, 1000, 128), "bf16", options={"causal": True})
+    assert findings("attention", case.but(upstream=upstream)) == []

@@ -159,10 +159,15 @@ def gradients(
     call: Call[Tensor], grad: Tensor, rounds: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Of q, k and v. With `rounds`, all that a fused or an unfused kernel keeps in the inputs'
-    dtype is rounded to it: scores, weights, the output, and their gradients."""
+    dtype is rounded to it: scores, weights, the output, their gradients, and each query head's
+    share of the gradients of k and v."""
     key_heads, dtype = call.k.shape[1], call.q.dtype
     kept = partial(_rounded, dtype=dtype if rounds else None)
-    of_q, of_k = [], torch.zeros_like(_grouped(call.k, key_heads))[:, :, 0]
+
+    def by_head(shares: Tensor) -> Tensor:
+        return shares if rounds else shares.sum(2, keepdim=True)
+
+    of_q, of_k = [], torch.zeros_like(_grouped(call.k, key_heads))
     of_v = of_k
     for part, its, (weights, lse, slope) in _in_parts(call, dtype if rounds else None):
         q, k, v, of_out = (_grouped(x, key_heads) for x in (its.q, its.k, its.v, grad[:, :, part]))
@@ -171,8 +176,8 @@ def gradients(
         terms = kept(weights @ v) * of_out if rounds else weights * of_weights
         of_products = kept(weights * (of_weights - terms.sum(-1, keepdim=True))) * slope
         of_q.append((of_products @ k).flatten(1, 2).to(dtype))
-        of_k, of_v = of_k + (of_products.mT @ q).sum(2), of_v + (weights.mT @ of_out).sum(2)
-    return torch.cat(of_q, 2), of_k.to(dtype), of_v.to(dtype)
+        of_k, of_v = of_k + by_head(of_products.mT @ q), of_v + by_head(weights.mT @ of_out)
+    return torch.cat(of_q, 2), kept(of_k).sum(2).to(dtype), kept(of_v).sum(2).to(dtype)
 
 
 class _InParts(torch.autograd.Function):
