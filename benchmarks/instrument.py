@@ -4,6 +4,7 @@ python benchmarks/instrument.py noise --device cuda     # a kernel against itsel
 python benchmarks/instrument.py busy --device cpu       # 200 times, as a load comes and goes
 python benchmarks/instrument.py signal                  # against one that does 2% more work
 python benchmarks/instrument.py verdict cuda triton     # seconds from an edit to its verdict
+python benchmarks/instrument.py verdict triton --watch  # the same under `check --watch`
 
 `--out FILE` stores the races as records, or the seconds with the name of the card or the CPU.
 """

@@ -1,5 +1,6 @@
 """The tables of the pages on attention, made from results/published/attention-*."""
 
+import csv
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from races import NotMeasured
 from tables import table
 
 from speedtrap.core.record import Record
+from speedtrap.ops.attention.op import OP
 from speedtrap.records.store import read_records
 
 _RIVALS = ("cudnn", "flash_attention_3")
@@ -34,7 +36,15 @@ def _us(record: Record) -> float:
 
 
 def _shares(default: Sequence[Record], other: Sequence[Record]) -> list[float]:
-    return [_us(a) / _us(b) for a, b in zip(default, other, strict=True)]
+    times = {it.case: _us(it) for it in default}
+    return [times[it.case] / _us(it) for it in other]
+
+
+def _count(records: Sequence[Record]) -> str:
+    """How much of their suite they cover."""
+    with OP.suites.open() as file:
+        whole = sum(it["suite"] == records[0].case.suite for it in csv.DictReader(file))
+    return f"{whole}" if len(records) == whole else f"{len(records)} of {whole}"
 
 
 class AttentionTables:
@@ -59,7 +69,7 @@ class AttentionTables:
         card, dtype = record.machine["card"], record.case.dtype
         return f"{card}, {dtype}, PyTorch {versions['torch']}, {rounds} rounds."
 
-    def attention_summary(self) -> str:
+    def attention_headline(self) -> str:
         forward, backward, decode = map(self._ours, ("forward", "backward", "decode"))
         groups = {
             "Forward": [it for it in forward if it.case.suite == "prefill"],
@@ -71,52 +81,57 @@ class AttentionTables:
             "Decode": decode,
         }
         rows = [
-            [name, *(_summary(_over(its, rival)) for rival in _RIVALS)]
+            [name, _count(its), *(_summary(_over(its, rival)) for rival in _RIVALS)]
             for name, its in groups.items()
         ]
-        against_ours = {
-            "The deterministic backward pass": (
-                backward,
+        head = ["Work", "Cases", "Over cuDNN", "Over FlashAttention-3"]
+        return f"{table(head, rows)}\n\n{self._setting(forward[0])}"
+
+    def attention_variants(self) -> str:
+        pairs = {
+            "Deterministic backward": (
+                self._ours("backward"),
                 self._ours("backward", kernel="deterministic"),
             ),
-            "Decode from pages of 16": (decode, self._ours("decode", "paged_attention")),
+            "Decode from pages of 16": (
+                self._ours("decode"),
+                self._ours("decode", "paged_attention"),
+            ),
         }
-        lines = [
-            f"{name} runs at {_summary(_shares(*pair))} of our default."
-            for name, pair in against_ours.items()
-        ]
-        head = ["Work", "Over cuDNN", "Over FlashAttention-3"]
-        return "\n\n".join([table(head, rows), "\n".join(lines), self._setting(forward[0])])
+        rows = [[name, _count(it[1]), _summary(_shares(*it))] for name, it in pairs.items()]
+        return table(["Work", "Cases", "Over our default"], rows)
 
     def attention_cases(self) -> str:
+        forward = {it.case: it for it in self._ours("forward") + self._ours("ragged")}
         backward = {it.case.plain(): it for it in self._ours("backward")}
+
+        def cells(record: Record | None, rivals: Sequence[str]) -> list[str]:
+            if record is None:
+                return [""] * (1 + len(rivals))
+            return [f"{record.tflops:.0f}", *(_ratio(record, it) for it in rivals)]
+
         rows = [
             [
-                it.case.size.replace("x", "×") + " causal" * it.case.options["causal"],
-                f"{it.tflops:.0f}",
-                *(_ratio(it, rival) for rival in _RIVALS),
-                *(
-                    [f"{other.tflops:.0f}", _ratio(other, "cudnn")]
-                    if (other := backward.get(it.case))
-                    else ["", ""]
-                ),
+                case.size.replace("x", "×") + " causal" * case.options["causal"],
+                *cells(forward.get(case), _RIVALS),
+                *cells(backward.get(case), _RIVALS[:1]),
             ]
-            for it in self._ours("forward") + self._ours("ragged")
+            for case in backward | forward
         ]
         return table(
             ["Case", "TFLOPS", "× cuDNN", "× FlashAttention-3", "Backward TFLOPS", "× cuDNN"], rows
         )
 
     def attention_decode(self) -> str:
-        pairs = zip(self._ours("decode"), self._ours("decode", "paged_attention"), strict=True)
+        paged = {it.case: f"{_us(it):.1f}" for it in self._ours("decode", "paged_attention")}
         rows = [
             [
                 *(f"{it.case.shape[dim]:,}" for dim in ("batch", "keys")),
                 f"{_us(it):.1f}",
                 *(_ratio(it, rival) for rival in _RIVALS),
-                f"{_us(paged):.1f}",
+                paged.get(it.case, ""),
             ]
-            for it, paged in pairs
+            for it in self._ours("decode")
         ]
         return table(["Batch", "Keys", "µs", "× cuDNN", "× FlashAttention-3", "Paged µs"], rows)
 

@@ -22,20 +22,23 @@ _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.S)
 def wanted(root: Path) -> dict[Path, str | None]:
     """What each file should hold; None for an image that no page uses."""
     folder, blocks = root / "docs/tutorial", Blocks(root / "results/published")
+    attention = AttentionTables(root / "results/published")
 
     def fill(kinds: object, match: re.Match[str]) -> str:
         kind, *arguments = match[2].split()
         try:
-            content = getattr(kinds, kind)(*arguments)
+            content = getattr(attention if kind.startswith("attention_") else kinds, kind)(
+                *arguments
+            )
         except NotMeasured:
             content = "*Not measured: no published record holds this.*"
         return f"{match[1]}\n{content}\n\n{match[3]}"
 
     sources: dict[Path, object] = dict.fromkeys(folder.glob("*.md"), blocks)
-    summaries = filter(Path.exists, (root / "README.md", root / "docs/results.md"))
+    summaries = filter(
+        Path.exists, (root / it for it in ("README.md", "docs/results.md", "docs/attention.md"))
+    )
     sources |= dict.fromkeys(summaries, Results(root / "results/published"))
-    attention = filter(Path.exists, (root / "docs/attention.md", folder / "attention.md"))
-    sources |= dict.fromkeys(attention, AttentionTables(root / "results/published"))
     pages = {
         page: _BLOCK.sub(partial(fill, kinds), page.read_text(encoding="utf-8"))
         for page, kinds in sources.items()
