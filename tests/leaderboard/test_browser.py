@@ -8,6 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from leaderboard.made_up import HOSTILE, Records, fill, fill_hostile
 
+from speedtrap.board import bundles
+
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the playwright package")
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium (apt-get install chromium)")
@@ -28,6 +30,22 @@ LEAST_CONTRAST = """() => {
     if (Math.max(ratio, 1 / ratio) < least[0]) least = [Math.max(ratio, 1 / ratio), it.outerHTML];
   }
   return least;
+}"""
+
+BROKEN_NUMBERS = """() => {
+  const broken = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const node = texts.currentNode, parent = node.parentElement;
+    if (parent.closest("pre, script, svg, .unseen") || !parent.checkVisibility()) continue;
+    for (const found of node.data.matchAll(/(?<![\\w])\\d[\\d.,]*\\d/g)) {
+      const range = new Range();
+      range.setStart(node, found.index);
+      range.setEnd(node, found.index + found[0].length);
+      const tops = [...range.getClientRects()].filter((it) => it.width).map((it) => it.top);
+      if (new Set(tops).size > 1) broken.push(node.data);
+    }
+  }
+  return broken;
 }"""
 
 
@@ -157,8 +175,9 @@ def test_it_works_under_a_sub_path_without_javascript(full, visit):
                 0,
             ]
             ranking.get_by_role("link", name="tuned").click()
-            shown = page.locator(".result:visible")
+            shown = page.locator(".result")
             assert "1,472 µs" in shown.inner_text()
+            page.get_by_role("link", name="All 4 results").click()
             page.locator("tbody a", has_text="2048×2048×2048").click()
             assert "27.60 µs" in shown.inner_text()
             with page.expect_download() as download:
@@ -187,10 +206,77 @@ def test_every_kind_of_page_is_readable_on_a_phone(full, visit, scheme):
     assert (int(red) < 40) == (scheme == "dark")
     kinds = [("problems", "matmul"), ("experiments", "search")]
     kinds += [("kernels", name) for name in ("tuned", "broken", "attempt_5")]
-    for path in [full.site / "index.html", *(full.page(*it).path for it in kinds)]:
-        page.goto(path.as_uri())
+    paths = [full.site / "index.html", *(full.page(*it).path for it in kinds)]
+    paths += [next((full.site / it).iterdir()) for it in ("entries", "cases")]
+    for path in [*(it.as_uri() for it in paths), f"{paths[0].as_uri()}#shape=8192"]:
+        page.goto(path)
         clipped = "[...document.querySelectorAll('html, .card')].filter("
         clipped += "it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML.slice(0, 200))"
         assert page.evaluate(clipped) == [], path
+        assert page.evaluate(BROKEN_NUMBERS) == [], path
         contrast, element = page.evaluate(LEAST_CONTRAST)
         assert contrast >= 4.5, element
+
+
+def test_a_shape_shows_its_languages_side_by_side_at_an_address(records, visit):
+    for size in (1024, 4096):
+        records.race({"slow": 95 * size, "fast": 70 * size}, size=size, language="cuda")
+        records.add("tiled", 75 * size, size=size, language="triton")
+    records.build()
+    page = visit(records.site / "index.html")
+    for field, text in [("shape", "4096"), ("shape", "4096 × ? × 4096"), ("q", "matmul 4096x4096")]:
+        page.goto((records.site / "index.html").as_uri())
+        page.fill(f"[name={field}]", text)
+        shared = visit(page.evaluate("location.href"))
+        assert listed(shared) == ["4096×4096×4096 bf16 nn"]
+        fastest = [it.split() for it in shared.locator(".languages li").all_inner_texts()]
+        assert fastest[1:] == [["cuda", "286.7", "ms", "fast"], ["triton", "307.2", "ms", "tiled"]]
+    shared.locator("#problems .name").click()
+    ranking = shared.locator(".contest:target")
+    assert ranking.locator(".languages .name").all_inner_texts()[1:] == ["fast", "tiled"]
+    page.fill("[name=q]", "409x4096")
+    assert page.get_by_role("status").inner_text() == "No case matches."
+
+
+def test_the_skip_link_keeps_the_filters(full, visit):
+    page = visit(f"{(full.site / 'index.html').as_uri()}#dtype=fp32")
+    page.locator(".skip").focus()
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.id") == "main"
+    page.reload()
+    assert listed(page) == ["gelu", "relu"]
+
+
+def test_a_kernel_is_fastest_only_where_it_beats_the_baselines(records, visit):
+    for size, time in ((1, 70), (2, 90), (3, 200)):
+        records.race({"mine": time}, size=size)
+    records.build()
+    assert "fastest in 1 of 3 cases" in visit(records.site / "index.html").inner_text("tbody")
+
+
+def test_a_large_board_shows_the_same_pages_and_downloads(
+    full, tmp_path_factory, visit, monkeypatch
+):
+    monkeypatch.setattr(bundles, "FEWEST_RECORDS", 1)
+    monkeypatch.setattr(bundles, "_BUNDLE_BYTES", 100_000)
+    packed = built(tmp_path_factory, fill)
+    assert len(list((packed.site / "bundles").iterdir())) > 2
+    page = visit(packed.site / "index.html")
+    for folder, name in [("problems", "matmul"), ("experiments", "search"), ("kernels", "tuned")]:
+        page.goto(full.page(folder, name).path.as_uri())
+        plain = page.title(), page.text_content("main")
+        page.goto(packed.page(folder, name).path.as_uri())
+        assert (page.text_content("main"), page.title()) == plain[::-1]
+    for name, path in full.page("kernels", "tuned").downloads().items():
+        with page.expect_download() as download:
+            page.locator(f"[download='{name}']").click()
+        assert download.value.path().read_bytes() == path.read_bytes()
+    page.goto(packed.page("problems", "matmul").path.as_uri() + "#experiments")
+    playwright.expect(page.locator("#experiments")).to_be_in_viewport()
+
+
+def test_users_text_stays_text_in_a_large_board(tmp_path_factory, visit, monkeypatch):
+    monkeypatch.setattr(bundles, "FEWEST_RECORDS", 1)
+    page = visit(built(tmp_path_factory, fill_hostile).page("kernels", "child").path)
+    assert HOSTILE in page.inner_text("main")
+    assert page.locator("main img").count() == 0

@@ -157,13 +157,13 @@ def test_the_front_page_counts_losses_and_leaves_out_baselines_and_lower_classes
     records.race({"hot": 1}, regime="sustained")
     (row,) = front.rows(records.problems())
     view = row["views"][0][2]
-    assert (view["best"], view["native"], view["marks"]) == ("a", (0.5, 2, "slower"), [])
+    assert (view["best"], view["native"], view["marks"]) == ("a", (0.5, 2, "slower", []), [])
 
 
 def test_the_front_page_claims_no_win_that_the_intervals_leave_open(records):
     records.add("a", 10, speedup={"torch": Interval(1.04, 0.99, 1.13)})
     (row,) = front.rows(records.problems())
-    assert row["views"][0][2]["native"] == (1.04, 1, "inconclusive")
+    assert row["views"][0][2]["native"] == (1.04, 1, "inconclusive", [])
 
 
 def test_the_ladder_follows_parents_past_a_rung_that_is_not_ranked(records):

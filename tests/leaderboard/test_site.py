@@ -104,6 +104,7 @@ def test_users_text_makes_no_element_and_no_page(full):
         ".py",
         ".h",
         ".json",
+        ".zip",
         ".txt",
     }
 

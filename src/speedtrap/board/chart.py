@@ -71,6 +71,8 @@ class Chart:
     lines: list[tuple[str, str]] = field(default_factory=list)
     dots: list[Dot] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)
+    left_out: str = ""
+    """Says which results have no dot, if any."""
 
     def _at(self, x: float, y: float) -> tuple[float, float]:
         return self.x.place(x), round(100 - self.y.place(y), 2)

@@ -1,6 +1,8 @@
 """The files that pages offer. Each is written once, under a name that its content gives it."""
 
+import io
 import re
+import zipfile
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -9,10 +11,12 @@ from typing import NamedTuple
 from speedtrap.board import evaluation
 from speedtrap.board.model import Result
 from speedtrap.board.names import slug
-from speedtrap.board.repeat import Recipe
+from speedtrap.board.repeat import Recipe, relative
 from speedtrap.records.blobs import Blobs, digest
 
-_INERT = re.compile(r"\.(py|cuh?|cc?|cpp|h|hpp|mojo|ptx|txt|csv|json|ya?ml|gz|ncu-rep|nsys-rep)")
+_INERT = re.compile(
+    r"\.(py|cuh?|cc?|cpp|h|hpp|mojo|ptx|txt|csv|json|ya?ml|gz|zip|ncu-rep|nsys-rep)"
+)
 """Any other file is served as .txt, so that no record can put a page of its own on the site."""
 
 
@@ -54,6 +58,26 @@ class Downloads:
 
     def blobs(self, result: Result, files: Mapping[str, object]) -> list[Download]:
         return [self.blob(result, name, key) for name, key in files.items()]
+
+    def sources(self, result: Result) -> Download:
+        """All of a kernel's files, laid out so that they include and import one another."""
+        files = result.record.source
+
+        def archive() -> bytes | None:
+            with zipfile.ZipFile(buffer := io.BytesIO(), "w") as zipped:
+                for path, key in {relative(name): it for name, it in files.items()}.items():
+                    if (content := self.read(result.blobs, key)) is None:
+                        return None
+                    name = path.encode(errors="replace").decode()
+                    zipped.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            return buffer.getvalue()
+
+        name = f"{slug(result.record.kernel)}.zip"
+        return self._offer(name, digest(ascii(files).encode()), archive)
+
+    def forget(self) -> None:
+        """From now on, each file is written again when it is next offered."""
+        self._written.clear()
 
     def evaluation(self, result: Result, recipe: Recipe) -> Download:
         name = f"evaluate_{slug(result.record.kernel).replace('-', '_')}.py"

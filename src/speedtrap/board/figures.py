@@ -3,7 +3,9 @@
 import json
 from typing import Any, NamedTuple
 
-from speedtrap.board.model import Result
+from markupsafe import Markup
+
+from speedtrap.board.model import COMPILED, NATIVE, Result
 from speedtrap.core.case import Case
 from speedtrap.core.record import Interval
 from speedtrap.timing.stats import FEWEST_SAMPLES, outcome
@@ -40,6 +42,11 @@ def case_label(case: Case) -> str:
     return sizes.replace("x", "×") + str(case).removeprefix(sizes)
 
 
+def breakable(label: str) -> Markup:
+    """A case's label, which may wrap between its sizes and never within one."""
+    return Markup('<span class="sizes">{}</span>').format(Markup("×<wbr>").join(label.split("×")))
+
+
 def rate(result: Result) -> str:
     """TFLOPS where arithmetic is the limit, and GB/s where memory is."""
     record = result.record
@@ -74,18 +81,25 @@ class Versus(NamedTuple):
     baseline_us: float
     derived: bool
     """The baseline's record is not on the board, so its time follows from the speedup."""
+    instead: str | None = None
+    """The baseline that stands in for PyTorch's native one, which was not in the race."""
 
 
 def versus(result: Result, baseline: str) -> Versus | None:
-    record = result.record
+    """With no NATIVE in a race, the fastest of its other library calls stands in for it."""
+    record, instead = result.record, None
+    if baseline == NATIVE and NATIVE not in (*record.speedup, *result.rivals, result.label):
+        others = (it for it in record.speedup if it != COMPILED and not record.baseline)
+        instead = min(others, key=lambda it: record.speedup[it].median, default=None)
+        baseline = instead or baseline
     if not (speedup := record.speedup.get(baseline)) or not record.time_us:
         return None
     called = outcome(speedup, result.device, result.rounds or FEWEST_SAMPLES)
     called = "inconclusive" if record.disturbed else called
     rival = result.rivals.get(baseline)
     if rival and rival.record.time_us:
-        return Versus(speedup, called, rival.record.time_us.median, False)
-    return Versus(speedup, called, record.time_us.median * speedup.median, True)
+        return Versus(speedup, called, rival.record.time_us.median, False, instead)
+    return Versus(speedup, called, record.time_us.median * speedup.median, True, instead)
 
 
 def has_few_rounds(result: Result) -> bool:

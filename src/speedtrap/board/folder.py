@@ -13,14 +13,15 @@ from speedtrap.core.errors import UsageError
 
 _MARK = ".speedtrap-board"
 _PARTIAL = ".speedtrap-board-partial"
-_FOLDERS = ("assets", "cases", "experiments", "files", "kernels", "problems", "sources")
+_OF_PAGES = ("cases", "entries", "experiments", "kernels", "problems", "sources")
+_FOLDERS = ("assets", "bundles", "files", *_OF_PAGES)
 _FIXED = {
     *("index.html", "problems/index.html", "experiments/index.html"),
     *(f"assets/{it.name}" for it in Path(__file__).with_name("static").iterdir()),
 }
 _HASHED = re.compile(
-    r"(cases|experiments|kernels|problems|sources)/[a-z0-9_-]+-[0-9a-f]{12}\.html"
-    r"|files/[a-z0-9_-]+-[0-9a-f]{16}\.[a-z-]+"
+    rf"({'|'.join(_OF_PAGES)})/[a-z0-9_-]+-[0-9a-f]{{12}}\.html"
+    r"|(bundles|files)/[a-z0-9_-]+-[0-9a-f]{16}\.[a-z-]+"
 )
 
 

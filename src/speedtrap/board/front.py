@@ -5,25 +5,31 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from speedtrap.board import figures
 from speedtrap.board.gather import grouped
-from speedtrap.board.model import COMPILED, NATIVE, Entry, Problem
-from speedtrap.board.ranking import precision_order
+from speedtrap.board.model import COMPILED, NATIVE, Contest, Entry, Problem
+from speedtrap.board.ranking import fastest_by_language, precision_order
 from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.record import Interval
 from speedtrap.timing.stats import FEWEST_SAMPLES, outcome
 
 
-def _mean_speedup(leaders: Sequence[Entry], baseline: str) -> tuple[float, int, str] | None:
-    """The geometric mean, losses included; the number of cases behind it; and what it may be
-    called, going by the same mean of the intervals' ends."""
-    results = [it.result for it in leaders if baseline in it.result.record.speedup]
-    if not results:
+def _mean_speedup(
+    leaders: Sequence[Entry], baseline: str
+) -> tuple[float, int, str, list[str]] | None:
+    """The geometric mean, losses included; the number of cases behind it; what it may be called,
+    going by the same mean of the intervals' ends; and the baselines that stood in for this one."""
+    found = {it.result: figures.versus(it.result, baseline) for it in leaders}
+    own = {result: it for result, it in found.items() if it and not it.instead}
+    if not (compared := own or {result: it for result, it in found.items() if it}):
         return None
-    speedups = (it.record.speedup[baseline] for it in results)
+    results, speedups = [*compared], (it.speedup for it in compared.values())
+    others = sorted({it.instead for it in compared.values() if it.instead})
     ratios = [(it.median, it.low, it.high) for it in speedups]
     mean = Interval(*map(statistics.geometric_mean, zip(*ratios, strict=True)))
     rounds = min(it.rounds or FEWEST_SAMPLES for it in results)
-    return float(f"{mean.median:.4g}"), len(results), outcome(mean, results[0].device, rounds)
+    called = outcome(mean, results[0].device, rounds)
+    return float(f"{mean.median:.4g}"), len(results), called, others
 
 
 def summary(entries: Sequence[Entry]) -> dict[str, Any]:
@@ -41,12 +47,12 @@ def summary(entries: Sequence[Entry]) -> dict[str, Any]:
     precision, regime = min(kinds, key=lambda it: (precision_order(it[0]), it[1] != "burst"))
     cases = grouped(kinds[precision, regime], lambda entry: entry.contest).values()
     leaders = [min(case, key=lambda entry: entry.place) for case in cases]
-    best, wins = Counter(entry.kernel for entry in leaders).most_common(1)[0]
+    best = Counter(entry.kernel for entry in leaders).most_common(1)[0][0]
     return view | {
         "best": best.name,
         "url": next(entry.url for entry in leaders if entry.kernel is best),
         "language": best.record.language,
-        "wins": wins,
+        "wins": sum(entry.kernel is best and entry.place == 0 for entry in leaders),
         "cases": len(leaders),
         "marks": [it for it in (precision, regime) if it not in (FULL_PRECISION, "burst")]
         + ["given inputs only"] * any(entry.kernel.record.given_only for entry in leaders),
@@ -88,3 +94,32 @@ def rows(problems: Sequence[Problem]) -> Iterator[dict[str, Any]]:
                 "words": " ".join(sorted(words)),
                 "views": _views(own, dtypes, languages),
             }
+
+
+def _case(contest: Contest) -> dict[str, Any]:
+    assert contest.case
+    fastest = [
+        [
+            language,
+            entry.kernel.name,
+            figures.duration(entry.time.median),
+            entry.url,
+            *["given inputs only"] * entry.kernel.record.given_only,
+        ]
+        for language, entry in fastest_by_language(contest).items()
+    ]
+    precision = next(iter(contest.rankings), FULL_PRECISION)
+    return {
+        "shape": [*contest.case.shape.values()],
+        "label": figures.case_label(contest.case),
+        "dtype": contest.case.dtype,
+        "regime": contest.regime,
+        "url": contest.url,
+        "fastest": fastest,
+    } | ({} if precision == FULL_PRECISION else {"mark": precision})
+
+
+def cases(problems: Sequence[Problem]) -> Iterator[list[dict[str, Any]]]:
+    """For each of the `rows`, its raced cases."""
+    for contests in (it for problem in problems for it in problem.cards.values()):
+        yield [_case(it) for it in sorted(contests, key=lambda it: it.order) if it.case]

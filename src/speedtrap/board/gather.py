@@ -150,6 +150,10 @@ def _problem(key: Hashable, results: Sequence[Result]) -> Problem:
     contests.sort(key=_prominence)
     for entry in (entry for contest in contests for entry in contest.entries):
         entry.kernel.entries.append(entry)
+    for kernel in problem.kernels:
+        for entry in kernel.entries:
+            own_page = page_url("entries", kernel.name, kernel.url, entry.contest.anchor)
+            entry.url = own_page if len(kernel.entries) > 1 else kernel.url
     problem.cards = grouped(contests, lambda contest: contest.card)
     _find_parents(problem.kernels)
     return problem

@@ -1,4 +1,4 @@
-"""What a kernel's page shows, beyond the kernel itself."""
+"""What the pages of a kernel and of its results show."""
 
 import json
 from collections.abc import Iterator
@@ -44,6 +44,8 @@ def _panel(entry: Entry, downloads: Downloads) -> Panel:
         files.append(("Part of the problem" if index else "PyTorch reference", file))
     main = dict(list(record.source.items())[:1])
     files += [("Kernel source", it) for it in downloads.blobs(result, main)]
+    if len(record.source) > 1:
+        files.append((f"All {len(record.source)} source files", downloads.sources(result)))
     profile = {}
     if profiled := _profiled(entry):
         profile = dict(profiled.record.profile or {})
@@ -59,53 +61,72 @@ def _panel(entry: Entry, downloads: Downloads) -> Panel:
     return Panel(entry, steps.command if steps else None, files, profile)
 
 
+def _macros(result: Result) -> bytes:
+    macros = result.record.extra.get("macros")
+    pairs = macros.items() if isinstance(macros, dict) else ()
+    return "".join(f"#define {name} {value}\n" for name, value in pairs).encode(errors="replace")
+
+
 def _changes(kernel: Contender, downloads: Downloads) -> Iterator[tuple[str, Diff | None]]:
     """The main file against the parent's main file, and the others against their namesakes."""
     assert kernel.parent
-    parent = kernel.parent.latest
-    old = parent.record.source
-    for index, (name, key) in enumerate(kernel.record.source.items()):
-        was = old.get(name) if index else next(iter(old.values()), None)
-        if was and was != key:
-            before, after = (
-                downloads.read(parent.blobs, was),
-                downloads.read(kernel.latest.blobs, key),
-            )
-            yield name, None if before is None or after is None else diff(before, after)
+    results = kernel.parent.latest, kernel.latest
+    old, new = ([*it.record.source.items()] for it in results)
+    if not (old and new):
+        return
+    if _macros(results[0]) != _macros(results[1]):
+        yield "The macros that it is built with", diff(*map(_macros, results))
+    before, after = dict(old[1:]), dict(new[1:])
+    pairs: list[tuple[str, str | None, str | None]] = [(new[0][0], old[0][1], new[0][1])]
+    pairs += [(name, before.get(name), after.get(name)) for name in after | before]
+    for name, *keys in (it for it in pairs if it[1] != it[2]):
+        was, now = (
+            downloads.read(result.blobs, key) if key else b""
+            for result, key in zip(results, keys, strict=True)
+        )
+        label = f"{name} (added)" if not keys[0] else name if keys[1] else f"{name} (removed)"
+        yield label, None if was is None or now is None else diff(was, now)
 
 
-def _related(kernel: Contender) -> dict[Contender, tuple[str, Entry]]:
-    """Each with how it is related, and its entry in this kernel's first contest if it has one."""
-    first = kernel.entries[0]
-    found = [("parent", kernel.parent)] if kernel.parent else []
-    found += [("child", it) for it in kernel.children[:_MOST_CHILDREN]]
-    if first.rank:
-        ranking = first.ranking
+def _related(entry: Entry) -> list[tuple[str, Contender, Entry | None]]:
+    """Each with how it is related, and its entry on this case and card if it has one."""
+    kernel = entry.kernel
+    family = [("parent", kernel.parent)] if kernel.parent else []
+    family += [("child", it) for it in kernel.children[:_MOST_CHILDREN]]
+    found = {
+        other: (how, next((it for it in other.entries if it.contest is entry.contest), None))
+        for how, other in family
+    }
+    if entry.rank:
         places = {
             "first here": 0,
-            "one place up": first.place - 1,
-            "one place down": first.place + 1,
+            "one place up": entry.place - 1,
+            "one place down": entry.place + 1,
         }
-        found += [(how, ranking[at].kernel) for how, at in places.items() if 0 <= at < len(ranking)]
+        ranking = entry.ranking
+        rivals = [(how, ranking[at]) for how, at in places.items() if 0 <= at < len(ranking)]
     else:
-        found += [("first here", it[0].kernel) for it in first.contest.rankings.values()]
-    related: dict[Contender, tuple[str, Entry]] = {}
-    for how, other in found:
-        if other is not kernel and other not in related:
-            beside = (entry for entry in other.entries if entry.contest is first.contest)
-            related[other] = how, next(beside, other.entries[0])
-    return related
+        rivals = [("first here", it[0]) for it in entry.contest.rankings.values()]
+    for how, rival in rivals:
+        found.setdefault(rival.kernel, (how, rival))
+    return [(how, other, its) for other, (how, its) in found.items() if other is not kernel]
 
 
-def context(kernel: Contender, downloads: Downloads) -> dict[str, Any]:
+def of_entry(entry: Entry, downloads: Downloads) -> dict[str, Any]:
+    return {
+        "kernel": entry.kernel,
+        "problem": entry.kernel.problem,
+        "panel": _panel(entry, downloads),
+        "related": _related(entry),
+    }
+
+
+def of_kernel(kernel: Contender, downloads: Downloads) -> dict[str, Any]:
+    """Its page shows its first entry."""
     name, key = next(iter(kernel.record.source.items()), ("", ""))
     content = downloads.read(kernel.latest.blobs, key) if key else None
-    return {
-        "kernel": kernel,
-        "problem": kernel.problem,
-        "panels": [_panel(entry, downloads) for entry in kernel.entries],
+    return of_entry(kernel.entries[0], downloads) | {
         "source_name": name,
         "source": None if content is None else listing(name, content),
         "changes": list(_changes(kernel, downloads)) if kernel.parent else [],
-        "related": _related(kernel).values(),
     }

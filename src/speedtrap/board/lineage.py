@@ -31,8 +31,24 @@ def descent(parents: Mapping[Node, Node | None]) -> Iterator[tuple[Node, int]]:
 class Rung(NamedTuple):
     entry: Entry
     below: Entry | None
+    gain: float | None
+    """Over the rung below. None if the two were never in one race."""
     share: float
     """Of the speed of the fastest kernel shown."""
+
+
+def _races(entry: Entry) -> dict[tuple[str, str], float]:
+    """The times of its present source, the oldest race first."""
+    records = (it.record for it in entry.history if it.revision == entry.result.revision)
+    return {
+        (it.run, it.command): it.time_us.median for it in records if it.time_us and not it.disturbed
+    }
+
+
+def _gain(entry: Entry, below: Entry | None) -> float | None:
+    theirs = _races(below) if below else {}
+    gains = [theirs[race] / time for race, time in _races(entry).items() if race in theirs]
+    return gains[-1] if gains else None
 
 
 def _line_of_fastest(parents: Mapping[Entry, Entry | None]) -> dict[Entry, Entry | None]:
@@ -66,4 +82,5 @@ def ladder(contest: Contest) -> list[Rung]:
     shown = [entry for entry, _ in descent(parents)]
     shown += [it for it in ranked if it.kernel.record.baseline and it not in parents][:1]
     fastest = min(entry.time.median for entry in shown)
-    return [Rung(it, parents.get(it), fastest / it.time.median) for it in shown]
+    pairs = ((it, parents.get(it)) for it in shown)
+    return [Rung(it, below, _gain(it, below), fastest / it.time.median) for it, below in pairs]

@@ -117,7 +117,7 @@ class Diff(NamedTuple):
 
 def diff(before: bytes, after: bytes) -> Diff | None:
     """None if the files are too long to compare in good time."""
-    old, new = text_of(before).split("\n"), text_of(after).split("\n")
+    old, new = (text_of(it).split("\n") if it else [] for it in (before, after))
     if max(len(old), len(new)) > _MOST_DIFF_LINES or max(len(before), len(after)) > MOST_CHARACTERS:
         return None
     lines = list(difflib.unified_diff(old, new, lineterm=""))[2:]

@@ -75,6 +75,8 @@ class Entry:
     place: int = 0
     """Its index in its ranking."""
     tied: bool = False
+    url: str = ""
+    """Of a page of its own, or of the kernel's if that has no other entry."""
 
     @property
     def time(self) -> Interval:
@@ -84,10 +86,6 @@ class Entry:
     @property
     def ranking(self) -> list[Entry]:
         return self.contest.rankings[self.kernel.record.precision]
-
-    @property
-    def url(self) -> str:
-        return f"{self.kernel.url}#{self.contest.anchor}"
 
 
 @dataclass(eq=False, slots=True)

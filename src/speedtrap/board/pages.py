@@ -34,7 +34,7 @@ def _environment(title: str) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     formats = (figures.number, figures.duration, figures.span, figures.ratio, figures.plain)
-    for function in (*formats, figures.case_label, figures.rate, figures.versus):
+    for function in (*formats, figures.case_label, figures.breakable, figures.rate, figures.versus):
         environment.filters[function.__name__] = function
     environment.tests["hasty"] = figures.has_few_rounds
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -46,6 +46,7 @@ def _environment(title: str) -> jinja2.Environment:
         "FULL_PRECISION": FULL_PRECISION,
         "PRECISIONS": PRECISIONS,
         "drift": ranking.drift,
+        "fastest_by_language": ranking.fastest_by_language,
         "ladder": lineage.ladder,
     }
     return environment
@@ -81,7 +82,8 @@ class Pages:
         experiments = [it for problem in problems for it in problem.experiments]
         kernels = sum(not it.record.baseline for problem in problems for it in problem.kernels)
         counts = {"problem": len(problems), "kernel": kernels, "record": records}
-        self._page("index.html", "front.html", rows=rows, counts=counts, experiments=experiments)
+        context = {"cases": list(front.cases(problems)), "counts": counts}
+        self._page("index.html", "front.html", rows=rows, experiments=experiments, **context)
         self._page("problems/index.html", "problems.html", rows=rows)
         if experiments:
             self._page("experiments/index.html", "experiments.html", experiments=experiments)
@@ -98,7 +100,9 @@ class Pages:
                     contest.url = f"{problem.url}#{contest.anchor}"
                 else:
                     jobs += self._contest_jobs(problem, contest)
-        jobs += (partial(self._kernel, kernel) for kernel in problem.kernels)
+        for kernel in problem.kernels:
+            jobs.append(partial(self._kernel, kernel))
+            jobs += (partial(self._entry, it) for it in kernel.entries if it.url != kernel.url)
         return jobs + [partial(self._experiment, it) for it in problem.experiments]
 
     def _contest_jobs(self, problem: Problem, contest: Contest) -> Iterator[Job]:
@@ -120,8 +124,11 @@ class Pages:
         self._page(problem.url, "problem.html", problem=problem, **context)
 
     def _kernel(self, kernel: Contender) -> None:
-        context = kernel_page.context(kernel, self.downloads)
+        context = kernel_page.of_kernel(kernel, self.downloads)
         self._page(kernel.url, "kernel.html", others=self._other_sources(kernel), **context)
+
+    def _entry(self, entry: Entry) -> None:
+        self._page(entry.url, "entry.html", **kernel_page.of_entry(entry, self.downloads))
 
     def _experiment(self, experiment: Experiment) -> None:
         made = progress.progress(experiment)

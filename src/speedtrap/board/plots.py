@@ -14,6 +14,10 @@ _COLOURS = 6
 _BASELINES = 3
 _MOST_DOTS = 200
 """Of one kernel."""
+_CUT = (
+    f"at most {_BASELINES} baselines and the {_COLOURS} kernels that place best, on up to "
+    f"{_MOST_DOTS} cases each whose work is known. The rankings have all."
+)
 
 Series = list[tuple[str, Contender, list[Entry]]]
 
@@ -108,5 +112,9 @@ def plots(contests: Sequence[Contest]) -> Iterator[tuple[str, list[Chart]]]:
     for note, own in sorted(kinds.items(), key=lambda kind: -len(kind[1])):
         series = _series(own)
         charts = (_speed_against_size(series, note), _roofline(series, note))
-        if drawn := [chart for chart in charts if chart]:
+        drawn, ranked = [chart for chart in charts if chart], sum(len(it.ranked) for it in own)
+        for chart in drawn:
+            if len(chart.dots) < ranked:
+                chart.left_out = f"Shows {len(chart.dots):,} of {ranked:,} ranked results: {_CUT}"
+        if drawn:
             yield note, drawn

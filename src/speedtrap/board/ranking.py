@@ -72,6 +72,15 @@ def settle(contest: Contest) -> None:
         contest.rankings[precision] = classes[precision]
 
 
+def fastest_by_language(contest: Contest) -> dict[str, Entry]:
+    """In the highest precision class, the fastest first. Baselines count as one language."""
+    found: dict[str, Entry] = {}
+    for entry in next(iter(contest.rankings.values()), []):
+        record = entry.kernel.record
+        found.setdefault("baseline" if record.baseline else record.language, entry)
+    return found
+
+
 def drift(contest: Contest) -> tuple[int, str, float] | None:
     """For a contest of several runs: how many, and the baseline that moved most between them."""
     results = [entry.result for entry in contest.ranked]

@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
         return shlex.join(["speedtrap", *self.arguments])
 
 
-def _relative(name: str) -> str:
+def relative(name: str) -> str:
     """A path that stays within the folder, and that cannot be taken for an option."""
     parts = [it for it in re.split(r"[/\\\x00]", name) if it not in ("", ".", "..")]
     path = "/".join(parts) or "file"
@@ -85,7 +85,7 @@ def recipe(record: Record) -> Recipe | None:
         return None
     verb, options = _recorded(record.command)
     source, own = (
-        {_relative(name): key for name, key in it.items()} for it in (record.source, record.problem)
+        {relative(name): key for name, key in it.items()} for it in (record.source, record.problem)
     )
     installed = {name: key for name, key in (source | own).items() if in_package([name])}
     files: dict[str, str] = {}
@@ -99,7 +99,7 @@ def recipe(record: Record) -> Recipe | None:
         main = next(iter(own))
         clash = any(files.get(name, key) != key for name, key in own.items())
         named_after_folder = PurePosixPath(main).stem != record.op
-        folder = f"{_relative(record.op)}/" if clash or named_after_folder else ""
+        folder = f"{relative(record.op)}/" if clash or named_after_folder else ""
         files |= {folder + name: key for name, key in own.items()}
         problem = ["--problem", folder + main]
 

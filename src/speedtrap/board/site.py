@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from speedtrap.board import bundles
 from speedtrap.board.folder import site_folder
 from speedtrap.board.gather import gather
 from speedtrap.board.pages import Pages
-from speedtrap.board.parallel import run_all
+from speedtrap.board.parallel import Job, run_all
 from speedtrap.board.reading import read_results, record_files
 from speedtrap.core.errors import UsageError
 from speedtrap.records.blobs import FOLDER
@@ -37,10 +38,23 @@ def build(
         raise UsageError(f"no records in {names}; `speedtrap bench --out FILE` makes some")
     problems = gather(results)
     with site_folder(out) as write:
-        pages = Pages(title, write)
+        bundler = bundles.Bundler(write)
+        pages = Pages(title, bundler.write if len(results) >= bundles.FEWEST_RECORDS else write)
+
+        def run(job: Job) -> None:
+            job()
+            if bundler.is_full:
+                finish()
+
+        def finish() -> set[str]:
+            bundler.flush()
+            pages.downloads.forget()
+            return pages.downloads.missing
+
         jobs = [job for problem in problems for job in pages.jobs(problem)]
         jobs.append(partial(pages.front, problems, len(results)))
-        absent = run_all(jobs, lambda: pages.downloads.missing, partial(progress, "writing pages"))
+        each = [partial(run, job) for job in jobs]
+        absent = run_all(each, finish, partial(progress, "writing pages"))
     if missing := len(set().union(*absent)):
         warnings.warn(
             f"{missing} of the files that the records name are absent or damaged, so their pages "

@@ -17,7 +17,7 @@ from speedtrap.runner.contender import CaseResult, Contender
 from speedtrap.timing import roofline, stats, telemetry
 from speedtrap.timing.disturbance import disturbance
 from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
-from speedtrap.toolchains.native import PACKAGE
+from speedtrap.toolchains.native import PACKAGE, Binary
 from speedtrap.workflows.machine import describe
 
 
@@ -32,6 +32,16 @@ def _hashes(files: Mapping[Path, bytes]) -> dict[str, str]:
 
 def _fingerprints(contender: Contender) -> dict[str, str]:
     return {_name(path, next(iter(contender.sources))): it for path, it in contender.data.items()}
+
+
+def _macros(contender: Contender) -> dict[str, str]:
+    """Those that all builds of one of our CUDA kernels share. Two rungs may differ in no more."""
+    if contender.spec.path or contender.kernel.language != "cuda":
+        return {}
+    builds = [it.defines for it in contender.kernel.program.units() if isinstance(it, Binary)]
+    builds = [*filter(None, builds)] or [{}]
+    shared = (it for it in builds[0].items() if all(it in other.items() for other in builds))
+    return {name: str(value) for name, value in shared}
 
 
 def _times_us(case_result: CaseResult) -> list[list[float]]:
@@ -86,6 +96,7 @@ class Recorder:
             task=self._op.task,
             parent=kernel.parent,
             author=kernel.author,
+            extra={"macros": macros} if (macros := _macros(contender)) else {},
         )
 
     def describes(self, record: Record, contender: Contender) -> bool:

@@ -1,12 +1,11 @@
-// The front page's search, filters and sorting. Only the rows in view become elements, and text
-// from records is only ever set as text.
+// The front page's search, filters and sorting. Only the rows in view become elements.
 "use strict";
 
 const PAGE = 100;
-const rows = JSON.parse(document.getElementById("rows").textContent);
+const rows = data("rows");
 const section = document.getElementById("problems");
 const form = section.querySelector("form");
-const body = section.querySelector("tbody");
+const [byProblem, byCase] = section.querySelectorAll("table");
 const more = section.querySelector(".more");
 const headers = [...section.querySelectorAll("[data-sort]")];
 const natural = new Intl.Collator("en", { numeric: true }).compare;
@@ -33,25 +32,17 @@ const DOUBTS = { same: "≈", inconclusive: "?" };
 let sort = "level";
 let descending = false;
 let matches = [];
-
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children.filter((child) => child));
-  return made;
-}
-
-const link = (text, href, className) => Object.assign(element("a", className, text), { href });
-const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+let table = byProblem;
 
 function speedup(figure, view) {
   if (!figure) return element("td", "n none", "–");
-  const [mean, cases, outcome] = figure;
+  const [mean, raced, outcome, others] = figure;
   const shown = mean < 0.1 ? mean.toPrecision(2) : mean.toFixed(2);
   const doubt = DOUBTS[outcome] ?? "";
   const marks = view.marks.length && element("small", "caution", view.marks.join(", "));
-  const over = element("small", "", count(cases, "case"));
-  return element("td", "n", element("span", doubt ? "even" : outcome, `${doubt}${shown}×`), over, marks);
+  const over = element("small", "", count(raced, "case"));
+  const rivals = others.length && element("small", "rival", `over ${others.join(", ")}`);
+  return element("td", "n", element("span", doubt ? "even" : outcome, `${doubt}${shown}×`), over, rivals, marks);
 }
 
 function tableRow({ row, view }) {
@@ -62,7 +53,7 @@ function tableRow({ row, view }) {
   problem.scope = "row";
   const best = element("td", view.best ? "wide" : "wide none", view.best ? "" : "none ranked");
   if (view.best) {
-    const wins = view.cases > 1 ? ` · leads ${view.wins} of ${count(view.cases, "case")}` : "";
+    const wins = ` · fastest in ${view.wins} of ${count(view.cases, "case")}`;
     best.append(link(view.best, view.url), element("small", "", view.language + wins));
   }
   const failed = view.failed && element("small", "", `${view.failed} failed`);
@@ -80,12 +71,13 @@ function tableRow({ row, view }) {
 }
 
 function showMore() {
+  const body = table.tBodies[0];
   const from = body.rows.length;
-  body.append(...matches.slice(from, from + PAGE).map(tableRow));
+  body.append(...matches.slice(from, from + PAGE).map(table === byCase ? caseRow : tableRow));
   more.hidden = body.rows.length === matches.length;
   section.querySelector("[role=status]").textContent = matches.length
     ? `Showing ${body.rows.length.toLocaleString("en")} of ${count(matches.length, "row")}.`
-    : "No problem matches.";
+    : `No ${table === byCase ? "case" : "problem"} matches.`;
 }
 
 // A row's figures under the filters. It holds a view for a filter only where that can matter.
@@ -103,7 +95,9 @@ function compare(a, b) {
 
 function update() {
   const chosen = Object.fromEntries(new FormData(form));
-  const words = chosen.q.toLowerCase().split(/\s+/).filter(Boolean);
+  const typed = chosen.q.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = typed.filter((word) => !isShape(word));
+  const shapes = [chosen.shape, ...typed.filter(isShape)].map(sizesOf).filter((it) => it.length);
   const filters = Object.keys(FILTERS).filter((name) => chosen[name]);
   matches = [];
   rows.forEach((row, index) => {
@@ -117,7 +111,12 @@ function update() {
     const order = descending ? "descending" : "ascending";
     button.parentNode.setAttribute("aria-sort", button.dataset.sort === sort ? order : "none");
   }
-  body.replaceChildren();
+  table = shapes.length ? byCase : byProblem;
+  if (shapes.length) matches = casesOf(matches, shapes, chosen);
+  for (const it of [byProblem, byCase]) {
+    it.hidden = it !== table;
+    it.tBodies[0].replaceChildren();
+  }
   showMore();
 }
 
@@ -152,12 +151,17 @@ for (const button of headers) {
   });
 }
 more.addEventListener("click", () => {
-  const first = body.rows.length;
+  const shown = table.tBodies[0].rows;
+  const first = shown.length;
   showMore();
-  body.rows[first].querySelector("a").focus();
+  shown[first].querySelector("a").focus();
 });
 form.addEventListener("input", change);
 form.addEventListener("submit", (event) => event.preventDefault());
-addEventListener("hashchange", () => location.hash !== "#main" && restore());
+addEventListener("hashchange", restore);
+document.querySelector(".skip").addEventListener("click", (event) => {
+  event.preventDefault(); // Following it would replace the choices in the address.
+  document.getElementById("main").focus();
+});
 restore();
 section.hidden = false;
