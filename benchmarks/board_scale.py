@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from speedtrap.core.case import Case
@@ -34,13 +35,17 @@ BASELINES = ["torch", "torch_compile"]
 MACHINE = {"card": "Invented card", "device": "cuda", "versions": {"torch": "0", "cuda": "0"}}
 
 
+@cache
+def real_code() -> bytes:
+    return b"".join(it.read_bytes() for it in sorted(Path(os.__file__).parent.glob("*.py")))
+
+
 def source(name: str) -> bytes:
-    """CUDA-like text, a tenth of whose lines are its own: 4.5 kB, or 1 kB for a problem."""
-    length = 18 if name.startswith("problem") else 80
-    draw = random.Random(name)
-    sizes = (draw.randrange(999) if line % 10 == 0 else line for line in range(length))
-    lines = (f"  if (i < {it}) acc[{it}] += fmaf(a[i], b[j], 0.5f);  // {it}\n" for it in sizes)
-    return f"__global__ void {name}(const float* a, float* b) {{\n{''.join(lines)}}}\n".encode()
+    """4.5 kB, or 1 kB for a problem, from anywhere in Python's own library. So it compresses as
+    real code does, and has nothing in common with its parent."""
+    length = 1000 if name.startswith("problem") else 4500
+    start = random.Random(name).randrange(len(real_code()) - length)
+    return f"# {name}\n".encode() + real_code()[start : start + length]
 
 
 def races(mix: str) -> Iterator[tuple[int, int, list[str]]]:
@@ -72,7 +77,7 @@ def invent(path: Path, mix: str, count: int) -> None:
             record.id, record.run, record.machine = str(number), f"{problem}-{size}", MACHINE
             record.level, record.task = str(problem % 3 + 1), str(problem)
             record.problem = {"problem.py": stored(record.op)}
-            record.source = record.problem if baseline else {f"{name}.cu": stored(name)}
+            record.source = record.problem if baseline else {f"{name}.py": stored(name)}
             record.parent = names[draw.randrange(at)] if at > 2 else None
             record.method = {"regime": "burst", "repeat": 30, "rest": 0.05, "processes": 1}
             if mix == "kernels" and draw.random() < 0.2:

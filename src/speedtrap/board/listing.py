@@ -16,6 +16,7 @@ from markupsafe import Markup
 
 MOST_CHARACTERS = 200_000
 _MOST_DIFF_LINES = 3000
+_LEAST_SHARED = 0.1
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 """Control characters, and those that make code read in another order than it runs."""
 
@@ -116,10 +117,13 @@ class Diff(NamedTuple):
 
 
 def diff(before: bytes, after: bytes) -> Diff | None:
-    """None if the files are too long to compare in good time."""
+    """None if the files are too long to compare in good time. No code if they share next to
+    nothing."""
     old, new = (text_of(it).split("\n") if it else [] for it in (before, after))
     if max(len(old), len(new)) > _MOST_DIFF_LINES or max(len(before), len(after)) > MOST_CHARACTERS:
         return None
+    if min(len(old), len(new)) > 50 and len({*old} & {*new}) < _LEAST_SHARED * len({*new}):
+        return Diff(Markup(), len(new), len(old))
     lines = list(difflib.unified_diff(old, new, lineterm=""))[2:]
     tags = {"+": "ins", "-": "del", "@": "i"}
     code = "".join(
