@@ -47,4 +47,5 @@ nav:
       - tutorial/v9.md
       - tutorial/hopper.md
       - tutorial/attention.md
+      - tutorial/exercises.md
       - tutorial/measuring.md

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ def _prepare_gpu(path: Path) -> None:
     """Builds a .cu file, and creates the judge's context. Any error will come up again."""
     with suppress(SpeedtrapError, OSError):
         driver.call("cuInit", 0)
-        if path.suffix == ".cu" and "PYBIND11_MODULE" not in read_text(path):
+        if path.suffix == ".cu" and not re.search("PYBIND11_MODULE|launch=ladder", read_text(path)):
             CudaFile(path, driver.capability(0)).build()
         driver.call("cuDevicePrimaryCtxRetain", 0)
 

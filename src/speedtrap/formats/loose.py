@@ -11,7 +11,7 @@ from pathlib import Path
 from speedtrap.core.case import DIRECTIONS
 from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS, parse_dtype
 from speedtrap.core.errors import UsageError, unknown
-from speedtrap.core.kernel import Kernel, Program
+from speedtrap.core.kernel import HOPPER, Kernel, Program
 from speedtrap.core.op import Op
 from speedtrap.formats import native_file
 from speedtrap.formats.callables.files import FUNCTION_SUFFIX, FunctionFile, source_of
@@ -20,10 +20,18 @@ from speedtrap.formats.outside.problem import OutsideProblem
 from speedtrap.formats.python_file import ExtensionFile, PythonFile, language_of
 from speedtrap.formats.solution_file import SolutionFile
 from speedtrap.formats.source import defined_names, parse, read_text
+from speedtrap.library.op import LibraryOp
+from speedtrap.ops.exercise import ladder_of
 from speedtrap.ops.registry import op_names
 
 SUFFIXES = (".py", *native_file.LANGUAGES, ".json")
-_CHOICES = {"op": None, "dtypes": None, "operands": ("dense", "strided"), "precision": PRECISIONS}
+_CHOICES = {
+    "op": None,
+    "dtypes": None,
+    "operands": ("dense", "strided"),
+    "precision": PRECISIONS,
+    "launch": ("ladder",),
+}
 
 
 def is_file_name(name: str) -> bool:
@@ -140,7 +148,12 @@ def _devices(path: Path, language: str) -> tuple[str, ...]:
 def loose_kernel(path: Path, op: Op) -> Kernel:
     text, declared = _text(path), _declarations(path)
     language = native_file.LANGUAGES.get(path.suffix) or language_of(text)
-    program = _program(path, op, declared.get("operands") == "strided")
+    if is_rung := "launch" in declared:
+        if path.suffix != ".cu" or not isinstance(op, LibraryOp):
+            raise UsageError(f"{path}: launch=ladder is for a .cu file, and the forward pass")
+        program = ladder_of(op.name).program(path)
+    else:
+        program = _program(path, op, declared.get("operands") == "strided")
     dtypes, name, author = op.dtypes, path.stem, None
     if isinstance(program, SolutionFile):
         language, name, author = program.language, program.name, program.author
@@ -162,4 +175,5 @@ def loose_kernel(path: Path, op: Op) -> Kernel:
         dtypes=dtypes,
         precision=declared.get("precision", FULL_PRECISION),
         author=author,
+        capability=HOPPER if is_rung else Kernel.capability,
     )

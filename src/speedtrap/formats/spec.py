@@ -156,5 +156,6 @@ def choose_problem(
     if problem:
         return problem_spec(Path(problem), settings)
     telling = [it for it in kernels if not str(it).startswith("torch") or is_file_name(str(it))]
+    telling.sort(key=lambda it: not is_file_name(str(it)))  # Several ops may share a name.
     first = next(iter(telling or kernels), None)
     return problem_spec(op or (_op_of(first) if first else "matmul"), settings)

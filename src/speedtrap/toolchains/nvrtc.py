@@ -88,11 +88,13 @@ class Launcher(CppLibrary):
         return super().compiler_version() if TOOLCHAIN.version() else None
 
 
-@cache
 def _contents(source: Path) -> list[bytes]:
-    """Read once, since one source has hundreds of builds."""
     files = [*with_headers(source), *sorted(_STANDARD_LIBRARY.iterdir())]
     return [file.read_bytes() for file in files]
+
+
+_own_contents = cache(_contents)
+"""A source of ours has hundreds of builds, and does not change."""
 
 
 class Cubin(Binary):
@@ -117,7 +119,8 @@ class Cubin(Binary):
         return ["-std=c++17", f"-arch=sm_{self.architecture}", "-default-device", "-Xptxas=-v"]
 
     def inputs(self) -> Sequence[str | bytes]:
-        return [*self._options(), *_contents(self.source)]
+        read = _own_contents if self.source.is_relative_to(PACKAGE) else _contents
+        return [*self._options(), *read(self.source)]
 
     def compile(self, arguments: list[str], scratch: Path) -> str:
         script = [sys.executable, str(Path(__file__).with_name("nvrtc_main.py"))]

@@ -10,6 +10,12 @@ from speedtrap.cli import options as o
 from speedtrap.core.errors import UsageError
 
 
+def _has_hopper() -> bool:
+    import torch
+
+    return torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
+
+
 def command(
     op: Annotated[
         str | None, typer.Argument(help="An op, such as matmul, or a problem's file.")
@@ -18,8 +24,15 @@ def command(
     workloads: o.Workloads = None,
     backward: o.Backward = False,
     language: Annotated[
-        str, typer.Option(metavar="NAME", help="python, triton, cuda, cpp, mojo, …")
-    ] = "python",
+        str | None,
+        typer.Option(metavar="NAME", help="python (the default), triton, cuda, cpp, mojo, …"),
+    ] = None,
+    rung: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The exercise for a rung of the op's ladder, such as v1."
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A file or a folder. The default is here.")
     ] = None,
@@ -30,19 +43,25 @@ def command(
     from speedtrap.formats.loose import is_file_name
     from speedtrap.formats.outside.detect import load_problem
     from speedtrap.formats.starters import starter
+    from speedtrap.formats.starters.exercises import exercise_file
+    from speedtrap.ops.exercise import ladder_of
     from speedtrap.workflows.commands import command_line, problem_flags
 
     if bool(op) == bool(problem):
         raise UsageError("name either an op or a --problem")
-    flags = {}
-    if problem or is_file_name(str(op)):
+    flags, stem, language = {}, op, language or (None if rung else "python")
+    if rung:
+        exercise = ladder_of(str(op or problem)).exercise(rung, language, _has_hopper())
+        suffix, text = exercise_file(str(op), exercise)
+        stem, language = f"{op}_{exercise.rung}", exercise.language
+    elif problem or is_file_name(str(op)):
         task = load_problem(Path(problem or str(op)).absolute(), {}, backward, workloads)
-        (suffix, text), flags = starter(task, language), problem_flags(task)
-        op = re.sub(r"\W", "_", task.name)
+        (suffix, text), flags = starter(task, str(language)), problem_flags(task)
+        op = stem = re.sub(r"\W", "_", task.name)
     else:
-        suffix, text = starter(str(op), language)
+        suffix, text = starter(str(op), str(language))
     path = out or Path()
-    path = path / f"my_{op}{suffix}" if path.is_dir() or not path.suffix else path
+    path = path / f"my_{stem}{suffix}" if path.is_dir() or not path.suffix else path
     if path.suffix != suffix:
         raise UsageError(f"{path}: a file in {language} must end in {suffix}")
     file = None
@@ -59,4 +78,6 @@ def command(
     else:
         show(f"Wrote {path}")
         show(f"  judge it: {command_line(['check', str(path)], flags)}")
-        show(f"  race it:  {command_line(['bench'], {'kernel': str(path), **flags})}")
+        race = command_line(["bench"], {"kernel": str(path), **flags})
+        race = command_line(["compare", exercise.goal, str(path)], {}) if rung else race
+        show(f"  race it:  {race}")

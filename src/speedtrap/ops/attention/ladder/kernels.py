@@ -5,7 +5,7 @@ import torch
 
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.core.errors import Unsupported
-from speedtrap.core.kernel import HOPPER, Kernel
+from speedtrap.core.kernel import HOPPER, Kernel, Program
 from speedtrap.library.native import prepared_program
 from speedtrap.library.steps import Steps
 from speedtrap.ops.attention.cuda.builds import DTYPES
@@ -19,8 +19,9 @@ _MOST_SCORES = 1 << 31
 _WGMMA = ("UTMALDG", "HGMMA")
 
 
-def _rung(number: int, description: str, *instructions: str) -> Kernel:
-    family = CubinFamily(_HERE / f"v{number}.cu", _HERE / "rung.cpp")
+def rung_program(source: Path) -> Program:
+    family = CubinFamily(source, _HERE / "rung.cpp")
+    is_unfused = b"void speedtrap_attention_scores(" in source.read_bytes()
 
     def prepare(steps: Steps, *operands: Any) -> None:
         call, out = OP.as_call(*operands[:-1]), operands[-1]
@@ -37,7 +38,7 @@ def _rung(number: int, description: str, *instructions: str) -> Kernel:
         if call.has_no_pairs:
             return steps.zero(out)
         scores = None
-        if number == 0:
+        if is_unfused:
             if batch * heads * queries * keys > _MOST_SCORES:
                 raise Unsupported(f"it would hold more than {_MOST_SCORES} scores")
             scores = steps.empty((batch, heads, queries, keys), torch.float32)
@@ -45,12 +46,16 @@ def _rung(number: int, description: str, *instructions: str) -> Kernel:
         cubin = family.get(DTYPE=dtype_name(out.dtype))
         steps.run(cubin, args, call=call_fields(steps, call, out), scores=scores)
 
+    return prepared_program(OP, prepare, [family.get(DTYPE=it) for it in DTYPES])
+
+
+def _rung(number: int, description: str, *instructions: str) -> Kernel:
     return Kernel(
         op=OP.name,
         name=f"hopper_v{number}",
         language="cuda",
         description=description,
-        program=prepared_program(OP, prepare, [family.get(DTYPE=it) for it in DTYPES]),
+        program=rung_program(_HERE / f"v{number}.cu"),
         dtypes=DTYPES,
         capability=HOPPER,
         parent=f"hopper_v{number - 1}" if number else None,
