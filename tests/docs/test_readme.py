@@ -1,4 +1,4 @@
-"""The output on the README's first screen is that of published records."""
+"""The output in the README is that of published records."""
 
 import re
 from pathlib import Path

@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from leaderboard.made_up import find_page
 from support import run_cli
 
+import speedtrap
 from speedtrap.board.repeat import recipe
 from speedtrap.board.site import build
 from speedtrap.core.case import Case
@@ -129,3 +131,19 @@ def test_a_kernel_and_a_problem_may_share_a_file_name():
     steps = recipe(record_of(command, source={"model.py": "k"}, problem={"model.py": "p"}))
     assert steps.files == {"model.py": "k", "matmul/model.py": "p"}
     assert steps.command == "speedtrap check model.py --problem matmul/model.py"
+
+
+def test_a_recipe_names_the_workloads_where_it_writes_them():
+    command = "speedtrap check s.json --problem d/matmul.json --workloads /far/w.jsonl"
+    problem = {"matmul.json": "p", "../../far/w.jsonl": "w"}
+    steps = recipe(record_of(command, source={"s.json": "k"}, problem=problem))
+    assert steps.command == "speedtrap check s.json --problem matmul.json --workloads far/w.jsonl"
+    assert steps.files["far/w.jsonl"] == "w"
+
+
+def test_what_was_given_in_python_has_no_evaluation_and_no_pickle_on_its_record():
+    problem = speedtrap.Problem(torch.square, lambda: torch.randn(64))
+    quick = {"device": "cpu", "baseline": "torch", "repeat": 1, "rest": 0}
+    records = speedtrap.bench(kernel=lambda x: x * x, problem=problem, **quick)
+    assert [recipe(it) for it in records] == [None, None]
+    assert [[*it.source] for it in records] == [["square.py"], ["function.py"]]

@@ -11,8 +11,9 @@ from speedtrap.board.model import in_package
 from speedtrap.core.dtypes import FULL_PRECISION
 from speedtrap.core.record import Record
 
-_REPLACED = {"--kernel", "--problem", "--op", "--out", "--executor", "--address"}
+_REPLACED = {"--kernel", "--problem", "--workloads", "--op", "--out", "--executor", "--address"}
 """Options that name the other kernels of the race, or places on the machine that ran it."""
+_GIVEN_IN_PYTHON = re.compile(r"\.problem'?( |$)")
 _PLAIN = re.compile(r"[\w@%+=:,./ -]*")
 
 
@@ -80,8 +81,13 @@ def _described(record: Record) -> list[str]:
 
 
 def recipe(record: Record) -> Recipe | None:
-    """None for a record that has no kernel to run."""
+    """None for a record that has no kernel to run, or whose kernel or problem was given in Python:
+    the record holds their source to read, but not the values that they closed over."""
     if not record.source and not record.baseline:
+        return None
+    if _GIVEN_IN_PYTHON.search(record.command) or any(
+        it.endswith(".function") for it in record.data
+    ):
         return None
     verb, options = _recorded(record.command)
     source, own = (
@@ -102,6 +108,8 @@ def recipe(record: Record) -> Recipe | None:
         folder = f"{relative(record.op)}/" if clash or named_after_folder else ""
         files |= {folder + name: key for name, key in own.items()}
         problem = ["--problem", folder + main]
+        if "--workloads" in record.command:
+            problem += ["--workloads", folder + [*own][-1]]
 
     op = record.op.lstrip("-")
     if (verb or ("bench" if record.method else "check")) == "bench":

@@ -67,7 +67,7 @@ def _baseline(op: Op, mode: str | None) -> Callable[..., Any]:
 
 
 def last_resort_of(op: Operator[Any]) -> Kernel:
-    program = TorchProgram(lambda: op.eager, op.source)
+    program = TorchProgram(lambda: op.eager, op.sources()[0])
     return Kernel(op.name, EAGER, "pytorch", "PyTorch", program, ("cpu", "cuda"), baseline=True)
 
 
@@ -84,7 +84,7 @@ def baselines_of(op: Op) -> list[Kernel]:
             name=name,
             language="pytorch",
             description=description,
-            program=TorchProgram(partial(_baseline, op, mode), op.source),
+            program=TorchProgram(partial(_baseline, op, mode), op.sources()[0]),
             devices=("cpu", "cuda"),
             dtypes=op.dtypes,
             baseline=True,
