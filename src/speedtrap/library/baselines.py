@@ -67,7 +67,7 @@ def _baseline(op: Op, mode: str | None) -> Callable[..., Any]:
 
 
 def last_resort_of(op: Operator[Any]) -> Kernel:
-    program = TorchProgram(lambda: op.eager, op.sources()[0])
+    program = TorchProgram(lambda: op.eager, op.source)
     return Kernel(op.name, EAGER, "pytorch", "PyTorch", program, ("cpu", "cuda"), baseline=True)
 
 
