@@ -28,7 +28,7 @@ def generate(root, *options):
 def copy(tmp_path):
     shutil.copytree(ROOT / "docs/tutorial", tmp_path / "docs/tutorial")
     (tmp_path / "results/published").mkdir(parents=True)
-    for file in FILES:
+    for file in [*FILES, PUBLISHED / "attention-ladder.jsonl"]:
         shutil.copy(file, tmp_path / "results/published")
     return tmp_path
 

@@ -1,8 +1,6 @@
 """Tests that each registered kernel gets with no further edit."""
 
-import functools
-import re
-from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, zip_longest
 
 import pytest
 from support import kernel_param
@@ -29,11 +27,19 @@ def test_passes_check(kernel, device):
     assert result.passed > result.declined
 
 
-@functools.cache
-def inspected(binary):
-    """The words of its machine code, and its resources. Several kernels share the GEMM's builds."""
-    words = set(re.findall(r"[\w.]+", machine_code.disassemble(binary)))
-    return " ".join(words), machine_code.resources(binary)
+def lacking(instructions, binaries):
+    """Those in none of the binaries. Disassembling is slow, so it stops once all are found, and
+    takes the sources in turn."""
+    by_source = {}
+    for binary in binaries:
+        by_source.setdefault(binary.name, []).append(binary)
+    left = set(instructions)
+    for binary in filter(None, chain(*zip_longest(*by_source.values()))):
+        code = machine_code.disassemble(binary)
+        assert "sm_90" in code or "sm_80" in code
+        if not (left := {it for it in left if it not in code}):
+            break
+    return left
 
 
 @pytest.mark.parametrize(
@@ -48,16 +54,11 @@ def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
     launchers = {it.build() for it in kernel.program.units() if isinstance(it, Launcher)}
     binaries = [it for it in built.binaries if it not in launchers]
     assert binaries
-    seen = set()
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(inspected, binaries))
-    for binary, (code, used) in zip(binaries, found, strict=True):
-        assert "sm_90" in code or "sm_80" in code
-        seen |= {instruction for instruction in kernel.instructions if instruction in code}
-        assert used
+    for binary in binaries:
+        assert (used := machine_code.resources(binary))
         assert [function for function in used if function.stack_bytes] == [], binary
         assert "Potential Performance Loss" not in cache.note_of(binary)["log"], binary
-    assert seen == set(kernel.instructions)
+    assert lacking(kernel.instructions, binaries) == set()
 
 
 @pytest.mark.parametrize("kernel", [kernel_param(it) for it in KERNELS])
