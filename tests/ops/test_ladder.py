@@ -6,9 +6,11 @@ import pytest
 import torch
 from sass import count, functions_of
 
+import speedtrap
 from speedtrap.ops.matmul.ladder import cublas_fp16
 from speedtrap.ops.matmul.ladder.kernels import KERNELS
 from speedtrap.ops.registry import get_kernel
+from speedtrap.records.store import read_records
 
 FP32_RUNGS = [0, 1, 2, 3, 4, 5, 7, 8, 9]
 FIRST_RUNG_WITH = {
@@ -89,3 +91,11 @@ def test_a_rung_writes_nothing_past_a_ragged_row(rung):
     memory = torch.zeros(2, 16, dtype=torch.half, device="cuda")
     get_kernel("matmul", f"hopper_v{rung}").program.load()(a, b, out=memory[:1, :5])
     assert memory.flatten().tolist() == [8] * 5 + [0] * 27
+
+
+def test_a_record_holds_the_macros_that_tell_two_rungs_apart(tmp_path):
+    options = {"shape": "128", "dtype": "fp16", "only": True, "out": tmp_path / "records.jsonl"}
+    for name in ("hopper_v4", "hopper_v5"):
+        speedtrap.check(name, **options)
+    macros = [it.extra["macros"] for it in read_records(options["out"])]
+    assert macros == [{"STAGES": "4", "OVERLAP": overlap} for overlap in "01"]
