@@ -29,7 +29,7 @@ def test_a_warm_worker_serves_one_kernel_in_todays_surroundings(
 
 def test_a_warm_worker_that_died_is_not_blamed_on_a_kernel():
     warm_workers.prestart("cpu", TIMEOUT)
-    for _, worker, _ in warm_workers._idle:
+    for _, worker in warm_workers._idle:
         worker.hang_up()
         assert worker._exit_status(30) is not None
     options = {"shape": "8", "dtype": "fp32", "only": True, "device": "cpu", "timeout": TIMEOUT}

@@ -105,7 +105,8 @@ class Service:
         task = get_op(op)
         by_dtype = [task.check_cases(dtype, device) for dtype in task.dtypes]
         for index, cases in enumerate(zip(*by_dtype, strict=False)):
-            trials = Trials(device, Scrutiny(True, index == 0, True, False))
+            scrutiny = Scrutiny(guards=True, repeats=index == 0, operators=True, no_library=False)
+            trials = Trials(device, scrutiny)
             for case in takewhile(lambda _: not self._is_wanted(), cases):
                 peer = partial(_peer, task, case)
                 self._send(trials.run(peer, task.make_inputs(case, 0, device)))

@@ -20,8 +20,7 @@ class _Setup(NamedTuple):
     variables: dict[str, str]
 
 
-_idle: deque[tuple[_Setup, Worker, int]] = deque()
-"""Each with the number of requests that it was sent."""
+_idle: deque[tuple[_Setup, Worker]] = deque()
 _ending: list[Worker] = []
 
 
@@ -47,7 +46,7 @@ def prestart(
     if _idle and _idle[0][0] != setup:
         dismiss()
     while len(_idle) < count:
-        _idle.append((setup, worker := Worker(timeout), 2 if op else 1))
+        _idle.append((setup, worker := Worker(timeout)))
         worker.send("open", device=device, index=index, triton=triton)
         if op:
             worker.send("warm_up", op=op, device=device)
@@ -76,9 +75,9 @@ def new_worker(device: str, timeout: float, index: int, takes_triton: bool) -> W
     """A warm worker if one fits and is alive. The death of one is no kernel's fault."""
     fitting = [_setup(device, timeout, index, it) for it in (False, takes_triton)]
     while _idle and _idle[0][0] in fitting:
-        _, worker, requests = _idle.popleft()
+        _, worker = _idle.popleft()
         try:
-            worker.adopt(requests)
+            worker.adopt()
         except WorkerFailure:
             worker.close()
         else:

@@ -42,7 +42,7 @@ class Worker:
         self._connection = Connection(ours.detach())
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._loaded = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._loaded_so_far = 0
+        self._loaded_so_far = self._unread_replies = 0
         self._shared = new_mailbox()
         self._mailbox = Mailbox(self._shared)
         with their_lifeline, theirs:
@@ -52,16 +52,17 @@ class Worker:
             )
         self.adopt()
 
-    def adopt(self, unread_replies: int = 0) -> None:
+    def adopt(self) -> None:
         """Gives the worker this process's environment, folder and import path."""
         self._secrets = secrets()
         self.send("adopt", environment=dict(os.environ), folder=os.getcwd(), path=sys.path)
         self._deadline += _START_SECONDS  # Importing PyTorch is not the kernel's doing.
-        for _ in range(unread_replies + 1):
+        while self._unread_replies:  # A worker that started ahead has some from before.
             self.receive()
 
     def send(self, request: str, extra_seconds: float = 0, **arguments: Any) -> None:
         self._deadline = time.monotonic() + self._timeout + extra_seconds
+        self._unread_replies += 1
         with suppress(OSError):  # If the worker is gone, `receive` says why.
             self._connection.send((request, arguments))
 
@@ -73,6 +74,7 @@ class Worker:
             reply = dict(json.loads(self._connection.recv_bytes(_LONGEST_REPLY)))
         except (EOFError, OSError, ValueError, TypeError):
             raise self._cause_of_death() from None
+        self._unread_replies -= 1
         reply = redact(reply, self._secrets)
         if "failure" in reply:
             details = {"trace": str(reply.get("trace")), **self._output()}
