@@ -19,13 +19,15 @@ def _mean_speedup(
 ) -> tuple[float, int, str, list[str]] | None:
     """The geometric mean, losses included; the number of cases behind it; what it may be called,
     going by the same mean of the intervals' ends; and the baselines that stood in for this one."""
-    found = {it.result: figures.versus(it.result, baseline) for it in leaders}
-    own = {result: it for result, it in found.items() if it and not it.instead}
-    if not (compared := own or {result: it for result, it in found.items() if it}):
+    found = [
+        (it.result, against) for it in leaders if (against := figures.versus(it.result, baseline))
+    ]
+    # Other baselines count only where no case has this one.
+    if not (compared := [it for it in found if not it[1].instead] or found):
         return None
-    results, speedups = [*compared], (it.speedup for it in compared.values())
-    others = sorted({it.instead for it in compared.values() if it.instead})
-    ratios = [(it.median, it.low, it.high) for it in speedups]
+    results = [result for result, _ in compared]
+    others = sorted({it.instead for _, it in compared if it.instead})
+    ratios = [(it.speedup.median, it.speedup.low, it.speedup.high) for _, it in compared]
     mean = Interval(*map(statistics.geometric_mean, zip(*ratios, strict=True)))
     rounds = min(it.rounds or FEWEST_SAMPLES for it in results)
     called = outcome(mean, results[0].device, rounds)

@@ -74,8 +74,9 @@ def _changes(kernel: Contender, downloads: Downloads) -> Iterator[tuple[str, Dif
     old, new = ([*it.record.source.items()] for it in results)
     if not (old and new):
         return
-    if _macros(results[0]) != _macros(results[1]):
-        yield "The macros that it is built with", diff(*map(_macros, results))
+    old_macros, new_macros = map(_macros, results)
+    if old_macros != new_macros:
+        yield "The macros that it is built with", diff(old_macros, new_macros)
     before, after = dict(old[1:]), dict(new[1:])
     pairs: list[tuple[str, str | None, str | None]] = [(new[0][0], old[0][1], new[0][1])]
     pairs += [(name, before.get(name), after.get(name)) for name in after | before]

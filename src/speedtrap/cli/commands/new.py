@@ -49,17 +49,18 @@ def command(
 
     if bool(op) == bool(problem):
         raise UsageError("name either an op or a --problem")
-    flags, stem, language = {}, op, language or (None if rung else "python")
+    name, flags, goal = str(op or problem), {}, None
     if rung:
-        exercise = ladder_of(str(op or problem)).exercise(rung, language, _has_hopper())
-        suffix, text = exercise_file(str(op), exercise)
-        stem, language = f"{op}_{exercise.rung}", exercise.language
-    elif problem or is_file_name(str(op)):
-        task = load_problem(Path(problem or str(op)).absolute(), {}, backward, workloads)
-        (suffix, text), flags = starter(task, str(language)), problem_flags(task)
+        exercise = ladder_of(name).exercise(rung, language, _has_hopper())
+        suffix, text = exercise_file(name, exercise)
+        stem, language, goal = f"{name}_{exercise.rung}", exercise.language, exercise.goal
+    elif problem or is_file_name(name):
+        task = load_problem(Path(name).absolute(), {}, backward, workloads)
+        suffix, text = starter(task, language := language or "python")
         op = stem = re.sub(r"\W", "_", task.name)
+        flags = problem_flags(task)
     else:
-        suffix, text = starter(str(op), str(language))
+        suffix, text = starter(stem := name, language := language or "python")
     path = out or Path()
     path = path / f"my_{stem}{suffix}" if path.is_dir() or not path.suffix else path
     if path.suffix != suffix:
@@ -78,6 +79,8 @@ def command(
     else:
         show(f"Wrote {path}")
         show(f"  judge it: {command_line(['check', str(path)], flags)}")
-        race = command_line(["bench"], {"kernel": str(path), **flags})
-        race = command_line(["compare", exercise.goal, str(path)], {}) if rung else race
+        if goal:
+            race = command_line(["compare", goal, str(path)], {})
+        else:
+            race = command_line(["bench"], {"kernel": str(path), **flags})
         show(f"  race it:  {race}")

@@ -120,11 +120,11 @@ def forward_builds() -> list[Cubin]:
 
 
 def unpaged_builds() -> list[Cubin]:
-    return forward_builds() + [decode_tiling(it, False).cubin(it, paged=False) for it in _kinds()]
+    return [it for kind in _kinds() for it in builds_like(kind, paged=False)]
 
 
 def paged_builds() -> list[Cubin]:
-    return [decode_tiling(it, True).cubin(it, paged=True) for it in _kinds()]
+    return [it for kind in _kinds() for it in builds_like(kind, paged=True)]
 
 
 def backward_builds() -> list[Cubin]:

@@ -21,7 +21,6 @@ _WGMMA = ("UTMALDG", "HGMMA")
 
 def rung_program(source: Path) -> Program:
     family = CubinFamily(source, _HERE / "rung.cpp")
-    is_unfused = b"void speedtrap_attention_scores(" in source.read_bytes()
 
     def prepare(steps: Steps, *operands: Any) -> None:
         call, out = OP.as_call(*operands[:-1]), operands[-1]
@@ -38,7 +37,7 @@ def rung_program(source: Path) -> Program:
         if call.has_no_pairs:
             return steps.zero(out)
         scores = None
-        if is_unfused:
+        if b"void speedtrap_attention_scores(" in source.read_bytes():  # It is unfused.
             if batch * heads * queries * keys > _MOST_SCORES:
                 raise Unsupported(f"it would hold more than {_MOST_SCORES} scores")
             scores = steps.empty((batch, heads, queries, keys), torch.float32)

@@ -1,6 +1,5 @@
 """An exercise for each rung of the GEMM's ladder."""
 
-from functools import partial
 from pathlib import Path
 
 from speedtrap.core.kernel import Program
@@ -54,10 +53,9 @@ def _on_hopper(rung: str, start: str, task: str, **parts: dict[str, str]) -> Exe
     return Exercise(rung, "cuda", f"hopper_{rung}", task, _HERE / start, **parts)
 
 
-_first = partial(Exercise, "v0")
-
 _EXERCISES = [
-    _first(
+    Exercise(
+        "v0",
         "cpp",
         "cpu_blocked",
         "Each element of c walks down a column of b, and uses one value of every cache line that "
@@ -68,7 +66,8 @@ _EXERCISES = [
             "float sum = 0": "Keep a tile of sums. For each k, add a[row, k] times a row of b.",
         },
     ),
-    _first(
+    Exercise(
+        "v0",
         "cuda",
         "hopper_v0",
         "Each thread reads a row of a and a column of b from global memory. Let a block copy a "
