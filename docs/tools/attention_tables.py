@@ -67,7 +67,8 @@ class AttentionTables:
     def _setting(self, record: Record) -> str:
         versions, rounds = record.machine["versions"], record.method["repeat"]
         card, dtype = record.machine["card"], record.case.dtype
-        return f"{card}, {dtype}, PyTorch {versions['torch']}, {rounds} rounds."
+        numbers = f"{dtype}, precision class {record.precision}"
+        return f"{card}, {numbers}, PyTorch {versions['torch']}, {rounds} rounds."
 
     def attention_headline(self) -> str:
         forward, backward, decode = map(self._ours, ("forward", "backward", "decode"))
