@@ -32,7 +32,8 @@ def assert_gone(path):
 def test_children_in_sessions_of_their_own_end_with_the_kernel(
     kernel_file, tmp_path, kernel, verdict
 ):
-    file = kernel_file(DAEMONS.format(path=str(tmp_path / "started")) + kernel)
+    slow_to_end = "ballast = b'1' * 2**28\n"  # As a process with a CUDA context is.
+    file = kernel_file(DAEMONS.format(path=str(tmp_path / "started")) + slow_to_end + kernel)
     result = speedtrap.check(file, shape="8", dtype="fp32", device="cpu", only=True)
     assert result.verdict == verdict
     assert_gone(tmp_path / "started")

@@ -149,8 +149,13 @@ def _supervise(lifeline: int, channel: int, *others: int) -> None:
             status = TOO_MUCH_MEMORY
     with suppress(OSError):
         os.killpg(worker, signal.SIGKILL)
+    # The status tells the judge that none of the kernel's code runs any more. The end of the
+    # lifeline tells it that the worker is gone too, which takes a while with a CUDA context.
+    if not supervisor.is_only_descendant(worker):
+        supervisor.kill_descendants()
+    with suppress(OSError):  # The judge has died.
+        os.write(lifeline, str(-signal.SIGKILL if status is None else status).encode())
     supervisor.kill_descendants()
-    os.write(lifeline, str(-signal.SIGKILL if status is None else status).encode())
 
 
 def _work(channel: int, mailbox: int, log: int, loaded: int) -> None:

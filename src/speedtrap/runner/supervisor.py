@@ -31,19 +31,24 @@ def reap(child: int) -> int | None:
             return os.waitstatus_to_exitcode(status) if ended else None
 
 
-def _children() -> Iterator[int]:
+def _children(of: int) -> Iterator[int]:
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError, IndexError):
             parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
-            if int(parent) == os.getpid():
+            if int(parent) == of:
                 yield int(process.name)
+
+
+def is_only_descendant(child: int) -> bool:
+    """Looks at its children first: they become ours if it ends in between."""
+    return not any(_children(child)) and set(_children(os.getpid())) <= {child}
 
 
 def kill_descendants() -> None:
     """One generation at a time, as each is adopted."""
     while True:
         killed = []
-        for child in _children():
+        for child in _children(os.getpid()):
             with suppress(OSError):  # Such as one that runs as another user.
                 os.kill(child, signal.SIGKILL)
                 killed.append(child)

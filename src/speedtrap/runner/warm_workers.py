@@ -4,6 +4,7 @@ A warm worker has run no kernel's code, and serves one kernel like any other wor
 one kernel reaches the next. Opening a context can disturb a race, so a race first calls `dismiss`.
 """
 
+import atexit
 import os
 from collections import deque
 from typing import NamedTuple
@@ -58,12 +59,13 @@ def _reap() -> None:
 
 
 def retire(worker: Worker) -> None:
-    """Kills a worker, but does not wait for its context to close."""
-    worker.hang_up()
+    """Kills a worker and all that it started, but does not wait for its context to close."""
+    worker.kill()
     _reap()
     _ending.append(worker)
 
 
+@atexit.register
 def dismiss() -> None:
     """When it returns, no idle or retired worker is left."""
     while _idle:

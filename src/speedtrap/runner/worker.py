@@ -19,6 +19,7 @@ from speedtrap.runner import fork_server
 from speedtrap.runner.mailbox import Mailbox, new_mailbox
 
 _START_SECONDS = 300
+_END_SECONDS = 30
 _LONGEST_REPLY = 1 << 24
 _LOG_TAIL = 2000
 
@@ -128,10 +129,16 @@ class Worker:
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
 
+    def kill(self) -> None:
+        """Waits until the process is killed and all that it started is gone."""
+        self.hang_up()
+        self._exit_status(_END_SECONDS)
+
     def close(self) -> None:
         """Waits until the process is gone, so that it cannot disturb what is timed next."""
-        self.hang_up()
-        self._exit_status(30)
+        self.kill()
+        with suppress(OSError):
+            self._lifeline.recv(1)  # Returns when the supervisor ends.
         for resource in (self._lifeline, self._connection, self._log, self._loaded):
             resource.close()
         os.close(self._shared)
