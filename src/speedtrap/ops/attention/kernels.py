@@ -1,10 +1,10 @@
 from speedtrap.core.kernel import AMPERE_OR_LATER, Kernel
-from speedtrap.library.peers import peer_kernel
+from speedtrap.library.third_party import third_party_kernel
 from speedtrap.ops.attention.cpu.declare import rows_kernel
 from speedtrap.ops.attention.cuda import builds
 from speedtrap.ops.attention.cuda.declare import hopper_kernel
 from speedtrap.ops.attention.op import OP
-from speedtrap.ops.attention.peers import FLASH_MODULES
+from speedtrap.ops.attention.third_party import FLASH_MODULES
 from speedtrap.toolchains.python import ModuleProgram
 
 KERNELS = [
@@ -21,12 +21,14 @@ KERNELS = [
         name="cudnn",
         language="pytorch",
         description="scaled_dot_product_attention on its cuDNN backend",
-        program=ModuleProgram(f"{__package__}.peers", "cudnn"),
+        program=ModuleProgram(f"{__package__}.third_party", "cudnn"),
         dtypes=builds.DTYPES,
         capability=AMPERE_OR_LATER,
         baseline=True,
         rank=3,
         author="NVIDIA",
     ),
-    peer_kernel("attention", "flash_attention_3", "FlashAttention-3", FLASH_MODULES, builds.DTYPES),
+    third_party_kernel(
+        "attention", "flash_attention_3", "FlashAttention-3", FLASH_MODULES, builds.DTYPES
+    ),
 ]

@@ -1,7 +1,7 @@
 from speedtrap.core.dtypes import HALVES
-from speedtrap.library.peers import peer_kernel
+from speedtrap.library.third_party import third_party_kernel
 
 KERNELS = [
-    peer_kernel("matmul", "deep_gemm", "DeepGEMM", ["deep_gemm"], ("bf16",)),
-    peer_kernel("matmul", "quack", "QuACK", ["quack"], HALVES),
+    third_party_kernel("matmul", "deep_gemm", "DeepGEMM", ["deep_gemm"], ("bf16",)),
+    third_party_kernel("matmul", "quack", "QuACK", ["quack"], HALVES),
 ]

@@ -5,13 +5,13 @@ from typing import Any
 from speedtrap.core.kernel import AMPERE_OR_LATER, Kernel
 from speedtrap.library.native import cpu_kernel, cuda_kernel
 from speedtrap.library.op import LibraryOp
-from speedtrap.library.peers import peer_kernel
+from speedtrap.library.third_party import third_party_kernel
 from speedtrap.toolchains.nvrtc import CubinFamily
 from speedtrap.toolchains.triton import TritonProgram
 
 
 def row_kernels(op: LibraryOp[Any], cpu_description: str) -> list[Kernel]:
-    """From the files named `rows` in the op's folders cpu, cuda and triton, and its peers.py."""
+    """From `rows` in the op's folders cpu, cuda and triton, and from its third_party.py."""
     folder = op.source.parent
     return [
         cpu_kernel(op, "cpu_rows", folder / "cpu" / "rows.cpp", cpu_description),
@@ -22,8 +22,10 @@ def row_kernels(op: LibraryOp[Any], cpu_description: str) -> list[Kernel]:
             "Reads each row once, into the registers of a warp, a block or a cluster",
             instructions=("STG.E.128", "UCGABAR_WAIT", "STAS"),
         ),
-        peer_kernel(op.name, "liger", "Liger Kernel", ["liger_kernel"], capability=AMPERE_OR_LATER),
-        peer_kernel(op.name, "quack", "QuACK", ["quack"]),
+        third_party_kernel(
+            op.name, "liger", "Liger Kernel", ["liger_kernel"], capability=AMPERE_OR_LATER
+        ),
+        third_party_kernel(op.name, "quack", "QuACK", ["quack"]),
         Kernel(
             op=op.name,
             name="triton_rows",

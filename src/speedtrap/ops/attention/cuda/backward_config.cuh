@@ -9,7 +9,7 @@
 #include "ops/attention/cuda/kernel_params.h"
 #include "ops/attention/cuda/row_tile.cuh"
 #include "ops/attention/cuda/scheduler.cuh"
-#include "ops/attention/cuda/turns.cuh"
+#include "ops/attention/cuda/ping_pong.cuh"
 
 namespace speedtrap::flash {
 namespace {
@@ -25,10 +25,10 @@ constexpr int kConsumers = 2;  // Warpgroups, each of which keeps 64 rows.
 constexpr int kWarps = 4 * kConsumers, kThreads = (kConsumers + 1) * kWarpgroup;
 static_assert(!kAddsToDq || SIZE <= 128);
 
-// A consumer that adds to dq keeps its turn (see Turns) until it has the gradient of the scores, so
+// A consumer that adds to dq keeps its ping-pong turn until it has the gradient of the scores, so
 // that the other's three products run under its exponentials. Otherwise turns pay only at the
 // largest head size, and last while the first two products are issued.
-constexpr bool kTakesTurns = kAddsToDq || SIZE == 256;
+constexpr bool kPingPong = kAddsToDq || SIZE == 256;
 
 // Two floats for each query: the log2 of its sum of exponentials, and the dot product of its output
 // with that output's gradient. Each kind has an array, whose order within 16 queries lets a thread

@@ -11,7 +11,7 @@ namespace {
 class Consumer {
  public:
   SPEEDTRAP_DEVICE Consumer(const BackwardParams& p, Shared& shared, int warp)
-      : args_(p.args), shared_(shared), warp_(warp), turns_(warp / 4)
+      : args_(p.args), shared_(shared), warp_(warp), ping_pong_(warp / 4)
 #if DQ && (DK || DV)
         , dq_(shared, warp)
 #endif
@@ -89,11 +89,11 @@ class Consumer {
     Fragment<T, BLOCK> weights, ds;
     shared_.streamed_pipeline[0].wait(at_);
     if constexpr (kNeedsDs) shared_.streamed_pipeline[1].wait(at_);
-    turns_.wait();
+    ping_pong_.wait();
     wgmma_begin();
     issue_scores<0>(scores);
     if constexpr (kNeedsDs) issue_scores<1>(gradients);
-    if constexpr (!kAddsToDq) turns_.pass();
+    if constexpr (!kAddsToDq) ping_pong_.pass();
     wgmma_wait<kNeedsDs>();
     scores.settle();
 
@@ -133,7 +133,7 @@ class Consumer {
       weights.settle();
     }
     if constexpr (kAddsToDq)
-      turns_.pass();
+      ping_pong_.pass();
     else if (is_last)
       kept_pipeline().release(0);
 
@@ -199,7 +199,7 @@ class Consumer {
   const BackwardArgs& args_;
   Shared& shared_;
   const int warp_;
-  const Turns<kConsumers, kTakesTurns> turns_;
+  const PingPong<kConsumers, kPingPong> ping_pong_;
 #if DQ && (DK || DV)
   DqAdder dq_;
 #endif

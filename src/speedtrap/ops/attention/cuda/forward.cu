@@ -18,7 +18,7 @@
 #include "ops/attention/cuda/kernel_params.h"
 #include "ops/attention/cuda/row_tile.cuh"
 #include "ops/attention/cuda/scheduler.cuh"
-#include "ops/attention/cuda/turns.cuh"
+#include "ops/attention/cuda/ping_pong.cuh"
 
 namespace speedtrap::flash {
 namespace {
@@ -72,7 +72,7 @@ SPEEDTRAP_DEVICE void produce(const ForwardParams& p, Shared& shared) {
 class Consumer {
  public:
   SPEEDTRAP_DEVICE Consumer(const ForwardParams& p, Shared& shared, int warp)
-      : call_(p.call), shared_(shared), warp_(warp), turns_(warp / 4) {}
+      : call_(p.call), shared_(shared), warp_(warp), ping_pong_(warp / 4) {}
 
   SPEEDTRAP_DEVICE void run() {
     if (!start_job()) return;
@@ -84,9 +84,9 @@ class Consumer {
       if (!start_job()) break;
       step<true, true>();
     }
-    turns_.wait();
+    ping_pong_.wait();
     issue_output();
-    turns_.pass();
+    ping_pong_.pass();
     finish_output();
     write_output(softmax_);
   }
@@ -112,7 +112,7 @@ class Consumer {
   SPEEDTRAP_DEVICE void step() {
     Accumulator<KEYS> scores;
     shared_.k_pipeline.wait(k_at_);
-    turns_.wait();
+    ping_pong_.wait();
     wgmma_begin();
 #if Q_IN_REGISTERS
     multiply_transposed(scores, q_, shared_.k[k_at_.stage]);
@@ -121,7 +121,7 @@ class Consumer {
 #endif
     wgmma_commit();
     if constexpr (Pending) issue_output();
-    turns_.pass();
+    ping_pong_.pass();
     wgmma_wait<Pending>();
     scores.settle();
     shared_.k_pipeline.release(k_at_.stage);
@@ -186,7 +186,7 @@ class Consumer {
   const AttentionArgs& call_;
   Shared& shared_;
   const int warp_;
-  const Turns<CONSUMERS> turns_;
+  const PingPong<CONSUMERS> ping_pong_;
   Cursor k_at_{STAGES}, v_at_{STAGES};
   unsigned job_number_ = 0;
   int block_, last_block_;

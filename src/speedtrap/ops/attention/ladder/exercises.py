@@ -105,7 +105,7 @@ _EXERCISES = [
     _on_hopper(
         5,
         "Compute a block's softmax while the tensor cores multiply the weights of the block "
-        "before. Then let the consumers take turns to issue, with ops/attention/cuda/turns.cuh.",
+        "before. Then let the consumers take turns to issue: ops/attention/cuda/ping_pong.cuh.",
         {
             "for (int block": "Do the first block's scores before the loop, and the last block's "
             "values after it.",

@@ -2,13 +2,13 @@
 // multiply its weights of the block before; and the two consumers take turns to issue products.
 #pragma once
 
-#include "ops/attention/cuda/turns.cuh"
+#include "ops/attention/cuda/ping_pong.cuh"
 #include "ops/attention/ladder/roles.cuh"
 
 namespace speedtrap::flash {
 
 SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& shared) {
-  const Turns<2> turns(warp_index() / 4);
+  const PingPong<2> ping_pong(warp_index() / 4);
   RunningSoftmax softmax{work.a.scale * kLog2E};
   Accumulator<kSize> output{};
   Accumulator<128> scores;
@@ -29,10 +29,10 @@ SPEEDTRAP_DEVICE void consume_overlapped(const Work<128, 128>& work, Shared& sha
     at.advance();
     shared.k_ring.wait(at), shared.v_ring.wait(before);
     output.settle(), weights.settle();
-    turns.wait();
+    ping_pong.wait();
     issue_scores(scores, shared.q, shared.k[at.stage]);
     issue_values(output, weights, shared.v[before.stage]);
-    turns.pass();
+    ping_pong.pass();
 
     wait_for<1>(scores);
     shared.k_ring.release(at.stage);

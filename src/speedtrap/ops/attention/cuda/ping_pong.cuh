@@ -1,5 +1,6 @@
-// Warpgroups take turns to issue their products, so that the tensor cores work for one while the
-// others compute exponentials. They use the named barriers from 1 on.
+// FlashAttention-3's ping-pong scheduling: warpgroups take turns to issue their products, so that
+// the tensor cores work for one while the others compute exponentials. It uses the named barriers
+// from 1 on.
 #pragma once
 
 #include "native/cuda/warp.cuh"
@@ -9,10 +10,10 @@ namespace speedtrap::flash {
 using namespace cuda;
 
 template <int Warpgroups, bool Enabled = true>
-struct Turns {
+struct PingPong {
   int me;
 
-  SPEEDTRAP_DEVICE explicit Turns(int warpgroup) : me(warpgroup) {
+  SPEEDTRAP_DEVICE explicit PingPong(int warpgroup) : me(warpgroup) {
     if (me == Warpgroups - 1) pass();
   }
   SPEEDTRAP_DEVICE void wait() const {

@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 from speedtrap.core.errors import Unsupported
-from speedtrap.library.peers import installed
+from speedtrap.library.third_party import installed
 from speedtrap.ops.attention.op import OP
 
 FLASH_MODULES = ("flash_attn_interface", "fa3_fwd_interface")

@@ -12,7 +12,7 @@ def installed(*modules: str) -> str | None:
     return next(filter(find_spec, modules), None)
 
 
-class _PeerProgram(ModuleProgram):
+class _OptionalProgram(ModuleProgram):
     def __init__(self, module: str, function: str, project: str, needs: Sequence[str]) -> None:
         super().__init__(module, function)
         self._project, self._needs = project, needs
@@ -21,7 +21,7 @@ class _PeerProgram(ModuleProgram):
         return None if installed(*self._needs) else f"install {self._project}"
 
 
-def peer_kernel(
+def third_party_kernel(
     op: str,
     name: str,
     project: str,
@@ -29,13 +29,13 @@ def peer_kernel(
     dtypes: tuple[str, ...] = FLOATS,
     capability: tuple[int, int] = HOPPER,
 ) -> Kernel:
-    """The function `name` in the op's peers.py calls it. It `needs` any one of those modules."""
+    """`name` is a function of the op's third_party.py. It `needs` any one of those modules."""
     return Kernel(
         op=op,
         name=name,
         language="pytorch",
         description=f"{project}, where it is installed",
-        program=_PeerProgram(f"speedtrap.ops.{op}.peers", name, project, needs),
+        program=_OptionalProgram(f"speedtrap.ops.{op}.third_party", name, project, needs),
         dtypes=dtypes,
         capability=capability,
         baseline=True,

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from torch import Tensor
 
-from speedtrap.ops.rowwise.peers import as_matrix
+from speedtrap.ops.rowwise.third_party import as_matrix
 
 
 def liger(x: Tensor) -> Tensor:
