@@ -46,6 +46,24 @@ int64_t row_stride(Named x) {
   return rows.row_stride;
 }
 
+RowGrid row_grid(int64_t rows, int64_t cols, std::initializer_list<const Tensor*> tensors,
+                 const Options& options) {
+  const Dtype dtype = (*tensors.begin())->dtype;
+  uint64_t offsets = cols * item_size(dtype);
+  for (const Tensor* x : tensors) {
+    if (!x) continue;
+    offsets |= reinterpret_cast<uintptr_t>(x->data);
+    for (size_t d = 0; d + 1 < x->shape.size(); ++d)
+      if (x->shape[d] > 1) offsets |= x->strides[d] * item_size(dtype);
+  }
+  return {rows, cols, options.stream, dtype_code(dtype), thread_count(options),
+          offsets % 16 == 0, 0};
+}
+
+StridedRows strided_rows(Named x) {
+  return x.tensor ? StridedRows{x.tensor->data, row_stride(x)} : StridedRows{};
+}
+
 RowArgs row_args(const Tensor& x, const Tensor& out, const Options& options) {
   const Named in{"x", &x};
   check_dims(in, 1), check_contiguous({"out", &out});

@@ -5,6 +5,7 @@
 #include "cpp/runtime.h"
 #include "cpp/shapes.h"
 #include "ops/elementwise/args.h"
+#include "ops/row_group/args.h"
 #include "ops/rowwise/args.h"
 
 // Declares an op's two entries of cmake/kernels.cmake, and `launch_<op>(x, args)`, which runs the
@@ -25,6 +26,12 @@ namespace speedtrap::api {
 // For tensors that have passed check_call.
 BinaryArgs binary_args(const Tensor& a, const Tensor& b, const Tensor& out, const Options& options);
 RowArgs row_args(const Tensor& x, const Tensor& out, const Options& options);
+
+// For the kernels of ops/row_group/kernel.h. `tensors` are all of x's dtype that the kernel takes;
+// one that was left out is null.
+RowGrid row_grid(int64_t rows, int64_t cols, std::initializer_list<const Tensor*> tensors,
+                 const Options& options);
+StridedRows strided_rows(Named x);
 
 // The distance between the rows of x, whose elements must be adjacent.
 int64_t row_stride(Named x);

@@ -18,7 +18,7 @@ Text take_until(Text& rest, Text separator) {
 }
 
 struct Operand : Named {
-  bool is_output, is_int;
+  bool is_output, is_int, is_fp32;
   Text leading;  // "...", "broadcast", or empty.
   std::vector<Text> dims;
 
@@ -36,7 +36,8 @@ std::vector<Operand> operands_of(Text rule, std::initializer_list<const Tensor*>
     Text inside = take_until(rule, "]");
     is_output |= before.find("->") != Text::npos;
     Operand operand{{before.substr(before.rfind(' ') + 1), tensor},
-                    is_output, before.find("int ") != Text::npos};
+                    is_output, before.find("int ") != Text::npos,
+                    before.find("fp32 ") != Text::npos};
     while (!inside.empty()) {
       const Text dim = take_until(inside, ", ");
       if (dim == "..." || dim == "broadcast")
@@ -135,10 +136,10 @@ void check_call(Text rule, std::initializer_list<const Tensor*> tensors, InPlace
   const Operand& lead =
       *std::find_if(operands.begin(), operands.end(), [](const Operand& x) { return !x.is_int; });
   for (const Operand& x : operands) {
-    if (!x.is_int)
+    if (!x.is_int && !x.is_fp32)
       check_dtype(x, lead);
-    else if (x.tensor->dtype != Dtype::int64)
-      invalid(std::string(x.name) + " must have dtype int64");
+    else if (x.tensor->dtype != (x.is_int ? Dtype::int64 : Dtype::fp32))
+      invalid(std::string(x.name) + " must have dtype " + (x.is_int ? "int64" : "fp32"));
     check_placed(x, lead);
   }
   if (const std::string reason = why_unavailable(lead.tensor->device); !reason.empty())

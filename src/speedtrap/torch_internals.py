@@ -10,7 +10,7 @@ from functools import cache, partial, reduce
 from inspect import getclosurevars, unwrap
 from operator import or_
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch._C._profiler import _ExperimentalConfig
@@ -24,28 +24,34 @@ from torch.utils._pytree import tree_map as tree_map
 from torch.utils._pytree import tree_map_only as tree_map_only
 from torch.utils._pytree import tree_unflatten as tree_unflatten
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 are_functorch_transforms_active = torch._C._are_functorch_transforms_active
 is_tracing = torch._C._is_tracing
 disable_current_modes = _disable_current_modes
 OPERATOR_TYPES = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
 assert_on_device = torch._assert_async
+keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+"""In a backward pass: whether it was asked to retain the graph."""
 
 
 def forward_ad_active() -> bool:
     return forward_ad._current_level >= 0
 
 
+def constant_under_compile(function: Function) -> Function:
+    """`torch.compiler.assume_constant_result`, without its slow import of the compiler."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+@constant_under_compile  # The compiler compiles anew when TF32 is turned on or off.
 def fp32_matmul_precision(device: str) -> str:
     """What `torch.backends.cuda.matmul.fp32_precision` or its CPU twin reads, but more cheaply."""
     precision: str = torch._C._get_fp32_precision_getter(
         "cuda" if device == "cuda" else "mkldnn", "matmul"
     )
     return precision
-
-
-# What `torch.compiler.assume_constant_result` does, without its slow import of the compiler, which
-# compiles anew when TF32 is turned on or off.
-vars(fp32_matmul_precision)["_dynamo_marked_constant"] = True
 
 
 disable_autocast = torch._C._DisableAutocast
@@ -77,6 +83,54 @@ def buffer_slots(module: torch.nn.Module) -> dict[str, Any]:
 def convert_tensors(module: torch.nn.Module, convert: Callable[[Any], Any]) -> None:
     """Replaces each parameter and buffer, as `Module.to` does."""
     module._apply(convert)
+
+
+class NoticesConversion(torch.nn.Module):
+    """Calls `after_conversion` when `to`, `cuda`, `half` or the like has reached its children."""
+
+    def after_conversion(self) -> None:
+        raise NotImplementedError
+
+    def _apply(self, *arguments: Any, **options: Any) -> Any:
+        result = super()._apply(*arguments, **options)
+        self.after_conversion()
+        return result
+
+
+def bare_copy(module: torch.nn.Module, kind: type[torch.nn.Module]) -> torch.nn.Module:
+    """A shallow copy of that class, with no hooks. Setting its members leaves the module alone."""
+    twin = object.__new__(kind)
+    torch.nn.Module.__init__(twin)
+    kept = {name: it for name, it in vars(module).items() if name not in vars(twin)}
+    members = {name: dict(vars(module)[name]) for name in ("_parameters", "_buffers", "_modules")}
+    vars(twin).update(kept, **members, training=module.training)
+    return twin
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether calling it does more than run its forward."""
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or torch.nn.modules.module._has_any_global_hook()
+    )
+
+
+def version_of(x: torch.Tensor) -> int | None:
+    """It grows with each write to x. A tensor made in inference mode has none."""
+    return None if x.is_inference() else x._version
+
+
+def shares_storage(x: torch.Tensor) -> bool:
+    """Whether another tensor, such as a view or an entry of a `state_dict`, has its storage."""
+
+    def users(tensor: torch.Tensor) -> int:
+        storage = tensor.untyped_storage()
+        return torch._C._storage_Use_Count(storage._cdata)
+
+    return users(x) > users(torch.empty(1, device="cpu"))
 
 
 def profile_all_threads() -> Any:
@@ -153,7 +207,7 @@ def addmm_activation(*arguments: Any, use_gelu: bool) -> torch.Tensor:
     return torch._addmm_activation(*arguments, use_gelu=use_gelu)
 
 
-def softmax_backward(grad: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
+def softmax_backward_data(grad: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
     return torch._softmax_backward_data(grad, output, -1, output.dtype)
 
 

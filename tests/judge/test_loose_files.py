@@ -40,7 +40,8 @@ def test_a_starter_passes(op, language, tmp_path):
     suffix, text = starter(op, language)
     path = tmp_path / f"mine{suffix}"
     path.write_text(text)
-    ragged = [2, 4, 2, 17, 33, 24] if op == "attention" else [17, 33, 65, 9][: len(get_op(op).dims)]
+    ragged = {"attention": [2, 4, 2, 17, 33, 24], "rope": [2, 3, 1, 17, 10]}.get(op)
+    ragged = ragged or [17, 33, 65, 9][: len(get_op(op).dims)]
     few = {} if language in ("cuda", "triton") else {"shape": ragged, "only": True}
     result = speedtrap.check(path, huge=False, no_library=language != "python", **few)
     assert (result.op, result.verdict, result.declined) == (op, "pass", 0), result.findings

@@ -16,6 +16,7 @@ def on_our_kernels():
         if not torch.cuda.is_available() or torch.cuda.get_device_capability() == (9, 0):
             warnings.filterwarnings("error", r"speedtrap\.\w+ falls back to torch")
         warnings.filterwarnings("ignore", ".*no kernel of ours takes fp8 on cpu")
+        warnings.filterwarnings("ignore", r".*grouped_matmul.*no kernel of ours takes fp32 on cuda")
         warnings.filterwarnings("ignore", r".*attention.*no kernel of ours takes (fp32|.* on cpu)")
         yield
 

@@ -9,6 +9,7 @@ from itertools import count
 import pytest
 import torch
 from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import speedtrap
@@ -26,6 +27,8 @@ class Sample:
     """A tuple is the shape of a float input; a function makes an input from the device."""
     options: dict = field(default_factory=dict)
     label: str = ""
+    is_loss: bool = False
+    """Then its result is float32, whatever its inputs are."""
 
     @property
     def is_product(self):
@@ -43,6 +46,12 @@ class Sample:
 
     def __call__(self, *inputs, **options):
         return getattr(speedtrap, self.op)(*inputs, **self.options, **options)
+
+    def assert_near(self, got, exact, dtype):
+        """For its results on inputs of that dtype."""
+        if self.is_loss:
+            assert got.dtype == torch.float32
+        assert_near(got.to(dtype) if self.is_loss else got, exact, dtype)
 
     def exact(self, *inputs):
         """In float64 on the CPU: on a GPU, PyTorch's rms_norm spreads an infinity as NaN."""
@@ -92,6 +101,54 @@ def _integers(*rows):
     return lambda device: torch.tensor(rows, device=device)
 
 
+def _with_residual(norm):
+    return lambda x, residual, *weights: (norm(x + residual, *weights), x + residual)
+
+
+def _rms_norm(x, weight):
+    return F.rms_norm(x, (24,), weight, 1e-6)
+
+
+def _gemma_rms_norm(x, weight):
+    return _rms_norm(x, (1 + weight).to(x.dtype))
+
+
+def _layer_norm(x, *weights):
+    return F.layer_norm(x, (24,), *weights)
+
+
+def _rope(q, k, cos, sin):
+    def rotated(x):
+        return x * cos + x.roll(8, -1) * (torch.arange(16, device=x.device) // 8 * 2 - 1) * sin
+
+    return rotated(q), rotated(k)
+
+
+def _loss(reduction):
+    def loss(logits, labels):
+        flat = F.cross_entropy(logits.flatten(0, -2), labels.flatten(), reduction=reduction)
+        return flat.view(labels.shape) if reduction == "none" else flat
+
+    return loss
+
+
+def _losses(reduction):
+    def of_product(x, weight, labels):
+        return _loss(reduction)(F.linear(x, weight), labels)
+
+    labels, options = _integers([0, 15, -100], [7, 7, 3]), {"reduction": reduction}
+    rest = ({}, "", True) if reduction == "mean" else (options, reduction, True)
+    return [
+        Sample("cross_entropy", _loss(reduction), [(2, 3, 16), labels], *rest),
+        Sample("linear_cross_entropy", of_product, [(2, 3, 24), (16, 24), labels], *rest),
+    ]
+
+
+def _grouped(x, weights, ends):
+    return torch.cat([x[:3] @ weights[0], x[3:8] @ weights[2], x[8:, :0] @ weights[1, :0]])
+
+
+_ROWS = (2, 5, 24)
 _QKV = [(2, 4, 20, 16), (2, 2, 24, 16), (2, 2, 24, 16)]
 _PACKED = [(24, 4, 16), (16, 2, 16), (16, 2, 16), _integers(0, 19, 24), _integers(0, 7, 16)]
 _PAGED = [(2, 4, 1, 16), (5, 4, 2, 16), (5, 4, 2, 16), _integers([3, 0], [1, 4]), _integers(7, 7)]
@@ -115,8 +172,17 @@ SAMPLES = [
     Sample("add", torch.add, [(3, 1, 7), (5, 1)], label="broadcast"),
     Sample("mul", torch.mul, [(), (5, 7)], label="broadcast"),
     Sample("softmax", lambda x: x.softmax(-1), [(2, 5, 24)]),
-    Sample("rms_norm", lambda x, w: F.rms_norm(x, (24,), w, 1e-6), [(2, 5, 24), (24,)]),
+    Sample("rms_norm", _rms_norm, [_ROWS, (24,)]),
     Sample("rms_norm", lambda x: F.rms_norm(x, (9,), None, 0.1), [(5, 9)], {"eps": 0.1}, "bare"),
+    Sample("gemma_rms_norm", _gemma_rms_norm, [_ROWS, (24,)]),
+    Sample("layer_norm", _layer_norm, [_ROWS, (24,), (24,)]),
+    Sample("add_rms_norm", _with_residual(_rms_norm), [_ROWS, _ROWS, (24,)]),
+    Sample("add_gemma_rms_norm", _with_residual(_gemma_rms_norm), [_ROWS, _ROWS, (24,)]),
+    Sample("add_layer_norm", _with_residual(_layer_norm), [_ROWS, _ROWS, (24,), (24,)]),
+    Sample("rope", _rope, [(2, 4, 5, 16), (2, 2, 5, 16), (5, 16), (5, 16)]),
+    *_losses("mean"),
+    *_losses("none"),
+    Sample("grouped_matmul", _grouped, [(9, 24), (3, 24, 16), _integers(3, 3, 8)]),
     Sample("rnn_cell", _rnn_cell, [(5, 24), (5, 16), (16, 40), (16,), (8, 16), (8,)]),
 ]
 
@@ -143,6 +209,20 @@ SAMPLES += [
     if not any(it.dtype for it in op.shapes.inputs)
 ]
 PLAINEST = [sample for sample in SAMPLES if not sample.label]
+
+
+class OpsSeen(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    @property
+    def ours(self):
+        return {it.removeprefix("speedtrap::") for it in self.names if "speedtrap" in it}
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.names.add(op.name())
+        return op(*args, **kwargs or {})
 
 
 def each(samples):

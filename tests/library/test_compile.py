@@ -40,7 +40,8 @@ def test_reduce_overhead():
     for seed in range(4):  # It warms up, records, and then replays.
         inputs = [sample.inputs("cuda", torch.bfloat16, seed=seed) for sample in PLAINEST]
         expected = all_ops(inputs)
-        assert_near(compiled(inputs), expected, torch.bfloat16)
+        for sample, got, its in zip(PLAINEST, compiled(inputs), expected, strict=True):
+            sample.assert_near(got, its, torch.bfloat16)
     assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
 
 
@@ -54,7 +55,7 @@ def test_fullgraph_with_named_kernels(sample, device):
     for name in [*best.values(), "torch"]:
         torch.compiler.reset()
         compiled = torch.compile(sample, fullgraph=True, backend="aot_eager")
-        assert_near(compiled(*inputs, kernel=name), sample.exact(*inputs), torch.bfloat16)
+        sample.assert_near(compiled(*inputs, kernel=name), sample.exact(*inputs), torch.bfloat16)
     with pytest.raises(ValueError, match="unknown"):
         compiled(*inputs, kernel="absent")
 

@@ -35,13 +35,15 @@ def test_side_stream(sample, dtype):
         torch.cuda._sleep(20_000_000)
         for x, new in zip(inputs, fresh, strict=True):
             x.copy_(new)
-        assert_near(sample(*inputs), sample.exact(*fresh), dtype)
+        sample.assert_near(sample(*inputs), sample.exact(*fresh), dtype)
 
 
 @pytest.mark.gpu
 @each(SAMPLES)
 @both_widths
 def test_cuda_graph(sample, dtype):
+    if (sample.op, dtype) == ("grouped_matmul", torch.float32):
+        pytest.skip("its last resort reads the groups' ends on the host")
     inputs = sample.inputs("cuda", dtype)
     sample(*inputs)
     graph = torch.cuda.CUDAGraph()
@@ -51,4 +53,4 @@ def test_cuda_graph(sample, dtype):
         for x, new in zip(inputs, sample.inputs("cuda", dtype, seed=seed), strict=True):
             x.copy_(new)
         graph.replay()
-        assert_near(outputs, sample.exact(*inputs), dtype)
+        sample.assert_near(outputs, sample.exact(*inputs), dtype)

@@ -37,6 +37,15 @@ BAD_CALLS = {
     "ids holds 2": lambda: speedtrap.embed_matmul(IDS + 1, ones(2, 2), ones(2, 2)),
     "ids holds -1": lambda: speedtrap.embed_matmul(IDS - 1, ones(2, 2), ones(2, 2)),
     "x must be a dense tensor": lambda: speedtrap.softmax(JAGGED),
+    "labels holds 2": lambda: speedtrap.cross_entropy(ones(2, 2), IDS + 1),
+    "labels holds -1": lambda: speedtrap.linear_cross_entropy(ones(2, 2), ones(2, 2), IDS - 1),
+    "did you mean 'mean'": lambda: speedtrap.cross_entropy(ones(2, 2), IDS, reduction="man"),
+    "at least one class": lambda: speedtrap.cross_entropy(ones(2, 0), IDS),
+    "even head size": lambda: speedtrap.rope(*[ones(1, 1, 2, 3)] * 2, *[ones(2, 3)] * 2),
+    "cos must be": lambda: speedtrap.rope(*[ones(2, 1, 2, 4)] * 2, *[ones(3, 2, 4)] * 2),
+    "residual has 3 columns": lambda: speedtrap.add_rms_norm(ones(2, 2), ones(2, 3)),
+    "ends must not fall": lambda: speedtrap.grouped_matmul(ones(2, 2), ones(2, 2, 2), 1 - IDS),
+    "pass the 2 rows": lambda: speedtrap.grouped_matmul(ones(2, 2), ones(2, 2, 2), IDS + 2),
     "broadcast": lambda: speedtrap.add(ones(2), ones(3)),
 }
 

@@ -3,6 +3,7 @@ import torch
 from library.samples import (
     PLAINEST,
     SAMPLES,
+    OpsSeen,
     assert_near,
     each,
     gradients,
@@ -10,7 +11,6 @@ from library.samples import (
     loss,
     with_last_float,
 )
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import speedtrap
 
@@ -43,22 +43,13 @@ def test_of_second_order(sample):
     assert_near(gradients(slopes(sample), inputs), gradients(slopes(sample.exact), inputs))
 
 
-class OpsSeen(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.names = set()
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        self.names.add(op.name())
-        return op(*args, **kwargs or {})
-
-
 @each([it for it in SAMPLES if it.is_product and "attention" not in it.op])
 def test_of_products_run_on_our_gemms(sample, device):
     total = loss(sample(*sample.inputs(device, grad=True)))
     with OpsSeen() as seen:
         total.backward()
-    assert "speedtrap::matmul" in seen.names
+    if not sample.is_loss:  # Its own kernel does the products.
+        assert seen.ours & {"matmul", "grouped_matmul"}
     assert not seen.names & {"aten::mm", "aten::bmm", "aten::addmm", "aten::mv"}
 
 

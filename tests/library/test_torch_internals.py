@@ -165,7 +165,7 @@ def test_the_fused_ops(device):
     expected = torch.addmm(x[0], x, x).relu()
     torch.testing.assert_close(internals.addmm_activation(x[0], x, x, use_gelu=False), expected)
     (expected,) = torch.autograd.grad(x.softmax(-1), x, x)
-    torch.testing.assert_close(internals.softmax_backward(x, x.softmax(-1)), expected)
+    torch.testing.assert_close(internals.softmax_backward_data(x, x.softmax(-1)), expected)
 
 
 @pytest.mark.hopper
@@ -212,3 +212,58 @@ def test_a_custom_op_comes_apart():
     assert internals.custom_ops()["internals::twice"] is op
     parts = ("internals::twice", "(Tensor x) -> Tensor", {"cpu": twice}, torch.empty_like)
     assert internals.custom_op_parts(op) == (*parts, None, None)
+
+
+def test_a_backward_pass_knows_whether_it_keeps_its_graph():
+    x, kept = torch.ones(1, requires_grad=True), []
+    (y := x * x).register_hook(lambda _: kept.append(internals.keeps_graph()))
+    y.backward(retain_graph=True)
+    y.backward()
+    assert kept == [True, False]
+
+
+def test_a_conversion_is_noticed_after_it_has_reached_the_children():
+    class Noting(internals.NoticesConversion):
+        def after_conversion(self):
+            self.seen = self.layer.weight.dtype
+
+    (module := Noting()).layer = torch.nn.Linear(2, 2)
+    torch.nn.Sequential(module).half()
+    assert module.seen == torch.float16
+
+
+def test_each_kind_of_hook_is_seen():
+    layer = torch.nn.ReLU()
+    for register in (
+        layer.register_forward_hook,
+        layer.register_forward_pre_hook,
+        layer.register_full_backward_hook,
+        layer.register_full_backward_pre_hook,
+        torch.nn.modules.module.register_module_forward_hook,
+    ):
+        with register(print):
+            assert internals.has_hooks(layer)
+        assert not internals.has_hooks(layer)
+
+
+def test_a_bare_copy_has_no_hooks_and_members_of_its_own():
+    layer = torch.nn.Linear(2, 2).eval()
+    layer.register_forward_hook(print)
+    twin = internals.bare_copy(layer, torch.nn.Linear)
+    twin.bias = None
+    assert twin.weight is layer.weight and layer.bias is not None
+    assert not internals.has_hooks(twin) and not twin.training
+
+
+def test_a_view_shares_its_storage():
+    x = torch.nn.Parameter(torch.ones(2))
+    assert not internals.shares_storage(x)
+    view = x.detach()
+    assert internals.shares_storage(x) and internals.shares_storage(view)
+
+
+def test_a_write_changes_the_version():
+    before = internals.version_of(x := torch.ones(2))
+    assert internals.version_of(x.zero_()) > before
+    with torch.inference_mode():
+        assert internals.version_of(torch.ones(2)) is None

@@ -1,5 +1,7 @@
 """The public functions give PyTorch's results, also on awkward inputs."""
 
+import re
+
 import pytest
 import torch
 from library.samples import (
@@ -20,7 +22,7 @@ from speedtrap.ops.inputs import arrange
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 def test_matches_pytorch(sample, dtype, device):
     inputs = sample.inputs(device, dtype)
-    assert_near(sample(*inputs), sample.exact(*inputs), dtype)
+    sample.assert_near(sample(*inputs), sample.exact(*inputs), dtype)
 
 
 @each(SAMPLES)
@@ -32,7 +34,7 @@ def test_odd_strides_and_unaligned_views(sample, dtype, device):
             arrange(x, layout) if x.is_floating_point() and x.dim() >= least else x
             for x in sample.inputs(device, dtype)
         ]
-        assert_near(sample(*inputs), sample.exact(*inputs), dtype)
+        sample.assert_near(sample(*inputs), sample.exact(*inputs), dtype)
 
 
 @each(SAMPLES)
@@ -42,14 +44,13 @@ def test_a_repeated_call_reads_its_own_inputs(sample, dtype, device):
     calls = [sample.inputs(device, dtype, seed=seed) for seed in range(3)]
     calls.append(with_last_float(calls[0], arrange(last_float(calls[0]), "offset")))
     for got, inputs in [(sample(*inputs), inputs) for inputs in calls]:
-        assert_near(got, sample.exact(*inputs), dtype)
+        sample.assert_near(got, sample.exact(*inputs), dtype)
 
 
-@each([it for it in PLAINEST if "attention" not in it.op])  # Their `check` has the empty cases.
+@each([it for it in PLAINEST if not re.search("attention|grouped", it.op)])  # `check` has theirs.
 def test_empty_batch(sample, device):
     inputs = sample.inputs(device)
-    batched = 2 if len(inputs) > 1 and inputs[0].shape[0] == inputs[1].shape[0] else 1
-    inputs[:batched] = [x[:0] for x in inputs[:batched]]
+    inputs = [x[:0] if x.shape[:1] == inputs[0].shape[:1] else x for x in inputs]
     assert_near(sample(*inputs), sample.exact(*inputs))
 
 

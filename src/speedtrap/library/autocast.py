@@ -28,15 +28,26 @@ def narrow(device: str, dtypes: Sequence[torch.dtype]) -> torch.dtype:
     return torch.get_autocast_dtype(device)
 
 
+def narrowed(x: Tensor) -> torch.dtype:
+    """The dtype in which a product gets x."""
+    device = "cuda" if x.is_cuda else "cpu"
+    is_cast = x.dtype in FLOAT_DTYPES and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if is_cast else x.dtype
+
+
 def widest(device: str, dtypes: Sequence[torch.dtype]) -> torch.dtype:
     """For elementwise ops, whose inputs autocast leaves in different dtypes."""
     return reduce(torch.promote_types, dtypes)
 
 
-def fp32_like(aten_op: str) -> Rule:
-    """For reductions: fp32 where this PyTorch runs `aten_op` so, else the first input's dtype."""
+def first(device: str, dtypes: Sequence[torch.dtype]) -> torch.dtype:
+    return dtypes[0]
+
+
+def fp32_like(aten_op: str, otherwise: Rule = first) -> Rule:
+    """For reductions: fp32 where this PyTorch runs `aten_op` so."""
     devices = {device for device, key in KEYS.items() if has_autocast_rule(aten_op, key)}
-    return lambda device, dtypes: torch.float32 if device in devices else dtypes[0]
+    return lambda device, dtypes: torch.float32 if device in devices else otherwise(device, dtypes)
 
 
 def apply(rule: Rule, device: str, inputs: Sequence[Any]) -> tuple[Any, ...]:

@@ -98,6 +98,10 @@ class Chooser:
             reasons.append(f"{kernel.name}: {reason}")
         raise AssertionError("PyTorch is always the last choice")
 
+    def has_kernel(self, device: torch.device, dtype: torch.dtype) -> bool:
+        """Whether the automatic choice starts with a kernel of ours."""
+        return not self._choices(device, dtype_name(dtype))[0][0].baseline
+
     def _run(self, kernel: Kernel, inputs: Sequence[Any], out: Tensor | None) -> tuple[Launch, Any]:
         steps = steps_of(self._op, self._load(kernel.name), inputs, out)
         for what, binaries in steps.ahead.items():
@@ -109,7 +113,7 @@ class Chooser:
 
     def _announce(self, kernel: Kernel, reasons: list[str]) -> None:
         text = f"speedtrap.{kernel.op} falls back to {kernel.name} ({'; '.join(reasons)})"
-        if reasons and text not in self._announced:
+        if reasons and self._op.announces_fallback and text not in self._announced:
             self._announced.add(text)
             warnings.warn(text, stacklevel=2)
 

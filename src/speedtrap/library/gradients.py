@@ -23,6 +23,9 @@ class Gradient:
         self._op, self._arity = op, len(op.input_names)
 
     def setup_context(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        if self._op.only_first_has_gradient:
+            ctx.mark_non_differentiable(*output[1:])
+            ctx.set_materialize_grads(False)
         kept = self._op.saved(output, *inputs[:-1])
         ctx.save_for_backward(*[x if isinstance(x, Tensor) else None for x in kept])
         ctx.constants = [None if isinstance(x, Tensor) else x for x in kept]

@@ -9,7 +9,6 @@ import torch
 
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.core.kernel import AMPERE_OR_LATER, Kernel
-from speedtrap.library.op import LibraryOp
 from speedtrap.library.operator import Operator
 from speedtrap.library.prepared import Prepare, PreparedKernel
 from speedtrap.library.steps import Steps
@@ -27,18 +26,18 @@ def prepared_program(
     return NativeProgram(binaries, cache(lambda: PreparedKernel(op, prepare)))
 
 
-def native_program(op: LibraryOp[Any], binary: Binary) -> NativeProgram:
+def native_program(op: Operator[Any], binary: Binary) -> NativeProgram:
     """The op from one binary that takes every dtype."""
     return prepared_program(op, partial(op.prepare_native, binary), [binary])
 
 
-def cpu_kernel(op: LibraryOp[Any], name: str, source: Path, description: str) -> Kernel:
+def cpu_kernel(op: Operator[Any], name: str, source: Path, description: str) -> Kernel:
     program = native_program(op, CppLibrary(source))
     return Kernel(op.name, name, "cpp", description, program, devices=("cpu",), rank=50)
 
 
 def cuda_kernel(
-    op: LibraryOp[Any],
+    op: Operator[Any],
     name: str,
     family: CubinFamily,
     description: str,

@@ -11,8 +11,6 @@ from speedtrap.core.op import Op
 from speedtrap.library.kernels import find_kernels
 from speedtrap.library.operator import Operator, Result
 from speedtrap.library.shapes import ShapeRule
-from speedtrap.library.steps import Steps
-from speedtrap.toolchains.native import Binary
 from speedtrap.toolchains.structs import Struct, read_struct
 
 
@@ -42,14 +40,9 @@ class LibraryOp(Operator[Result], Op):
         """Those of its training.py."""
         return []
 
-    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
-        """Fills the struct of args.h from the inputs and outputs, and runs any native kernel of
-        this op on it."""
-        raise NotImplementedError
-
     @property
     def takes_native_kernels(self) -> bool:
-        return type(self).prepare_native is not LibraryOp.prepare_native
+        return type(self).prepare_native is not Operator.prepare_native
 
     @cached_property
     def args(self) -> Struct:

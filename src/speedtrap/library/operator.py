@@ -10,17 +10,22 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from speedtrap.core.dtypes import FLOATS
 from speedtrap.core.errors import Unsupported, UsageError, unknown
 from speedtrap.core.kernel import Kernel
 from speedtrap.library.arguments import check_tensor
 from speedtrap.library.autocast import Rule
 from speedtrap.library.baselines import last_resort_of
 from speedtrap.library.caller import Caller
-from speedtrap.library.shapes import ShapeRule
+from speedtrap.library.shapes import Shape, ShapeRule
 from speedtrap.library.signature import input_parameters
+from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import ResultSpec, order_like
+from speedtrap.toolchains.native import Binary
 
 Result = TypeVar("Result")
+
+_RESULT_DTYPES = {"fp32": torch.float32, "int": torch.int32}
 
 
 class Operator(ABC, Generic[Result]):
@@ -32,6 +37,11 @@ class Operator(ABC, Generic[Result]):
     training.py, and its name starts with that op's.
     """
 
+    dtypes: tuple[str, ...] = FLOATS
+    announces_fallback: ClassVar[bool] = True
+    """Whether a warning says so when a kernel other than the best must run."""
+    only_first_has_gradient: ClassVar[bool] = False
+    """Of its results. `gradients` is then given None for those of the others."""
     autocast: ClassVar[Rule | None] = None
     """One of the rules in autocast.py."""
     laid_out_like: ClassVar[dict[str, str]] = {}
@@ -57,6 +67,10 @@ class Operator(ABC, Generic[Result]):
     def result_dtype(self, *inputs: Any) -> torch.dtype:
         return self.lead(inputs).dtype
 
+    def result_shapes(self, by_rule: list[Shape], *inputs: Any) -> list[Shape]:
+        """For results whose shapes also depend on an option."""
+        return by_rule
+
     def saved(self, output: Result, *inputs: Any) -> Sequence[Any]:
         """What `gradients` reads. Tensors stay alive until then."""
         return inputs
@@ -69,6 +83,11 @@ class Operator(ABC, Generic[Result]):
     def multiply_adds(self, output: Result, *inputs: Any) -> int:
         """For `FlopCounterMode`, which counts only products."""
         return 0
+
+    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
+        """Fills the struct of args.h from the inputs and outputs, and runs any native kernel of
+        this op on it."""
+        raise NotImplementedError
 
     def own_kernels(self) -> list[Kernel]:
         """Those that need no kernels.py."""
@@ -97,6 +116,7 @@ class Operator(ABC, Generic[Result]):
         }
         shapes = self.shapes.result_shapes(tensors)
         self.check_more(*inputs)
+        shapes = self.result_shapes(shapes, *inputs)
         dtype, device = self.result_dtype(*inputs), self.lead(inputs).device
         if device.type not in ("cpu", "cuda", "meta"):
             raise Unsupported(f"speedtrap runs on cpu and cuda, not on {device.type}")
@@ -112,7 +132,7 @@ class Operator(ABC, Generic[Result]):
         return [
             ResultSpec(
                 shape,
-                torch.float32 if it.dtype == "fp32" else dtype,
+                _RESULT_DTYPES.get(it.dtype, dtype),
                 order_like(tensors.get(self.laid_out_like.get(it.name, "")), len(shape)),
             )
             for it, shape in zip(self.shapes.outputs, shapes, strict=True)

@@ -44,7 +44,7 @@ class PreparedKernel:
     def __init__(
         self, op: Operator[Any], prepare: Prepare, alignment: int = ALIGNMENT, tuning: Any = None
     ) -> None:
-        self.op, self._prepare, self._alignment, self._tuning = op, prepare, alignment, tuning
+        self.op, self.prepare, self._alignment, self._tuning = op, prepare, alignment, tuning
         self._launches = LaunchCache(lambda inputs: self._first_call(inputs, None))
         self._launches_into = LaunchCache(lambda given: self._first_call(given[:-1], given[-1]))
 
@@ -59,7 +59,7 @@ class PreparedKernel:
 
     def with_tuning(self, tuning: Any) -> PreparedKernel:
         """The same kernel with `Steps.tuning` set."""
-        return PreparedKernel(self.op, self._prepare, self._alignment, tuning)
+        return PreparedKernel(self.op, self.prepare, self._alignment, tuning)
 
     def steps(self, inputs: Sequence[Any], out: Tensor | None = None) -> Steps:
         """Validates the arguments and prepares, but builds and runs nothing."""
@@ -70,7 +70,7 @@ class PreparedKernel:
         direct = target and target[0].is_contiguous()
         outputs = target if direct else [steps.empty(*it) for it in wanted]
         if any(it.numel() for it in outputs):
-            self._prepare(steps, *steps.arguments[: len(inputs)], *outputs)
+            self.prepare(steps, *steps.arguments[: len(inputs)], *outputs)
         if target and not direct:
             steps.copy(target[0], outputs[0])
         steps.results = target or outputs

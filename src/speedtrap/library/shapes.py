@@ -89,6 +89,7 @@ class _Sizes:
             if size % 2:
                 raise UsageError(f"{name} must hold two equal halves, but has {size} {lines}")
             self.known[dim[1:]], self._origins[dim[1:]] = size // 2, (name, shape, axis)
+            self.known[dim] = size
         elif dim not in self.known:
             self.known[dim], self._origins[dim] = size, (name, shape, axis)
         elif size != self.known[dim]:

@@ -15,6 +15,7 @@ _SCHEMA_TYPES: dict[Any, str] = {
     int | None: "int?",
     float: "float",
     float | None: "float?",
+    str: "str",
     str | None: "str?",
     torch.dtype: "ScalarType",
 }

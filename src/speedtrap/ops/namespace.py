@@ -10,20 +10,24 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from itertools import product
 from types import ModuleType
 from typing import Any
 
 _HERE = os.path.dirname(__file__)
 OPS = sorted(it for it in os.listdir(_HERE) if os.path.exists(os.path.join(_HERE, it, "op.py")))
+_MODULES_OF_STEPS = ("training", "joined", "routing.steps")
 
 
 def _register_on_demand(torch: ModuleType) -> None:
     def register(name: str) -> None:
         if name in OPS:
             import_module(f"{__package__}.{name}.op")
-        for op in OPS:  # The steps of an op under autograd have names such as attention_backward.
-            if name.startswith(f"{op}_") and os.path.exists(os.path.join(_HERE, op, "training.py")):
-                import_module(f"{__package__}.{op}.training")
+        else:  # A step of an op has a name such as attention_backward.
+            for op, module in product(OPS, _MODULES_OF_STEPS):
+                file = os.path.join(_HERE, op, *module.split(".")) + ".py"
+                if name.startswith(f"{op}_") and os.path.exists(file):
+                    import_module(f"{__package__}.{op}.{module}")
         raise AttributeError(name)  # PyTorch's own lookup comes next.
 
     vars(torch.ops.speedtrap)["__getattr__"] = register  # A namespace is a module: PEP 562.

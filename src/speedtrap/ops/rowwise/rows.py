@@ -1,10 +1,8 @@
-"""The inputs, reference and cases of an op that maps each row to a row."""
+"""The inputs and cases of an op that works on each row alone."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,8 +10,9 @@ from torch import Tensor
 from speedtrap.core.case import Case
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.errors import unknown
-from speedtrap.core.op import Inputs, Reference
+from speedtrap.core.op import Reference
 from speedtrap.library.op import LibraryOp
+from speedtrap.library.operator import Result
 from speedtrap.ops.inputs import ARRANGEMENTS, Draw, arrange, spread
 
 _WHOLE_ELEMENTS = 1 << 25
@@ -24,15 +23,25 @@ _SIZES = [
 _GPU_SIZES = [(70001, 24), (4100, 1000), (1100, 4096), (300, 20001), (150, 65544), (2, 1_100_003)]
 
 
-def _some_rows(rows: int, cols: int, device: torch.device) -> Callable[[Tensor], Tensor] | None:
+Sample = Callable[[Tensor], Tensor]
+
+
+def some_rows(case: Case, device: torch.device) -> Sample | None:
     """Picks whole rows, the first and last among them, where all would take too long."""
+    rows, cols = case.sizes("rows", "cols")
     if rows * cols <= _WHOLE_ELEMENTS or rows <= 8:
         return None
     picked = spread(rows, max(4, _WHOLE_ELEMENTS // 4 // cols), device)
-    return lambda whole: whole.reshape(rows, cols)[picked]
+    return lambda whole: whole.reshape(rows, -1)[picked]
 
 
-class RowOp(LibraryOp[Tensor]):
+def row_reference(value: Tensor, sample: Sample | None) -> Reference:
+    """Each row is its own scale, so that a large one hides no error in another."""
+    scale = value.nan_to_num(0.0, 0.0, 0.0).square_().mean(-1, keepdim=True).sqrt_()
+    return Reference(value, scale, reduction=value.shape[-1], sample=sample)
+
+
+class RowOp(LibraryOp[Result]):
     dims = ("rows", "cols")
     layouts = (*ARRANGEMENTS, "batched")
     suites = Path(__file__).with_name("suites.csv")
@@ -63,19 +72,6 @@ class RowOp(LibraryOp[Tensor]):
             return arrange(x, case.layout)
         outer = math.gcd(len(x), 6)  # Three dimensions, of which the first two do not merge.
         return x.view(len(x) // outer, outer, x.shape[1]).transpose(0, 1)
-
-    @abstractmethod
-    def exact(self, x: Tensor, *extras: Any) -> Tensor:
-        """The op on float64 rows."""
-
-    def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
-        """Each row is its own scale, so that a large one hides no error in another."""
-        x, *extras = inputs
-        rows, cols = case.sizes(*self.dims)
-        sample = _some_rows(rows, cols, x.device)
-        value = self.exact((sample(x) if sample else x).double(), *extras)
-        scale = value.nan_to_num(0.0, 0.0, 0.0).square_().mean(-1, keepdim=True).sqrt_()
-        return [Reference(value, scale, reduction=cols, sample=sample)]
 
     def check_cases(self, dtype: str, device: str) -> list[Case]:
         cases = [self.case(sizes, dtype) for sizes in _SIZES]

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.case import Case
-from speedtrap.core.op import Inputs
+from speedtrap.core.op import Inputs, Reference
 from speedtrap.library import autocast
+from speedtrap.library.operator import Operator
 from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw
 from speedtrap.ops.rowwise.launch import rows_of
-from speedtrap.ops.rowwise.rows import RowOp
+from speedtrap.ops.rowwise.rows import RowOp, row_reference, some_rows
+from speedtrap.ops.softmax.training import BACKWARD
 from speedtrap.toolchains.native import Binary
-from speedtrap.torch_internals import softmax_backward
 
 
 def softmax(x: Tensor, *, kernel: str | None = None) -> Tensor:
@@ -23,7 +24,7 @@ def softmax(x: Tensor, *, kernel: str | None = None) -> Tensor:
     return OP.call(kernel, x)
 
 
-class Softmax(RowOp):
+class Softmax(RowOp[Tensor]):
     autocast = autocast.fp32_like("softmax.int")
     distributions = (*RowOp.distributions, "negative", "far-negative", "masked")
 
@@ -31,8 +32,10 @@ class Softmax(RowOp):
         return [output]
 
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor]:
-        grad, output = values
-        return [softmax_backward(grad, output)]
+        return [BACKWARD.run(*values)]
+
+    def training_steps(self) -> list[Operator[Any]]:
+        return [BACKWARD]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         x, out = operands
@@ -58,8 +61,9 @@ class Softmax(RowOp):
         (x,) = inputs
         return torch.softmax(x, -1)
 
-    def exact(self, x: Tensor, *extras: Any) -> Tensor:
-        return torch.softmax(x, -1)
+    def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
+        (x,), sample = inputs, some_rows(case, inputs[0].device)
+        return [row_reference(self.eager((sample(x) if sample else x).double()), sample)]
 
 
 OP = Softmax(softmax)

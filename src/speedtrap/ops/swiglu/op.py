@@ -6,33 +6,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from speedtrap.core.case import Case
 from speedtrap.core.op import Inputs, Reference
+from speedtrap.library.operator import Operator
 from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.inputs import Draw
-from speedtrap.ops.linear.activations import through_activation
 from speedtrap.ops.linear.layer import Layer, layer_operands
 from speedtrap.ops.linear.op import linear, through_layer
 from speedtrap.ops.matmul.layouts import product_fields
 from speedtrap.ops.matmul.reference import product_in, product_reference
 from speedtrap.ops.swiglu.launch import prepare_swiglu
+from speedtrap.ops.swiglu.training import BACKWARD, GATE
 from speedtrap.toolchains.native import Binary
 
 
 def swiglu(x: Tensor, weight: Tensor, *, kernel: str | None = None) -> Tensor:
     """`silu(x @ gate.T) * (x @ up.T)`, where `weight` is the rows of gate, then those of up."""
     return OP.call(kernel, x, weight)
-
-
-def gated(both: Tensor) -> Tensor:
-    """The output, from the gate's and the up projection's sums side by side."""
-    n = both.shape[-1] // 2
-    return functional.silu(both[..., :n]) * both[..., n:]
 
 
 class Swiglu(Layer):
@@ -42,9 +36,11 @@ class Swiglu(Layer):
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
         grad, x, weight = values
         # The fused kernel stores neither projection, so both are computed again.
-        gate, up = linear(x, weight).tensor_split(2, -1)
-        of_gate, of_up = through_activation(grad * up, gate, "silu"), grad * functional.silu(gate)
-        return through_layer(wanted, torch.cat([of_gate, of_up], -1), x, weight)
+        of_both = BACKWARD.run(grad, linear(x, weight), "silu")
+        return through_layer(wanted, of_both, x, weight)
+
+    def training_steps(self) -> list[Operator[Any]]:
+        return [BACKWARD]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         def record(steps: Steps, x: TensorSpec, weight: TensorSpec, out: TensorSpec) -> None:
@@ -56,7 +52,7 @@ class Swiglu(Layer):
         return layer_operands(case, Draw(seed, device, case.dtype), 2 * case.shape["n"])
 
     def eager(self, *inputs: Any) -> Tensor:
-        return gated(functional.linear(*inputs))
+        return GATE.eager(functional.linear(*inputs), "silu")
 
     def reference(self, case: Case, inputs: Inputs) -> list[Reference]:
         (x, weight), n = inputs, case.shape["n"]
@@ -69,7 +65,7 @@ class Swiglu(Layer):
 
     def peer(self, inputs: Inputs, precision: str) -> Tensor:
         x, weight = inputs
-        return gated(product_in(precision, x, weight.mT))
+        return GATE.eager(product_in(precision, x, weight.mT), "silu")
 
     def check_cases(self, dtype: str, device: str) -> list[Case]:
         kinds = ("normal", "uniform", "integers", "zeros")

@@ -22,6 +22,11 @@ class Activations {
     return z * logistic(activation == kSilu ? z : 1.59576912f * z * (1.0f + 0.044715f * z * z));
   }
 
+  static SPEEDTRAP_INLINE Floats logistic(const Floats& z) {
+    const Floats small = S::exp_of_negative(-size_of(z));
+    return by_sign(z, small, S::all(1)) / (1.0f + small);
+  }
+
  private:
   static SPEEDTRAP_INLINE Floats size_of(const Floats& z) { return Floats(Ints(z) & 0x7fffffff); }
 
@@ -33,11 +38,6 @@ class Activations {
   static SPEEDTRAP_INLINE Floats relu(const Floats& z) {
     const Ints nan = (0x7f800000 - Ints(size_of(z))) >> 31;
     return by_sign(z, Floats(Ints(z) & nan), z);
-  }
-
-  static SPEEDTRAP_INLINE Floats logistic(const Floats& z) {
-    const Floats small = S::exp_of_negative(-size_of(z));
-    return by_sign(z, small, S::all(1)) / (1.0f + small);
   }
 
   // Abramowitz and Stegun's formula 7.1.26 for erfc, which is within 1.5e-7.

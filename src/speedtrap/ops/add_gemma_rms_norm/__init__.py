@@ -1,0 +1,1 @@
+"""A residual connection and Gemma's RMS norm after it."""

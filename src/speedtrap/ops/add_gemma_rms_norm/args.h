@@ -1,0 +1,13 @@
+// The shape rule of add_gemma_rms_norm (see library/shapes.py), and its native kernels' arguments.
+#pragma once
+
+#include "ops/norms/args.h"
+
+namespace speedtrap {
+
+inline constexpr char kAddGemmaRmsNormShapes[] =
+    "x[..., n], residual[..., n], weight[n] -> out[..., n], sum[..., n]";
+
+using AddGemmaRmsNormArgs = NormArgs;
+
+}  // namespace speedtrap

@@ -1,0 +1,1 @@
+"""The cross-entropy loss of logits and class labels."""

@@ -1,0 +1,1 @@
+"""The RMS norm of the Gemma models, whose weight is stored less one."""

@@ -1,0 +1,1 @@
+"""Takes each token's row to its experts, and their results back."""

@@ -1,0 +1,1 @@
+"""What the norms over the last dimension share: their kernels, gradients and cases."""
