@@ -14,34 +14,45 @@ from speedtrap.ops.namespace import provide as _provide_torch_ops
 if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
     from speedtrap.formats.problem import Problem as Problem
-    from speedtrap.models.accelerate import accelerate as accelerate
     from speedtrap.ops.add.op import add as add
+    from speedtrap.ops.add_gemma_rms_norm.op import add_gemma_rms_norm as add_gemma_rms_norm
+    from speedtrap.ops.add_layer_norm.op import add_layer_norm as add_layer_norm
+    from speedtrap.ops.add_rms_norm.op import add_rms_norm as add_rms_norm
     from speedtrap.ops.attention.op import attention as attention
+    from speedtrap.ops.cross_entropy.op import cross_entropy as cross_entropy
     from speedtrap.ops.embed_matmul.op import embed_matmul as embed_matmul
     from speedtrap.ops.explain import explain as explain
+    from speedtrap.ops.gemma_rms_norm.op import gemma_rms_norm as gemma_rms_norm
+    from speedtrap.ops.grouped_matmul.op import grouped_matmul as grouped_matmul
+    from speedtrap.ops.layer_norm.op import layer_norm as layer_norm
     from speedtrap.ops.linear.op import linear as linear
+    from speedtrap.ops.linear_cross_entropy.op import linear_cross_entropy as linear_cross_entropy
     from speedtrap.ops.matmul.op import matmul as matmul
     from speedtrap.ops.mul.op import mul as mul
     from speedtrap.ops.packed_attention.op import packed_attention as packed_attention
     from speedtrap.ops.paged_attention.op import paged_attention as paged_attention
     from speedtrap.ops.rms_norm.op import rms_norm as rms_norm
     from speedtrap.ops.rnn_cell.op import rnn_cell as rnn_cell
+    from speedtrap.ops.rope.op import rope as rope
     from speedtrap.ops.scaled_matmul.op import scaled_matmul as scaled_matmul
     from speedtrap.ops.softmax.op import softmax as softmax
     from speedtrap.ops.swiglu.op import swiglu as swiglu
     from speedtrap.workflows.asserting import assert_correct as assert_correct
     from speedtrap.workflows.bench import bench as bench
     from speedtrap.workflows.check import check as check
+    from speedtrap.workflows.models.accelerate import accelerate as accelerate
+    from speedtrap.workflows.models.hotspots import hotspots as hotspots
     from speedtrap.workflows.plot import plot as plot
 
 _HOMES = {
     "Problem": "formats.problem",
     "SpeedtrapError": "core.errors",
-    "accelerate": "models.accelerate",
+    "accelerate": "workflows.models.accelerate",
     "assert_correct": "workflows.asserting",
     "bench": "workflows.bench",
     "check": "workflows.check",
     "explain": "ops.explain",
+    "hotspots": "workflows.models.hotspots",
     "plot": "workflows.plot",
     **{name: f"ops.{name}.op" for name in _OPS},
 }

@@ -47,8 +47,8 @@ def test_keeps_state_hooks_outputs_and_gradients(device):
     state, calls = model.state_dict(keep_vars=True), []
     model[0].register_forward_hook(lambda *_: calls.append(1))
     report = accelerated(model)
-    assert report.replaced == {"0": "linear", "1": "rms_norm", "3": "linear"}
-    assert report.left == {"2": "there is no kernel for LayerNorm"}
+    assert report.replaced == {"0": "linear", "1": "rms_norm", "2": "layer_norm", "3": "linear"}
+    assert report.left == {}
     after = model.state_dict(keep_vars=True)
     assert [(key, id(x)) for key, x in after.items()] == [(key, id(x)) for key, x in state.items()]
 
@@ -80,6 +80,8 @@ def test_leaves_what_it_would_compute_wrongly():
     layers = {
         "llama": ShiftedRMSNorm(0),
         "gemma": ShiftedRMSNorm(1),
+        "shifted": ShiftedRMSNorm(2),
+        "layer_planes": nn.LayerNorm((2, 8)),
         "doubling": DoublingLinear(8, 8),
         "planes": nn.RMSNorm((2, 8)),
         "wide": nn.Linear(8, 8).double(),
@@ -87,9 +89,10 @@ def test_leaves_what_it_would_compute_wrongly():
         "normed": nn.utils.parametrizations.weight_norm(nn.Linear(8, 8)),
     }
     report = accelerated(nn.ModuleDict(layers))
-    assert report.replaced == {"llama": "rms_norm"}
+    assert report.replaced == {"llama": "rms_norm", "gemma": "gemma_rms_norm"}
     assert report.left.keys() >= {
-        "gemma",
+        "shifted",
+        "layer_planes",
         "doubling",
         "planes",
         "wide",

@@ -4,6 +4,7 @@ import copy
 import importlib
 import math
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -22,12 +23,13 @@ def calls(monkeypatch):
     """One entry for each call that reaches our op."""
     seen = []
 
-    def counted(*arguments):
-        y = speedtrap.rms_norm(*arguments)
+    def counted(op, *arguments):
+        y = op(*arguments)
         seen.append(y.dtype)
         return y
 
-    monkeypatch.setattr(rule, "rms_norm", counted)
+    for name in ("rms_norm", "gemma_rms_norm"):
+        monkeypatch.setattr(rule, name, partial(counted, getattr(speedtrap, name)))
     return seen
 
 
@@ -222,7 +224,7 @@ def test_any_mix_of_dtypes_reaches_our_kernel_and_gives_the_same(kind, autocast,
         ("t5.T5LayerNorm", True),
         ("olmo2.Olmo2RMSNorm", True),
         ("llama4.Llama4TextRMSNorm", True),
-        ("gemma.GemmaRMSNorm", False),
+        ("gemma.GemmaRMSNorm", True),
     ],
 )
 def test_the_norms_of_transformers(name, is_plain, calls):

@@ -29,6 +29,13 @@ def _triton_spills() -> dict[str, int]:
     return spills
 
 
+def events_of(session: profiler.profile) -> list[dict[str, Any]]:
+    """In Chrome's trace format."""
+    with tempfile.TemporaryDirectory() as folder:
+        session.export_chrome_trace(str(Path(folder, "trace.json")))
+        return [*json.loads(Path(folder, "trace.json").read_text(errors="replace"))["traceEvents"]]
+
+
 def record_trace(function: Function, inputs: Inputs, device: str) -> dict[str, Any]:
     """`events` in Chrome's trace format, the library `calls`, and what Triton knows of `spills`."""
     on_gpu = device == "cuda"
@@ -38,9 +45,7 @@ def record_trace(function: Function, inputs: Inputs, device: str) -> dict[str, A
     session = profiler.profile(use_device="cuda" if on_gpu else None, use_kineto=True)
     with session, profiler.record_function("call"):
         function(*inputs)
-    with tempfile.TemporaryDirectory() as folder:
-        session.export_chrome_trace(str(Path(folder, "trace.json")))
-        events = json.loads(Path(folder, "trace.json").read_text(errors="replace"))["traceEvents"]
+    events = events_of(session)
     wanted = [it for it in events if it.get("cat") in _CATEGORIES or it.get("name") == "call"]
     return {
         "events": [{key: it[key] for key in _KEPT if key in it} for it in wanted[:_MOST_EVENTS]],

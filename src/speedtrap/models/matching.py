@@ -24,8 +24,6 @@ def rule_for(layer: nn.Module) -> type[Rule] | str:
     for rule in RULES:
         if rule.matches(layer):
             return rule.obstacle(layer) or rule
-    if type(layer).forward is nn.LayerNorm.forward:
-        return "there is no kernel for LayerNorm"
     return "no op computes what its forward does"
 
 

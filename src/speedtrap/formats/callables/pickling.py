@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -143,12 +143,25 @@ def _source_of(functions: list[Any]) -> str:
     return "\n\n".join(map(textwrap.dedent, outermost))
 
 
-def _pickle(x: Any, by_value: list[ModuleType]) -> Pickled:
-    file, registered = io.BytesIO(), cloudpickle.list_registry_pickle_by_value()
+@contextmanager
+def _by_value(modules: list[ModuleType]) -> Iterator[None]:
+    registered = cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as stack:
-        for module in (it for it in by_value if it.__name__ not in registered):
+        for module in (it for it in modules if it.__name__ not in registered):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+def self_contained(x: Any) -> bytes:
+    """An ordinary pickle that needs none of the user's modules, only installed packages."""
+    with _by_value([*_users_modules()]):
+        return bytes(cloudpickle.dumps(x))
+
+
+def _pickle(x: Any, by_value: list[ModuleType]) -> Pickled:
+    file = io.BytesIO()
+    with _by_value(by_value):
         pickler = _Pickler(file)
         pickler.dump(x)
         pickler.dump(named_ops(pickler.functions, _is_installed))

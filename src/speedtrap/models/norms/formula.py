@@ -7,13 +7,15 @@ from speedtrap.models.norms import NotProved
 
 @dataclass(frozen=True)
 class Formula:
-    """`scale * X**x * WEIGHT**weight * (mean(X²) + eps)**variance`, the mean along each row."""
+    """`scale * X**x * (offset + WEIGHT)**weight * (mean(X²) + eps)**variance`, the mean along each
+    row."""
 
     scale: float = 1.0
     x: float = 0
     weight: float = 0
     variance: float = 0
     eps: float = 0.0
+    offset: float = 0.0
 
     def __mul__(self, other: "Formula") -> "Formula":
         if self.variance and other.variance:
@@ -24,6 +26,7 @@ class Formula:
             self.weight + other.weight,
             self.variance + other.variance,
             self.eps + other.eps,
+            self.offset + other.offset,
         )
 
     def __pow__(self, power: float) -> "Formula":
@@ -31,13 +34,15 @@ class Formula:
         if power not in (1, 2) and (self.x or self.weight or self.scale <= 0 or not power):
             raise NotProved(f"it raises its input or weight to the power {power}")
         powers = (self.x * power, self.weight * power, self.variance * power)
-        return Formula(self.scale**power, *powers, self.eps)
+        return Formula(self.scale**power, *powers, self.eps, self.offset)
 
     def __add__(self, other: "Formula") -> "Formula":
-        for variance, constant in ((self, other), (other, self)):
-            if variance._is_multiple_of(Formula(variance=1)) and constant._is_multiple_of(ONE):
-                return replace(variance, eps=constant.scale / variance.scale)
-        raise NotProved("it adds something other than an epsilon to the mean square")
+        for term, constant in ((self, other), (other, self)):
+            if term._is_multiple_of(Formula(variance=1)) and constant._is_multiple_of(ONE):
+                return replace(term, eps=constant.scale / term.scale)
+            if (term, constant) == (WEIGHT, ONE):
+                return replace(term, offset=1.0)
+        raise NotProved("it adds more than an epsilon to the mean square, or 1 to its weight")
 
     def row_mean(self) -> "Formula":
         if not self._is_multiple_of(Formula(x=2)):
@@ -51,5 +56,5 @@ class Formula:
 ONE, INPUT, WEIGHT = Formula(), Formula(x=1), Formula(weight=1)
 
 
-def normalised(eps: float, weighted: bool) -> Formula:
-    return Formula(x=1, weight=int(weighted), variance=-0.5, eps=eps)
+def normalised(eps: float, weighted: bool, offset: float = 0.0) -> Formula:
+    return Formula(x=1, weight=int(weighted), variance=-0.5, eps=eps, offset=offset)

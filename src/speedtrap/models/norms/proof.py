@@ -20,6 +20,10 @@ class Proof(NamedTuple):
     result_dtype: torch.dtype
     common_dtype: torch.dtype | None
     """The dtype that holds both x and the weight exactly, if theirs differ."""
+    adds_one: bool
+    """Whether it multiplies by `1 + weight`."""
+    keeps_order: bool
+    """Whether the result's dimensions lie in memory as those of x do."""
 
 
 _MOST_STATES = 32
@@ -81,8 +85,10 @@ def _trace(
     if weight is not None and weight.shape != (width,):
         raise NotProved("its weight has not one element for each of a row's")
     # A scale such as sqrt(n) / sqrt(n) may be off by a rounding.
-    same = replace(formula, scale=1.0) == normalised(formula.eps, weight is not None)
+    same = replace(formula, scale=1.0) == normalised(
+        formula.eps, weight is not None, formula.offset
+    )
     if not (same and math.isclose(formula.scale, 1) and 0 <= formula.eps < math.inf):
         raise NotProved("it computes another formula")
     common_dtype = None if x.dtype is weight_dtype else torch.promote_types(x.dtype, weight_dtype)
-    return Proof(formula.eps, result.dtype, common_dtype)
+    return Proof(formula.eps, result.dtype, common_dtype, bool(formula.offset), tracer.keeps_order)

@@ -42,6 +42,7 @@ class Tracer(TorchFunctionMode):
     def __init__(self, x: Tensor, weight: Tensor | None) -> None:
         super().__init__()
         self._x, self._weight, self._grad_enabled = x, weight, torch.is_grad_enabled()
+        self.keeps_order = True
         self._formulas = {x: INPUT} if weight is None else {x: INPUT, weight: WEIGHT}
         # Rounding to any other dtype would be a part of the function.
         self._dtypes = {torch.float32, *(tensor.dtype for tensor in self._formulas)}
@@ -70,6 +71,7 @@ class Tracer(TorchFunctionMode):
         if torch.is_grad_enabled() != self._grad_enabled:
             raise NotProved("it turns gradients on or off")
         formula = self._apply(name, args, kwargs)
+        self.keeps_order &= name not in ("contiguous", "rms_norm")
         result = func(*args, **kwargs)
         if result.dtype not in self._dtypes or result.device != self._x.device:
             raise NotProved(f"it converts to {result.dtype} on {result.device}")

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 from speedtrap.library.arguments import FLOAT_DTYPES
+from speedtrap.library.autocast import narrowed
 from speedtrap.models.layer import DECLINED, Rule, is_ordinary_call
 from speedtrap.ops.linear.op import linear
 from speedtrap.torch_internals import fp32_matmul_precision
@@ -17,11 +18,9 @@ def takes_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     TF32 or bf16, its product is several times faster, and so keeps the call."""
     if not is_ordinary_call(x, weight, bias):
         return False
-    dtype, device = x.dtype, "cuda" if x.is_cuda else "cpu"
+    dtype, device = narrowed(x), "cuda" if x.is_cuda else "cpu"
     if dtype not in FLOAT_DTYPES:
         return False
-    if torch.is_autocast_enabled(device):
-        dtype = torch.get_autocast_dtype(device)
     return dtype is not torch.float32 or fp32_matmul_precision(device) in ("none", "ieee")
 
 

@@ -10,7 +10,7 @@ import speedtrap
 transformers = pytest.importorskip("transformers")
 
 PUBLISHED = {
-    "openai-community/gpt2": {"linear": 49},
+    "openai-community/gpt2": {"linear": 49, "layer_norm": 25},
     "HuggingFaceTB/SmolLM2-135M": {"linear": 211, "rms_norm": 61},
 }
 
@@ -31,12 +31,11 @@ def test_published_weights_give_the_same_text(name, device):
         tokens = model.generate(**prompt, max_new_tokens=6, do_sample=False, pad_token_id=0)
         return model(**prompt).logits, tokens.tolist()
 
-    state, (logits, tokens), reports = model.state_dict(), run(), []
+    state, (logits, tokens), reports = model.state_dict(keep_vars=True), run(), []
     speedtrap.accelerate(model, report=reports.append)
     assert Counter(reports[0].replaced.values()) == PUBLISHED[name]
-    assert [(key, x.data_ptr()) for key, x in model.state_dict().items()] == [
-        (key, x.data_ptr()) for key, x in state.items()
-    ]
+    after = model.state_dict(keep_vars=True)
+    assert [(key, id(x)) for key, x in after.items()] == [(key, id(x)) for key, x in state.items()]
     our_logits, our_tokens = run()
     assert our_tokens == tokens
     torch.testing.assert_close(our_logits, logits, atol=2e-3, rtol=1e-4)
