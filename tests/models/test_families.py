@@ -45,14 +45,15 @@ def test_logits_and_gradients(family):
 @pytest.mark.parametrize("family", ["llama", "mistral", "gemma2", "bert"])
 @pytest.mark.parametrize("padding", PADDING)
 def test_padded_batches(family, padding):
-    """At the padding too, unless a query there sees no key: eager attention then sees all."""
+    """At the padding too, which a loss may count."""
     (original, ours), mask = pair(family), torch.tensor(PADDING[padding])
     with OpsSeen() as seen:
         logits = ours(tokens(2, 9), attention_mask=mask).logits
-    counts = mask.cumsum(1) > 0 if family == "gemma2" else torch.ones_like(mask).bool()
-    assert_near(logits[counts], original(tokens(2, 9), attention_mask=mask).logits[counts])
-    is_windowed_on_the_right = family in ("mistral", "gemma2") and padding != "left"
-    assert uses_pytorchs_attention(seen) == (padding == "holes" or is_windowed_on_the_right)
+    assert_near(logits, original(tokens(2, 9), attention_mask=mask).logits)
+    falls_back = (
+        family == "gemma2" or padding == "holes" or (family == "mistral" and padding != "left")
+    )
+    assert uses_pytorchs_attention(seen) == falls_back
     if padding == "right":
         assert_same_step(ours, original, attention_mask=mask)
 
@@ -68,7 +69,7 @@ def test_generate(family, cache, is_padded):
     with OpsSeen() as seen:
         logits = ours.generate(tokens(2, 3), **options).logits
     assert_near(logits, original.generate(tokens(2, 3), **options).logits)
-    assert not uses_pytorchs_attention(seen)
+    assert uses_pytorchs_attention(seen) == (family == "gemma2" and is_padded)  # In its prompt.
 
 
 def test_a_second_chunk_of_a_prompt_and_packed_sequences():

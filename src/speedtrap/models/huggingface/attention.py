@@ -58,7 +58,7 @@ def _takes(
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, meaning: Meaning, **options: Any) -> Tensor:
-    causal, window, key_range, unpadded, first = meaning
+    causal, window, key_range, unpadded, first, _ = meaning
     out = attention(q, k, v, causal=causal, window=window, key_range=key_range, **options)
     if unpadded is not None and key_range is not None:
         # A query that is padding sees just the keys that are not.
@@ -94,6 +94,8 @@ def in_place_of_eager(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> Any:
     meaning = meaning_of(attention_mask, query, key)
+    if meaning and meaning.has_empty_rows:  # There eager attention averages all values.
+        meaning = None
     if hasattr(module, MARK) and meaning and _takes(query, key, value, options, _OPTIONS_OF_EAGER):
         scale, softcap = options.get("scaling"), options.get("softcap")
         try:

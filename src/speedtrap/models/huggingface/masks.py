@@ -26,6 +26,8 @@ class Meaning(NamedTuple):
     Only a query that is itself padding would see any of it."""
     first_padded: int = 0
     """No query before this one is such padding."""
+    has_empty_rows: bool = False
+    """Whether some query sees no key."""
 
 
 _WINDOWED = masking_utils.sliding_window_causal_mask_function(1)
@@ -62,7 +64,10 @@ def _with_padding(plain: Meaning, counts: Tensor, end: Any, queries: int) -> Mea
     unpadded = torch.stack([first, first + counts.sum(1)], 1)
     are_stretches = (counts == ((places >= unpadded[:, :1]) & (places < unpadded[:, 1:]))).all()
     ends = torch.zeros_like(first) + end
-    is_simple, most_padding = torch.stack([are_stretches, (ends - unpadded[:, 1]).max()]).tolist()
+    is_empty = (unpadded[:, 1] == first) | ((first > ends - queries) & plain.causal)
+    facts = [are_stretches, (ends - unpadded[:, 1]).max(), is_empty.any()]
+    is_simple, most_padding, has_empty_rows = torch.stack(facts).tolist()
+    plain = plain._replace(has_empty_rows=bool(has_empty_rows))
     if not is_simple:
         return None
     if not plain.causal:
