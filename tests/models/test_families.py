@@ -28,7 +28,8 @@ PADDING = {
 
 
 def uses_pytorchs_attention(seen):
-    return any("scaled_dot_product" in it or it == "aten::bmm" for it in seen.names)
+    is_eager = "aten::_softmax" in seen.names and "aten::topk" not in seen.names  # Not a router's.
+    return is_eager or any("scaled_dot_product" in it for it in seen.names)
 
 
 @pytest.mark.parametrize("family", CONFIGS)
