@@ -99,7 +99,8 @@ def _fill_scales(out: Tensor, labels: Tensor, ignore_index: int, reduction: str)
 
 def _times(gradient: Tensor, factor: Tensor) -> Tensor:
     """In place if nothing will read it again, since it is as large as the weight."""
-    factor = factor.reshape(1)  # With no dimension, it would be rounded to the gradient's dtype.
+    if factor.is_cuda:  # With no dimension, it would be rounded there to the gradient's dtype.
+        factor = factor.reshape(1)
     if all(type(it) is Tensor and is_plain(it) for it in (gradient, factor)) and not keeps_graph():
         return gradient.mul_(factor)
     return (gradient * factor).to(gradient.dtype)
