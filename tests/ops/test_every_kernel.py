@@ -1,5 +1,6 @@
 """Tests that each registered kernel gets with no further edit."""
 
+from functools import cache as cache_results
 from itertools import chain, zip_longest
 
 import pytest
@@ -10,8 +11,9 @@ from speedtrap.library.kernels import obstacle
 from speedtrap.ops.registry import all_kernels, kernels_of
 from speedtrap.toolchains import cache, machine_code
 from speedtrap.toolchains.nvrtc import Launcher
-from speedtrap.workflows.build import build
+from speedtrap.workflows.build import build, units_of
 
+resources = cache_results(machine_code.resources)  # Several ops share the GEMM's builds.
 KERNELS = all_kernels()
 JUDGED = [kernel for kernel in KERNELS if kernel.language != "pytorch"]
 
@@ -51,11 +53,11 @@ def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
         pytest.skip(reason)
     (built,) = build([kernel])
     assert built.error is None
-    launchers = {it.build() for it in kernel.program.units() if isinstance(it, Launcher)}
+    launchers = {it.build() for it in units_of(kernel) if isinstance(it, Launcher)}
     binaries = [it for it in built.binaries if it not in launchers]
     assert binaries
     for binary in binaries:
-        assert (used := machine_code.resources(binary))
+        assert (used := resources(binary))
         assert [function for function in used if function.stack_bytes] == [], binary
         assert "Potential Performance Loss" not in cache.note_of(binary)["log"], binary
     assert lacking(kernel.instructions, binaries) == set()

@@ -36,8 +36,8 @@ class LibraryOp(Operator[Result], Op):
         """What autograd differentiates in the case's dtype, to show the errors that are fair."""
         return self.eager
 
-    def training_steps(self) -> list[Operator[Any]]:
-        """Those of its training.py."""
+    def own_steps(self) -> list[Operator[Any]]:
+        """The operators in its folder that have kernels, such as its backward pass."""
         return []
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 from speedtrap.core.errors import BuildError, Unavailable, unknown
 from speedtrap.core.kernel import Kernel, Unit
-from speedtrap.ops.registry import all_kernels
+from speedtrap.ops.registry import all_kernels, get_op
 from speedtrap.toolchains.parallel import cores
 from speedtrap.workflows.progress import Progress, silent
 
@@ -47,9 +47,16 @@ def select(op: str | None, names: Sequence[str]) -> list[Kernel]:
     return [kernel for kernel in kernels if not names or kernel.name in names]
 
 
+def units_of(kernel: Kernel) -> list[Unit]:
+    """For an op's best kernel in a language, also those of its backward pass and other steps."""
+    of_steps = [it for step in get_op(kernel.op).own_steps() for it in step.kernels.values()]
+    alike = [it for it in of_steps if (it.language, it.rank) == (kernel.language, kernel.rank)]
+    return [*{id(unit): unit for it in (kernel, *alike) for unit in it.program.units()}.values()]
+
+
 def _units(kernel: Kernel) -> Sequence[Unit] | Unavailable:
     reason = kernel.program.missing()
-    return Unavailable(reason) if reason else kernel.program.units()
+    return Unavailable(reason) if reason else units_of(kernel)
 
 
 def build(kernels: Sequence[Kernel], progress: Progress = silent) -> Iterator[Built]:

@@ -33,7 +33,7 @@ class _ThroughTheLibrary(Program):
         return lambda *inputs: function(**dict(zip(names, inputs, strict=False)), kernel=name)
 
     def sources(self) -> list[Path]:
-        steps = (it.own_kernels() for it in self._op.training_steps())
+        steps = (it.own_kernels() for it in self._op.own_steps())
         programs = [self._kernel.program, *(it.program for kernels in steps for it in kernels)]
         return [
             *dict.fromkeys([*(file for it in programs for file in it.sources()), self._op.source])

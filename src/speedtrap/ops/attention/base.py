@@ -83,7 +83,7 @@ class AttentionOp(LibraryOp[Tensor]):
         """Not PyTorch's own: where no fused kernel takes a call, that works in fp32 throughout."""
         return partial(self._in_little_memory, rounds=True)
 
-    def training_steps(self) -> list[Operator[Any]]:
+    def own_steps(self) -> list[Operator[Any]]:
         return [BACKWARD]
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:

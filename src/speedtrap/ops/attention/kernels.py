@@ -13,7 +13,7 @@ KERNELS = [
         OP,
         "Persistent blocks that overlap softmax with both products; for decoding, split keys",
         OP.prepare_hopper,
-        builds.all_builds,
+        builds.unpaged_builds,
         parent="hopper_v6",
     ),
     Kernel(

@@ -61,7 +61,7 @@ class CrossEntropy(RowOp[Tensor]):
         scales = labelled.row_scales(grad, labels, ignore_index, reduction)
         return [BACKWARD.run(logits, labels, scales, ignore_index)[0]]
 
-    def training_steps(self) -> list[Operator[Any]]:
+    def own_steps(self) -> list[Operator[Any]]:
         return [BACKWARD]
 
     def own_kernels(self) -> list[Kernel]:

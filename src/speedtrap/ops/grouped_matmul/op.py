@@ -20,6 +20,7 @@ from speedtrap.library.op import LibraryOp
 from speedtrap.library.operator import Operator
 from speedtrap.ops.grouped_matmul.declare import grouped_kernels
 from speedtrap.ops.grouped_matmul.product import GroupedProduct, group_sizes
+from speedtrap.ops.grouped_matmul.routing import steps
 from speedtrap.ops.grouped_matmul.training import WEIGHT_GRADIENT, grouped_matmul_weight_gradient
 from speedtrap.ops.inputs import Draw, arrange
 from speedtrap.ops.matmul.operands import LAYOUTS
@@ -78,8 +79,8 @@ class GroupedMatmul(GroupedProduct, LibraryOp[Tensor]):
             of_weights = grouped_matmul_weight_gradient(grad, x, ends).mT
         return [grouped_matmul(grad, weights.mT, ends) if wanted[0] else None, of_weights]
 
-    def training_steps(self) -> list[Operator[Any]]:
-        return [WEIGHT_GRADIENT]
+    def own_steps(self) -> list[Operator[Any]]:
+        return [WEIGHT_GRADIENT, steps.DISPATCH, steps.COMBINE, steps.COMBINE_BACKWARD]
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
         count: int = output.numel() * inputs[0].shape[1]

@@ -68,7 +68,7 @@ class LinearCrossEntropy(Layer):
     def gradients(self, wanted: Sequence[bool], *values: Any) -> Sequence[Tensor]:
         return training.gradients_anew(wanted, *values)
 
-    def training_steps(self) -> list[Operator[Any]]:
+    def own_steps(self) -> list[Operator[Any]]:
         return [training.BACKWARD]
 
     def own_kernels(self) -> list[Kernel]:

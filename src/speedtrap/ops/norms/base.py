@@ -84,7 +84,7 @@ class Norm(RowOp[Result]):
         found = dict(zip(("x", "residual", "weight", "bias"), (of_x, of_x, *others), strict=False))
         return [found.get(name) for name in self.input_names]
 
-    def training_steps(self) -> list[Operator[Any]]:
+    def own_steps(self) -> list[Operator[Any]]:
         return [self.backward]
 
     def own_kernels(self) -> list[Kernel]:

@@ -75,7 +75,7 @@ class Rope(Rotation, LibraryOp[tuple[Tensor, Tensor]]):
             of_table(*map(quarter_turn, rotated)) if wanted[3] else None,
         ]
 
-    def training_steps(self) -> list[Operator[Any]]:
+    def own_steps(self) -> list[Operator[Any]]:
         return [BACKWARD]
 
     def make_inputs(self, case: Case, seed: int, device: str) -> Inputs:

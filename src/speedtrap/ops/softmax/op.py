@@ -34,7 +34,7 @@ class Softmax(RowOp[Tensor]):
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor]:
         return [BACKWARD.run(*values)]
 
-    def training_steps(self) -> list[Operator[Any]]:
+    def own_steps(self) -> list[Operator[Any]]:
         return [BACKWARD]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:

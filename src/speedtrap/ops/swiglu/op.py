@@ -39,8 +39,8 @@ class Swiglu(Layer):
         of_both = BACKWARD.run(grad, linear(x, weight), "silu")
         return through_layer(wanted, of_both, x, weight)
 
-    def training_steps(self) -> list[Operator[Any]]:
-        return [BACKWARD]
+    def own_steps(self) -> list[Operator[Any]]:
+        return [GATE, BACKWARD]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         def record(steps: Steps, x: TensorSpec, weight: TensorSpec, out: TensorSpec) -> None:

@@ -131,8 +131,3 @@ def backward_builds() -> list[Cubin]:
     both = product(_kinds(), (False, True))
     passes = ((kind, it) for kind, ordered in both for it in backward_passes(kind, ordered))
     return [*dict.fromkeys(it.cubin(kind) for kind, it in passes)]
-
-
-def all_builds() -> list[Cubin]:
-    """Those of `attention`, its gradients included."""
-    return unpaged_builds() + backward_builds()
