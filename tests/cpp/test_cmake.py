@@ -1,5 +1,6 @@
 """Builds the C++ library, and has CTest run its suites."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -13,7 +14,11 @@ from speedtrap.ops.registry import op_names
 from speedtrap.toolchains.cuda import find_tool
 
 ROOT = Path(__file__).parents[2]
-pytestmark = [pytest.mark.cpp, pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")]
+pytestmark = [
+    pytest.mark.timeout(1800),
+    pytest.mark.cpp,
+    pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake"),
+]
 
 
 def run(*command, status=0, **environment):
@@ -45,10 +50,15 @@ def ctest(folder, *options):
     return passed(run("ctest", "--test-dir", folder, *common, *options))
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """One build folder, so that turning CUDA on or off recompiles only what depends on it."""
-    return tmp_path_factory.mktemp("cmake")
+@pytest.fixture
+def folder(tmp_path_factory, worker_id):
+    """One build folder for all of pytest's processes, which take turns in it. Turning CUDA on or
+    off then recompiles only what depends on it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    with open(shared / "cmake.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield shared / "cmake"
 
 
 @pytest.fixture

@@ -147,6 +147,14 @@ def test_transforms_of_pytorch_get_the_original_code():
         assert_near(transformed(x), original(x))
 
 
+def test_a_weight_that_is_parametrized_later_is_computed_once_a_call():
+    ours, calls = speedtrap.accelerate(Parts()), []
+    nn.utils.parametrize.register_parametrization(ours.up, "weight", identity := nn.Identity())
+    identity.register_forward_hook(lambda *_: calls.append(1))
+    ours(torch.ones(8))
+    assert calls == [1]
+
+
 def test_an_error_shows_the_line_that_was_written():
     with pytest.raises(RuntimeError) as caught:
         speedtrap.accelerate(Parts())(torch.ones(3))

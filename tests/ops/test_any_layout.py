@@ -82,9 +82,10 @@ def test_rows_are_rounded_once(kernel, place, data, dtype, outer):
     before, result = x.clone(), load(kernel, place)(x, *extras)
     assert result.is_contiguous()
     assert torch.equal(x, before)
+    exact = op.eager(*(it.double() if torch.is_tensor(it) else it for it in (x, *extras)))
     info = torch.finfo(dtype)
     half_ulp = {"rtol": info.eps / 2 + 2e-6, "atol": info.smallest_normal * info.eps}
-    assert_close(result.double(), op.exact(x.double(), *extras), **half_ulp)
+    assert_close(result.double(), exact, **half_ulp)
 
 
 @kernels("softmax")

@@ -88,6 +88,7 @@ def only_runs(module: object, forward: Callable[..., Any]) -> bool:
         and isinstance(module, nn.Module)
         and "forward" not in module.__dict__
         and not has_hooks(module)
+        and not isinstance(getattr(type(module), "weight", None), property)  # A parametrization.
     )
 
 

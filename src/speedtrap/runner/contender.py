@@ -14,12 +14,14 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Finding, Verdict
 from speedtrap.core.redaction import redact
 from speedtrap.formats.callables.files import FunctionFile
+from speedtrap.formats.outside.function_problem import FunctionProblem
 from speedtrap.formats.python_file import PythonFile
 from speedtrap.formats.source import takes_triton_as_it_is
 from speedtrap.formats.spec import KernelSpec
 from speedtrap.judge.comparison import DOUBTS, Comparison
 from speedtrap.judge.trial import Trial
 from speedtrap.library.kernels import obstacle
+from speedtrap.runner import fork_server
 from speedtrap.runner.loaded_files import fingerprint, parse_notes
 from speedtrap.runner.warm_workers import new_worker, retire
 from speedtrap.runner.worker import Worker, WorkerFailure
@@ -169,6 +171,8 @@ class Contender:
             return False
         index = torch.cuda.current_device() if self.device == "cuda" else 0
         takes_triton = any(takes_triton_as_it_is(str(it)) for it in [*self.sources][:1])
+        if self.spec.problem.backward or isinstance(self.op, FunctionProblem):
+            fork_server.preload_symbolic_shapes()
         self._worker = new_worker(self.device, self._timeout, index, takes_triton)
         threads = torch.get_num_threads()
         green = green_multiprocessors() if self.device == "cuda" else None

@@ -29,6 +29,8 @@ TOO_MUCH_MEMORY = 1000
 GC_THRESHOLD = 100_000
 """With the default, a good part of importing PyTorch goes on collecting no garbage."""
 
+_PRELOAD = b"p"
+
 _lock = threading.Lock()
 _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
@@ -74,6 +76,12 @@ def fork_worker(descriptors: Sequence[int]) -> None:
     socket.send_fds(start(), [b"w"], descriptors)
 
 
+def preload_symbolic_shapes() -> None:
+    """PyTorch imports them, which takes most of a second, for its first meta tensor or explicit
+    upstream gradient. The server then does that once, and not each later worker."""
+    start().sendall(_PRELOAD)
+
+
 def _import_all(triton: bool) -> None:
     """Before it first compiles, Triton hashes its own 400 MB and builds a module in C. Both can go
     on beside the imports. If either fails, it will fail again where the user is told."""
@@ -99,7 +107,10 @@ def _serve(descriptor: int, triton: bool) -> None:
         message, descriptors, _, _ = socket.recv_fds(requests, 1, 5)
         if not message:
             os._exit(0)
-        if os.fork() == 0:
+        if message == _PRELOAD:
+            import_module("torch.fx.experimental.symbolic_shapes")
+            gc.freeze()
+        elif os.fork() == 0:
             try:
                 requests.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -1,7 +1,9 @@
 """A function as a module, so that the weights it closes over are moved, cast and differentiated."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,15 +34,18 @@ class Closure(nn.Module):
         return self._function[0](*inputs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> nn.Module:
-        return copy_as_module(self._function[0])
+        has_weights = len(self.layers) or len(self.weights)
+        return copier(self._function[0])() if has_weights else Closure(self._function[0], [])
 
 
-def copy_as_module(function: Any) -> nn.Module:
-    """With weights of its own. A function that has none, or cannot be copied, is used as it is."""
+def copier(function: Any) -> Callable[[], nn.Module]:
+    """Makes modules of it, each with weights of its own. A function that has none, or cannot be
+    copied, is used as it is. It is pickled only once, since that looks through all of sys.modules.
+    """
     if isinstance(function, nn.Module):
-        return deepcopy(function)
-    try:
-        copy, captured = pickling.loads(pickling.dumps(function, "", function).content)
-    except UsageError:
-        captured = []
-    return Closure(copy if captured else function, captured)
+        return partial(deepcopy, function)
+    with suppress(UsageError):
+        content = pickling.dumps(function, "", function).content
+        if pickling.loads(content)[1]:
+            return lambda: Closure(*pickling.loads(content))
+    return lambda: Closure(function, [])

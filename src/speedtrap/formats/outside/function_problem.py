@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from speedtrap.core.dtypes import FLOATS, ITEM_SIZE, dtype_name, torch_dtype
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Function, Inputs
 from speedtrap.formats.callables import files
-from speedtrap.formats.callables.closure import copy_as_module
+from speedtrap.formats.callables.closure import copier
 from speedtrap.formats.outside import drawing
 from speedtrap.formats.outside.conditioning import has_nan
 from speedtrap.formats.outside.distributions import GIVEN
@@ -92,6 +92,7 @@ class FunctionProblem(OutsideProblem):
         ):
             raise UsageError("two values in sizes have the same name; give each a name of its own")
         self._takes: dict[str, bool] = {}
+        self._copiers: dict[int, tuple[Function, Callable[[], nn.Module]]] = {}
 
     @cached_property
     def problem(self) -> Problem:
@@ -217,7 +218,7 @@ class FunctionProblem(OutsideProblem):
         """The default comes first: that of the inputs or the weights, as they were written."""
         if not self.casts:
             return (str(self._first_floats[0]),)
-        weights = (dtype_name(x.dtype) for x in copy_as_module(self.problem.reference).parameters())
+        weights = (dtype_name(x.dtype) for x in self._new_copy(self.problem.reference).parameters())
         return (*dict.fromkeys([next((it for it in weights if it in FLOATS), "fp32"), *FLOATS]),)
 
     def given_inputs(self, case: Case, seed: int) -> Sequence[Any]:
@@ -241,10 +242,15 @@ class FunctionProblem(OutsideProblem):
         return []
 
     def new_model(self, case: Case) -> nn.Module:
-        return copy_as_module(self.problem.reference)
+        return self._new_copy(self.problem.reference)
 
     def new_solution(self, loaded: Function, case: Case) -> nn.Module:
-        return copy_as_module(loaded)
+        return self._new_copy(loaded)
+
+    def _new_copy(self, function: Function) -> nn.Module:
+        if id(function) not in self._copiers:  # The entry keeps it, and so its id, alive.
+            self._copiers[id(function)] = function, copier(function)
+        return self._copiers[id(function)][1]()
 
     def checker(self, case: Case, seed: int, device: str) -> Checker | None:
         if (accept := self.problem.accept) is None:
