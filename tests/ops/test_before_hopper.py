@@ -20,6 +20,7 @@ KERNELS = {
     "mul": "cuda_vector",
     "softmax": "cuda_rows",
     "rms_norm": "cuda_rows",
+    "add_layer_norm": "cuda_rows",
 }
 
 

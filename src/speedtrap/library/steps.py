@@ -82,8 +82,11 @@ class Steps:
     def zero(self, target: TensorSpec) -> None:
         self.call(Tensor.zero_, target)
 
-    def contiguous(self, x: TensorSpec) -> TensorSpec:
-        return x if x.is_contiguous() else self.copy(self.empty(x.shape, x.dtype), x)
+    def contiguous(self, x: TensorSpec, dtype: torch.dtype | None = None) -> TensorSpec:
+        """x itself if it is contiguous and has any dtype that is asked for; else such a copy."""
+        if x.is_contiguous() and dtype in (None, x.dtype):
+            return x
+        return self.copy(self.empty(x.shape, dtype or x.dtype), x)
 
     def flatten(self, x: TensorSpec, kept: int) -> TensorSpec:
         """All but the last `kept` dimensions as one; a copy only where the strides demand it."""

@@ -37,8 +37,7 @@ def label_vector(steps: Steps, labels: TensorSpec, classes: int, ignore_index: i
     """As kernels take them: adjacent int64. On a GPU, the kernel checks their values."""
     if steps.device.type == "cpu":
         steps.call(_check_labels, labels, classes, ignore_index)
-    if labels.dtype != torch.int64 or not labels.is_contiguous():
-        labels = steps.copy(steps.empty(labels.shape, torch.int64), labels)
+    labels = steps.contiguous(labels, torch.int64)
     return steps.flatten(labels, 0)
 
 

@@ -36,6 +36,5 @@ def prepare_embed_matmul(
         steps.call(_check_ids, ids, rows)
     if rows == 0 or depth == 0:
         return steps.zero(out)
-    if ids.dtype != torch.int64 or not ids.is_contiguous():
-        ids = steps.copy(steps.empty(ids.shape, torch.int64), ids)
+    ids = steps.contiguous(ids, torch.int64)
     record(steps, steps.flatten(ids, 0), table, weight, steps.flatten(out, 1))

@@ -1,5 +1,4 @@
-// The shape rule of grouped_matmul (see library/shapes.py), and the arguments of its native
-// kernels.
+// The shape rule of grouped_matmul (see library/shapes.py), and its native kernels' arguments.
 #pragma once
 
 #include "ops/matmul/args.h"

@@ -42,8 +42,7 @@ class GroupedProduct(Operator[Tensor]):
             steps.call(group_sizes, ends, x.shape[0])
         if not (x.numel() and ends.numel()):
             return steps.zero(c)
-        if ends.dtype != torch.int32 or not ends.is_contiguous():
-            ends = steps.copy(steps.empty(ends.shape, torch.int32), ends)
+        ends = steps.contiguous(ends, torch.int32)
         record(steps, x.mT if self.along_k else x, b, ends, c)
 
     def run(self, binary: Binary, steps: Steps, *operands: TensorSpec) -> None:

@@ -1,5 +1,4 @@
-// The heads of one position are neighbouring rows of the grid, so they find cos and sin in the
-// cache.
+// The heads of one position are neighbours in the grid, so they find cos and sin in the cache.
 #include "ops/rope/args.h"
 #include "ops/row_group/kernel.h"
 

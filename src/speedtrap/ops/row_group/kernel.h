@@ -14,8 +14,7 @@
 //   SPEEDTRAP_ROW_GROUP_KERNEL(centre, Args, 4)
 //
 // `at` stands for a few adjacent columns, and `x[at]` is their values as a Group::Floats, which has
-// +, - and *. The last argument of the macro is how many 16-byte vectors of a row a GPU thread
-// takes.
+// +, - and *. The macro's last argument is how many 16-byte vectors a GPU thread takes of a row.
 //
 //   row(rows, i, first)       a view of row i, from column `first`: `[at]` loads, `set` stores
 //   hold(view)                the same values, in registers if they fit; zeros if its data is null

@@ -1,8 +1,10 @@
 """One call of a module, as a function of tensors alone: its arguments, then its weights."""
 
 import inspect
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,13 +14,18 @@ from speedtrap.models.layer import original_class
 _LITERALS = (type(None), bool, int, float, str)
 
 
+@cache
+def _parameters_of(forward: Callable[..., Any]) -> list[str]:
+    return [*inspect.signature(forward).parameters][1:]
+
+
 class Call:
     def __init__(self, module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.module, self.kind = module, original_class(module)
         self.inputs: dict[str, Tensor] = {}
         self.obstacle: str | None = None
         """Why it is not such a function."""
-        named = [*inspect.signature(self.kind.forward).parameters][1:]
+        named = [*_parameters_of(self.kind.forward)]
         named += [f"argument_{at}" for at in range(len(named), len(args))]
         self.args = self._code(tuple(args), "", named)
         self.kwargs = ", ".join(f"{key!r}: {self._code(it, key)}" for key, it in kwargs.items())
@@ -40,9 +47,8 @@ class Call:
         if type(value) not in _LITERALS:
             self.obstacle = f"its argument {name} is a {type(value).__name__}"
             return type(value).__name__
-        return (
-            f"float({str(value)!r})" if value != value or value in (1e999, -1e999) else repr(value)
-        )
+        is_nameless = isinstance(value, float) and not math.isfinite(value)
+        return f"float('{value}')" if is_nameless else repr(value)
 
     def free_name(self, wanted: str, taken: Sequence[str] = ()) -> str:
         """An identifier that no input has, and that the code of a problem does not use."""

@@ -92,8 +92,7 @@ class Dispatch(Operator[tuple[Tensor, Tensor, Tensor]]):
         x, ids, experts, rows, places, ends = operands
         if ids.numel() >> 30:
             raise Unsupported("it sorts fewer than 2³⁰ rows")
-        if ids.dtype != torch.int64 or not ids.is_contiguous():
-            ids = steps.copy(steps.empty(ids.shape, torch.int64), ids)
+        ids = steps.contiguous(ids, torch.int64)
         sort, struct = _SORTS[steps.device.type], read_struct(_HERE / "args.h", "SortArgs")
         steps.run(
             sort, struct, ids=ids, places=places, ends=ends, count=ids.numel(), experts=experts
