@@ -128,7 +128,8 @@ def test_each_pass_has_its_own_time_and_memory():
     def keeps_more(x, weight):
         return (F.silu(x).abs().abs() * weight).abs().abs()
 
-    problem = speedtrap.Problem(gated, lambda: (torch.rand(256, 256), torch.rand(256)))
+    # Not at zero, which torch.rand can give: there the slope of abs makes this kernel wrong.
+    problem = speedtrap.Problem(gated, lambda: (1 + torch.rand(256, 256), 1 + torch.rand(256)))
     options = {"device": "cpu", "baseline": "torch", "repeat": 3, "rest": 0, "inputs": "given"}
     records = speedtrap.bench(kernel=keeps_more, problem=problem, backward=True, **options)
     assert [(it.case.direction, bool(it.time_us)) for it in records[1::2]] == [
