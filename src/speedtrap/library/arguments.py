@@ -18,6 +18,12 @@ def check_tensor(name: str, x: object) -> None:
         raise Unsupported(f"{name} must be a dense tensor, not a sparse or nested one")
 
 
+def needs_grad(*arguments: object) -> bool:
+    """Whether autograd would record an op on these."""
+    tensors = (x for x in arguments if isinstance(x, Tensor))
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+
+
 def span(x: Tensor) -> int:
     """How many elements of storage lie between the first of x and its last, both included."""
     steps = zip(x.shape, x.stride(), strict=True)

@@ -17,6 +17,7 @@ from torch.overrides import has_torch_function
 
 from speedtrap.core.errors import Unsupported, UsageError
 from speedtrap.library import autocast
+from speedtrap.library.arguments import needs_grad
 from speedtrap.library.choice import Chooser
 from speedtrap.library.codegen import Launch
 from speedtrap.library.gradients import Gradient
@@ -88,7 +89,7 @@ class Caller:
     def call_into(self, kernel: str | None, out: Tensor, *inputs: Any) -> Tensor:
         """As in PyTorch, a call with `out` is neither differentiated nor autocast."""
         arguments = (*inputs, out)
-        if is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in arguments):
+        if needs_grad(*arguments):
             raise UsageError("a call with out has no gradient, but an argument requires one")
         if _is_observed(arguments):
             return self._dispatch_into(kernel, arguments)

@@ -4,5 +4,7 @@ Models may share a config, which is where transformers keeps the first two. So e
 runs only in a module that `accelerate` has marked, and otherwise calls the one that it replaced.
 """
 
+PREFIX = "speedtrap_"
+"""With the name of the function that it replaces, the name that ours is registered under."""
 MARK = "speedtrap_function"
 """The attribute of such a module. It holds our function, so unpickling the module registers it."""

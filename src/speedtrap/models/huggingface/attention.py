@@ -13,14 +13,13 @@ from transformers.masking_utils import eager_mask, sdpa_mask
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward
 
 from speedtrap.library.autocast import narrowed
-from speedtrap.models.huggingface import MARK
-from speedtrap.models.huggingface.masks import Meaning, meaning_of, with_meaning
+from speedtrap.models.huggingface import MARK, PREFIX
+from speedtrap.models.huggingface.masks import MaskStructure, structure_of, with_structure
 from speedtrap.models.layer import DECLINED, is_ordinary_call, kernel_test
 from speedtrap.models.rewriting.source import source_of
 from speedtrap.ops.attention.op import attention
 from speedtrap.ops.attention.training import WITH_LSE
 
-NAMES = {"sdpa": "speedtrap_sdpa", "eager": "speedtrap_eager"}
 _LARGEST_HEAD = 256
 _UNDERSTOOD = {
     "module",
@@ -57,8 +56,8 @@ def _takes(
     return fits and _has_kernel(q.device, narrowed(q))
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, meaning: Meaning, **options: Any) -> Tensor:
-    causal, window, key_range, unpadded, first, _ = meaning
+def _attend(q: Tensor, k: Tensor, v: Tensor, structure: MaskStructure, **options: Any) -> Tensor:
+    causal, window, key_range, unpadded, first, _ = structure
     out = attention(q, k, v, causal=causal, window=window, key_range=key_range, **options)
     if unpadded is not None and key_range is not None:
         # A query that is padding sees just the keys that are not.
@@ -75,16 +74,16 @@ def in_place_of_sdpa(
 ) -> Any:
     if hasattr(module, MARK) and _takes(query, key, value, options, _OPTIONS_OF_SDPA):
         k, v, queries = key, value, query.shape[2]
-        meaning = meaning_of(attention_mask, query, key)
+        structure = structure_of(attention_mask, query, key)
         if attention_mask is None and queries <= k.shape[2]:
             causal = options.get("is_causal")
             causal = getattr(module, "is_causal", True) if causal is None else causal
-            meaning = Meaning(bool(causal and queries > 1))
-            if meaning.causal and queries < k.shape[2]:  # The rest is a cache's empty places.
+            structure = MaskStructure(bool(causal and queries > 1))
+            if structure.causal and queries < k.shape[2]:  # The rest is a cache's empty places.
                 k, v = k[:, :, :queries], v[:, :, :queries]
         try:
-            if meaning is not None:
-                return _attend(query, k, v, meaning, scale=options.get("scaling")), None
+            if structure is not None:
+                return _attend(query, k, v, structure, scale=options.get("scaling")), None
         except DECLINED:
             pass
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
@@ -93,24 +92,28 @@ def in_place_of_sdpa(
 def in_place_of_eager(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> Any:
-    meaning = meaning_of(attention_mask, query, key)
-    if meaning and meaning.has_empty_rows:  # There eager attention averages all values.
-        meaning = None
-    if hasattr(module, MARK) and meaning and _takes(query, key, value, options, _OPTIONS_OF_EAGER):
+    structure = structure_of(attention_mask, query, key)
+    if structure and structure.has_empty_rows:  # There eager attention averages all values.
+        structure = None
+    if (
+        hasattr(module, MARK)
+        and structure
+        and _takes(query, key, value, options, _OPTIONS_OF_EAGER)
+    ):
         scale, softcap = options.get("scaling"), options.get("softcap")
         try:
-            return _attend(query, key, value, meaning, scale=scale, softcap=softcap), None
+            return _attend(query, key, value, structure, scale=scale, softcap=softcap), None
         except DECLINED:
             pass
     return eager_attention_forward(module, query, key, value, attention_mask, **options)
 
 
 for _name, _function, _mask in (
-    (NAMES["sdpa"], in_place_of_sdpa, sdpa_mask),
-    (NAMES["eager"], in_place_of_eager, eager_mask),
+    (PREFIX + "sdpa", in_place_of_sdpa, sdpa_mask),
+    (PREFIX + "eager", in_place_of_eager, eager_mask),
 ):
     AttentionInterface.register(_name, _function)
-    AttentionMaskInterface.register(_name, with_meaning(_mask))
+    AttentionMaskInterface.register(_name, with_structure(_mask))
 
 
 def adopt(module: Any) -> tuple[list[str], str | None]:
@@ -118,12 +121,12 @@ def adopt(module: Any) -> tuple[list[str], str | None]:
     if "ALL_ATTENTION_FUNCTIONS" not in getattr(getattr(forward, "__code__", None), "co_names", ()):
         return [], None
     config = getattr(module, "config", None)
-    present = str(getattr(config, "_attn_implementation", None)).removeprefix("speedtrap_")
+    present = str(getattr(config, "_attn_implementation", None)).removeprefix(PREFIX)
     is_gemma_2 = forward.__globals__.get("eager_attention_forward") is eager_attention_forward
     if present != "sdpa" and not (present == "eager" and is_gemma_2):
         return [], f'its attention is "{present}", not "sdpa"'
     if f'== "{present}"' in (source := source_of(forward)) or f'!= "{present}"' in source:
         return [], f'its code asks whether its attention is "{present}"'
     setattr(module, MARK, in_place_of_sdpa if present == "sdpa" else in_place_of_eager)
-    module.config._attn_implementation = {"": NAMES[present]}  # The configs in it keep theirs.
+    module.config._attn_implementation = {"": PREFIX + present}  # The configs in it keep theirs.
     return ["attention"], None

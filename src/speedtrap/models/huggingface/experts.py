@@ -7,7 +7,7 @@ from torch import Tensor
 from transformers.integrations import moe
 
 from speedtrap.library.autocast import narrowed
-from speedtrap.models.huggingface import MARK
+from speedtrap.models.huggingface import MARK, PREFIX
 from speedtrap.models.layer import is_ordinary_call, kernel_test
 from speedtrap.models.rewrites.parts import activation_name, plain_activation
 from speedtrap.models.rules.linear import takes_product
@@ -16,7 +16,6 @@ from speedtrap.ops.grouped_matmul.routing import steps
 from speedtrap.ops.swiglu.training import GATE, GATES, swiglu_gate
 
 _REPLACED = [name for name in ("auto", "grouped_mm") if name in moe.ALL_EXPERTS_FUNCTIONS]
-_PREFIX = "speedtrap_"
 _OTHER_FORMS = ("has_bias", "has_post_expert_norm", "_is_expert_parallel")
 
 _has_kernels = kernel_test(OP, steps.DISPATCH, steps.COMBINE, GATE)
@@ -48,13 +47,13 @@ def _in_place_of(
 
 
 for _name in _REPLACED:
-    moe.ExpertsInterface.register(_PREFIX + _name, partial(_in_place_of, _name))
+    moe.ExpertsInterface.register(PREFIX + _name, partial(_in_place_of, _name))
 
 
 def adopt(module: Any) -> tuple[list[str], str | None]:
     if not (hasattr(module, "is_concatenated") and hasattr(module, "config")):
         return [], None
-    present = str(module.config._experts_implementation).removeprefix(_PREFIX)
+    present = str(module.config._experts_implementation).removeprefix(PREFIX)
     if present not in _REPLACED:
         return [], f'its experts are "{present}", not "grouped_mm"'
     is_gated = module.has_gate and type(module)._apply_gate is moe._default_apply_gate
@@ -62,5 +61,5 @@ def adopt(module: Any) -> tuple[list[str], str | None]:
     if not (is_gated and is_plain and activation_name(module.act_fn) in GATES):
         return [], "its experts are not plain gated MLPs"
     setattr(module, MARK, experts)
-    module.config._experts_implementation = {"": _PREFIX + present}
+    module.config._experts_implementation = {"": PREFIX + present}
     return ["grouped_matmul"], None

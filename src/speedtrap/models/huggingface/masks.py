@@ -1,7 +1,7 @@
-"""Says what a mask of transformers means, in the arguments of `speedtrap.attention`.
+"""Describes a mask of transformers in the arguments of `speedtrap.attention`.
 
-The mask itself is made as before, and the meaning is attached to it. So code that reads or changes
-the mask still works, and a mask that it derives from this one has no meaning attached.
+The mask itself is made as before, and its structure is attached to it. So code that reads or
+changes the mask still works, and a mask that it derives from this one has none attached.
 """
 
 from collections.abc import Callable
@@ -14,10 +14,10 @@ from transformers import masking_utils
 
 from speedtrap.torch_internals import version_of
 
-_MEANING = "speedtrap_meaning"
+_STRUCTURE = "speedtrap_structure"
 
 
-class Meaning(NamedTuple):
+class MaskStructure(NamedTuple):
     causal: bool
     window: int | None = None
     key_range: Tensor | None = None
@@ -57,7 +57,9 @@ def _can_read_values(x: Tensor) -> bool:
     return not is_dynamo_compiling() and not is_captured and type(x) is Tensor and not x.is_meta
 
 
-def _with_padding(plain: Meaning, counts: Tensor, end: Any, queries: int) -> Meaning | None:
+def _with_padding(
+    plain: MaskStructure, counts: Tensor, end: Any, queries: int
+) -> MaskStructure | None:
     """`counts` marks the keys that are no padding. They must be one stretch in each sequence."""
     places = torch.arange(counts.shape[1], device=counts.device)
     first = counts.byte().argmax(1)
@@ -79,7 +81,7 @@ def _with_padding(plain: Meaning, counts: Tensor, end: Any, queries: int) -> Mea
     return None if plain.window else padded
 
 
-def _meaning(
+def _structure(
     batch_size: int,
     q_length: int,
     kv_length: int,
@@ -92,7 +94,7 @@ def _meaning(
     config: Any = None,
     allow_is_causal_skip: bool = False,
     **_: Any,
-) -> Meaning | None:
+) -> MaskStructure | None:
     causal = mask_function is not masking_utils.bidirectional_mask_function
     window = local_size if causal else None
     is_plain = not causal or mask_function is masking_utils.causal_mask_function
@@ -100,7 +102,7 @@ def _meaning(
         is_plain or (window and _is_windowed(mask_function, window, config, allow_is_causal_skip))
     ):
         return None
-    plain = Meaning(causal, None if is_plain else window)
+    plain = MaskStructure(causal, None if is_plain else window)
     # One past the key at the last query's place. A static cache has its length on the device.
     end = q_offset + (q_length - kv_offset)
     is_on_device = isinstance(end, Tensor)
@@ -116,15 +118,15 @@ def _meaning(
     return plain._replace(key_range=(torch.arange(2, device=device) * end).expand(batch_size, 2))
 
 
-def with_meaning(make: Callable[..., Any]) -> Callable[..., Any]:
+def with_structure(make: Callable[..., Any]) -> Callable[..., Any]:
     """For `AttentionMaskInterface`, which passes every argument by name."""
 
     def make_mask(**arguments: Any) -> Any:
         mask = make(**arguments)
-        if mask is not None and (meaning := _meaning(**arguments)) is not None:
-            if mask.shape[2] < mask.shape[3]:  # `generate` would copy it, and so lose the meaning.
+        if mask is not None and (structure := _structure(**arguments)) is not None:
+            if mask.shape[2] < mask.shape[3]:  # `generate` would copy it, and so lose this.
                 mask = mask.contiguous()
-            setattr(mask, _MEANING, (meaning, _changes(mask)))
+            setattr(mask, _STRUCTURE, (structure, _changes(mask)))
         return mask
 
     return make_mask
@@ -134,9 +136,9 @@ def _changes(mask: Tensor) -> int | None:
     return None if is_dynamo_compiling() else version_of(mask)
 
 
-def meaning_of(mask: Any, q: Tensor, k: Tensor) -> Meaning | None:
+def structure_of(mask: Any, q: Tensor, k: Tensor) -> MaskStructure | None:
     """None for a mask that is not for these tensors, or that has been written to since."""
-    meaning, changes = getattr(mask, _MEANING, (None, None))
-    if meaning is None or mask.shape != (q.shape[0], 1, q.shape[2], k.shape[2]):
+    structure, changes = getattr(mask, _STRUCTURE, (None, None))
+    if structure is None or mask.shape != (q.shape[0], 1, q.shape[2], k.shape[2]):
         return None
-    return meaning if _changes(mask) in (None, changes) else None
+    return structure if _changes(mask) in (None, changes) else None

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from speedtrap.library.arguments import needs_grad
 from speedtrap.library.autocast import narrowed
 from speedtrap.models.layer import DECLINED, only_runs
 from speedtrap.models.rewrites.parts import activation_name, has_product_kernel, plain_activation
@@ -12,7 +13,6 @@ from speedtrap.models.rewriting.rewrite import Rewrite, as_assignments, as_value
 from speedtrap.models.rules.conv1d import Conv1D
 from speedtrap.models.rules.linear import Linear, takes_product
 from speedtrap.ops.linear.activations import ACTIVATIONS
-from speedtrap.ops.linear.joined import needs_grad
 from speedtrap.ops.linear.op import linear
 
 

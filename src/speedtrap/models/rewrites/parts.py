@@ -6,10 +6,11 @@ from typing import Any
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
+from speedtrap.library.arguments import needs_grad
 from speedtrap.library.autocast import narrowed
 from speedtrap.models.layer import DECLINED, kernel_test, only_runs
 from speedtrap.models.rules.linear import Linear, takes_product
-from speedtrap.ops.linear.joined import is_swiglu, joined_product, linear_joined, needs_grad
+from speedtrap.ops.linear.joined import is_swiglu, joined_product, linear_joined
 from speedtrap.ops.linear.op import OP as LINEAR
 from speedtrap.ops.swiglu.training import GATE
 

@@ -15,13 +15,13 @@ from speedtrap.models.layer import DECLINED, is_ordinary_call, kernel_test
 from speedtrap.models.rewriting.patterns import Names
 from speedtrap.models.rewriting.rewrite import Rewrite, as_value
 from speedtrap.ops.rope.op import OP, rope
-from speedtrap.ops.rope.rotation import quarter_turn
+from speedtrap.ops.rope.rotation import rotate_half
 
 _has_kernel = kernel_test(OP)
 
 
 def _formula(q: Any, k: Any, cos: Any, sin: Any) -> Any:
-    return tuple(x * cos.unsqueeze(1) + quarter_turn(x) * sin.unsqueeze(1) for x in (q, k))
+    return tuple(x * cos.unsqueeze(1) + rotate_half(x) * sin.unsqueeze(1) for x in (q, k))
 
 
 def _expression(function: Any) -> Any:

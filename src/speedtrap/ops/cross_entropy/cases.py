@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from speedtrap.core.case import Case
-from speedtrap.core.errors import unknown
-from speedtrap.ops.cross_entropy.labels import REDUCTIONS
+from speedtrap.ops.cross_entropy.labels import check_reduction
 from speedtrap.ops.inputs import Draw
 
 IGNORED = -100
@@ -15,8 +14,7 @@ _IGNORED_ROWS = slice(5, None, 7)
 
 def loss_options(reduction: Any = "none") -> dict[str, str]:
     """With no reduction by default, so that a wrong row cannot hide in a mean."""
-    if reduction not in REDUCTIONS:
-        raise unknown("reduction", str(reduction), REDUCTIONS)
+    check_reduction(reduction)
     return {"reduction": reduction}
 
 

@@ -18,9 +18,13 @@ class BadLabel(UsageError, IndexError):
     """A label that is neither a class nor `ignore_index`."""
 
 
-def check_options(classes: int, ignore_index: object, reduction: object) -> None:
+def check_reduction(reduction: object) -> None:
     if reduction not in REDUCTIONS:
         raise unknown("reduction", str(reduction), REDUCTIONS)
+
+
+def check_options(classes: int, ignore_index: object, reduction: object) -> None:
+    check_reduction(reduction)
     if isinstance(ignore_index, bool) or not isinstance(ignore_index, int | torch.SymInt):
         raise UsageError(f"ignore_index must be a whole number, not {ignore_index!r}")
     if classes == 0:

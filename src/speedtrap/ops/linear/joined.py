@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from speedtrap.library.arguments import needs_grad
 from speedtrap.ops.linear.op import linear
 from speedtrap.ops.swiglu.op import swiglu
 from speedtrap.ops.swiglu.training import swiglu_gate
@@ -84,13 +85,9 @@ _joined_with_grad = bare_apply(_Joined)
 
 def _joined(parts: Sequence[Tensor]) -> Tensor | None:
     whole = _whole(parts)
-    if whole is not None and torch.is_grad_enabled() and any(x.requires_grad for x in parts):
+    if whole is not None and needs_grad(*parts):
         whole = _joined_with_grad(whole, *parts)
     return whole
-
-
-def needs_grad(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
 
 def is_swiglu(

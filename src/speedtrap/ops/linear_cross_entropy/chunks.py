@@ -103,18 +103,19 @@ def chunked_kernels(op: Operator[Any], prepare: Callable[..., None]) -> list[Ker
     """For the CPU and for Hopper. `prepare` is given the `Parts` before its usual arguments."""
 
     def kernel(name: str, of_rows: str, **fields: Any) -> Kernel:
-        used = [MATMUL.kernel(name), CROSS_ENTROPY.kernel(of_rows), BACKWARD.kernel(of_rows)]
+        product, loss = MATMUL.kernel(name), CROSS_ENTROPY.kernel(of_rows)
+        used = [product, loss, BACKWARD.kernel(of_rows)]
 
         def with_parts(*arguments: Any) -> None:
             loaded: list[Any] = [it.program.load() for it in used]
             prepare(Parts(*(it.prepare for it in loaded)), *arguments)
 
         def binaries() -> list[Any]:
-            return [unit for it in used[1::-1] for unit in it.program.units()]
+            return [*loss.program.units(), *product.program.units()]
 
         description = "matmul and cross_entropy on chunks of rows, which reuse one buffer of logits"
         program = prepared_program(op, with_parts, binaries)
-        return Kernel(op.name, name, used[0].language, description, program, **fields)
+        return Kernel(op.name, name, product.language, description, program, **fields)
 
     on_gpu = {"capability": HOPPER, "automatic": declare.CHOSEN_ON_A_GPU}
     return [

@@ -15,7 +15,7 @@ from speedtrap.library import autocast
 from speedtrap.library.op import LibraryOp
 from speedtrap.library.operator import Operator
 from speedtrap.ops.inputs import Draw, arrange, spread
-from speedtrap.ops.rope.rotation import Rotation, quarter_turn
+from speedtrap.ops.rope.rotation import Rotation, rotate_half
 from speedtrap.ops.rope.training import BACKWARD
 
 _DISTRIBUTIONS = ("normal", "integers", "non-finite")
@@ -72,7 +72,7 @@ class Rope(Rotation, LibraryOp[tuple[Tensor, Tensor]]):
         return [
             *BACKWARD.run(of_q, of_k, cos, sin),
             of_table(*rotated) if wanted[2] else None,
-            of_table(*map(quarter_turn, rotated)) if wanted[3] else None,
+            of_table(*map(rotate_half, rotated)) if wanted[3] else None,
         ]
 
     def own_steps(self) -> list[Operator[Any]]:

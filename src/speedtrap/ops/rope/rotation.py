@@ -18,7 +18,7 @@ from speedtrap.toolchains.structs import read_struct
 HEADER = Path(__file__).with_name("args.h")
 
 
-def quarter_turn(x: Tensor) -> Tensor:
+def rotate_half(x: Tensor) -> Tensor:
     """(-b, a) from the halves (a, b) of each row."""
     half = x.shape[-1] // 2
     return torch.cat((-x[..., half:], x[..., :half]), dim=-1)
@@ -41,8 +41,8 @@ class Rotation(Operator[tuple[Tensor, Tensor]]):
         q, k, cos, sin = inputs
         cos, sin = cos.unsqueeze(-3), sin.unsqueeze(-3)
         if self.transposed:
-            return q * cos - quarter_turn(q * sin), k * cos - quarter_turn(k * sin)
-        return q * cos + quarter_turn(q) * sin, k * cos + quarter_turn(k) * sin
+            return q * cos - rotate_half(q * sin), k * cos - rotate_half(k * sin)
+        return q * cos + rotate_half(q) * sin, k * cos + rotate_half(k) * sin
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         tensors = [with_adjacent_columns(steps, x) for x in operands]

@@ -117,7 +117,8 @@ class _NoTracker(nullcontext[None]):
     parents = ("Global",)
 
 
-def _timed(model: nn.Module, step: Callable[[], Any], on_gpu: bool) -> dict[str, float]:
+def _timed(model: nn.Module, step: Callable[[], Any], on_gpu: bool) -> list[float]:
+    """The own time of each call of a module, in the order of the calls."""
     numbers = count()
     session = profiler.profile(use_device="cuda" if on_gpu else None, use_kineto=True)
     with (
@@ -126,7 +127,7 @@ def _timed(model: nn.Module, step: Callable[[], Any], on_gpu: bool) -> dict[str,
     ):
         step()
     times = own_times(events_of(session), _LABEL, on_gpu)
-    return {f"{_LABEL}{it}": times.get(f"{_LABEL}{it}", 0.0) for it in range(next(numbers))}
+    return [times.get(f"{_LABEL}{it}", 0.0) for it in range(next(numbers))]
 
 
 def hotspots(
@@ -146,7 +147,7 @@ def hotspots(
 
     step()  # Builds and loads its kernels.
     survey = _Survey(model, step)
-    runs = [[*_timed(model, step, device == "cuda").values()] for _ in range(_TIMED_STEPS)]
+    runs = [_timed(model, step, device == "cuda") for _ in range(_TIMED_STEPS)]
     if any(len(it) != len(survey.parts) for it in runs):
         raise UsageError("the model calls other modules each time that it is given these inputs")
     for part, times in zip(survey.parts, zip(*runs, strict=True), strict=True):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from speedtrap.formats.callables.pickling import self_contained
+from speedtrap.models.huggingface import PREFIX
 from speedtrap.models.layer import original_class
 from speedtrap.torch_internals import bare_copy
 from speedtrap.workflows.models.call import Call
@@ -53,7 +54,7 @@ def _as_it_was(module: nn.Module) -> nn.Module:
         vars(twin)["config"] = config = copy.deepcopy(config)
         for name in ("_attn_implementation", "_experts_implementation"):
             if isinstance(chosen := getattr(config, name, None), str):
-                setattr(config, name, {"": chosen.removeprefix("speedtrap_")})
+                setattr(config, name, {"": chosen.removeprefix(PREFIX)})
     return twin
 
 

@@ -10,6 +10,7 @@ from torch import nn
 from torch.compiler import is_dynamo_compiling
 
 from speedtrap.core.errors import SpeedtrapError, UsageError, unknown
+from speedtrap.library.arguments import needs_grad
 from speedtrap.models.layer import Rule, accelerated_class, original_class
 from speedtrap.models.report import USERS_KERNEL
 from speedtrap.workflows.models.call import Call
@@ -30,7 +31,7 @@ class _Kernel:
         return _Kernel, (self._kernel,)
 
     def for_call(self, call: Call) -> Callable[..., Any]:
-        backward = torch.is_grad_enabled() and any(x.requires_grad for x in call.tensors)
+        backward = needs_grad(*call.tensors)
         # Modules of one class may differ in a setting, such as a norm's eps.
         settings = [
             (name, it)

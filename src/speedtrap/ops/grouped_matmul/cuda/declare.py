@@ -9,13 +9,13 @@ from speedtrap.library.native import prepared_program
 from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.grouped_matmul.product import GroupedProduct
+from speedtrap.ops.matmul.cuda.rewrite import TMA_ALIGN
 from speedtrap.ops.matmul.layouts import COL, ROW, conform, order_of
 from speedtrap.ops.row_group.declare import CHOSEN_ON_A_GPU
 from speedtrap.toolchains.nvrtc import HOPPER as SM_90A
 from speedtrap.toolchains.nvrtc import Cubin, CubinFamily
 
 _FAMILY = CubinFamily(Path(__file__).with_name("grouped.cu"))
-_ALIGN = 16
 _LARGE, _SMALL = {"CONSUMERS": 2, "TILE_N": 256}, {"CONSUMERS": 1, "TILE_N": 64}
 _FEW_ROWS = 16
 """With no more than this to a group, the time goes into reading the weights, which many narrow
@@ -34,8 +34,8 @@ def hopper_kernel(op: GroupedProduct) -> Kernel:
     def record(steps: Steps, a: TensorSpec, b: TensorSpec, ends: TensorSpec, c: TensorSpec) -> None:
         if b.dim() == 3 and not b.strides[0]:  # TMA cannot repeat one matrix for every group.
             b = steps.copy(steps.empty(b.shape, b.dtype), b)
-        a, b = conform(steps, a, a_orders, _ALIGN), conform(steps, b, b_orders, _ALIGN)
-        dtype, order = dtype_name(c.dtype), str(order_of(b, _ALIGN))
+        a, b = conform(steps, a, a_orders, TMA_ALIGN), conform(steps, b, b_orders, TMA_ALIGN)
+        dtype, order = dtype_name(c.dtype), str(order_of(b, TMA_ALIGN))
         builds = _builds(dtype, order, op.along_k)
         steps.ahead[f"{dtype} grouped products (weights {order}-major)"] = lambda: builds
         cubin = builds[-1 if a.shape[0] <= _FEW_ROWS * ends.numel() else 0]
