@@ -136,3 +136,14 @@ def test_a_file_is_put_in_and_a_wrong_kernel_is_refused(kernel_file):
 def test_bad_kernels_are_named(kernels, cause):
     with pytest.raises(ValueError, match=cause):
         speedtrap.accelerate(Model(), kernels=kernels)
+
+
+@pytest.mark.parametrize("shared", ["weight", "layer"])
+def test_a_tied_weight_is_one_argument_of_the_kernel(shared):
+    first, second = nn.Linear(8, 8, bias=False), nn.Linear(8, 8, bias=False)
+    second.weight = first.weight
+    model, x = nn.Sequential(first, first if shared == "layer" else second), torch.randn(5, 8)
+    with torch.no_grad():
+        expected = model(x)
+        speedtrap.accelerate(model, kernels={"": lambda x, weight: x @ weight.T @ weight.T})
+        assert_near(model(x), expected)

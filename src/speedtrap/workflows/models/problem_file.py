@@ -41,14 +41,23 @@ PROBLEM = speedtrap.Problem(reference, inputs)
 '''
 
 
+def _every_weight(module: nn.Module, recurse: bool = True) -> list[tuple[str, Tensor]]:
+    """Parameters and buffers. A tied one is listed under each of its names."""
+    return [
+        *module.named_parameters(recurse=recurse, remove_duplicate=False),
+        *module.named_buffers(recurse=recurse, remove_duplicate=False),
+    ]
+
+
 def _as_it_was(module: nn.Module) -> nn.Module:
     """With its own classes, no hooks, nothing of `accelerate`'s, and None for each weight."""
     twin = bare_copy(module, original_class(module))
     for name in [it for it in vars(twin) if it.startswith("speedtrap_")]:
         delattr(twin, name)
-    for name, child in module.named_children():
-        setattr(twin, name, _as_it_was(child))
-    for name, _ in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
+    for name, child in module.named_modules(remove_duplicate=False):
+        if name and "." not in name:  # `named_children` would give a repeated one only once.
+            setattr(twin, name, _as_it_was(child))
+    for name, _ in _every_weight(module, recurse=False):
         setattr(twin, name, None)
     if hasattr(config := getattr(twin, "config", None), "_attn_implementation"):
         vars(twin)["config"] = config = copy.deepcopy(config)
@@ -95,11 +104,12 @@ class ProblemFile(NamedTuple):
         names: list[str] = []
         for key in call.weights:
             names.append(call.free_name(key, names))
+        name_of = dict(zip(map(id, call.weights.values()), names, strict=True))
         text = _TEXT.format(
             source=_source_as_comment(call.kind),
             arguments=", ".join([*call.inputs, *names]),
             weights=", ".join(
-                f"{key!r}: {it}" for key, it in zip(call.weights, names, strict=True)
+                f"{key!r}: {name_of[id(x)]}" for key, x in _every_weight(call.module)
             ),
             args=call.args,
             kwargs=call.kwargs,
