@@ -4,11 +4,6 @@ import pytest
 import torch
 from hypothesis import settings
 
-from speedtrap.ops.row_group import declare
-
-# These kernels are not yet chosen for users, and it is the tests that must show that they can be.
-declare.CHOSEN_ON_A_GPU = True
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -117,8 +117,7 @@ def chunked_kernels(op: Operator[Any], prepare: Callable[..., None]) -> list[Ker
         program = prepared_program(op, with_parts, binaries)
         return Kernel(op.name, name, product.language, description, program, **fields)
 
-    on_gpu = {"capability": HOPPER, "automatic": declare.CHOSEN_ON_A_GPU}
     return [
         kernel("cpu_blocked", declare.CPU, devices=("cpu",), rank=50),
-        kernel("hopper", declare.CUDA, rank=100, instructions=("HGMMA",), **on_gpu),
+        kernel("hopper", declare.CUDA, rank=100, instructions=("HGMMA",), capability=HOPPER),
     ]

@@ -1,6 +1,5 @@
 """Declares the two kernels of a source that includes kernel.h."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,8 @@ from speedtrap.toolchains.nvrtc import CubinFamily
 
 CPU, CUDA = "cpu_rows", "cuda_rows"
 
-CHOSEN_ON_A_GPU = False
-"""The CUDA builds have not yet run on a GPU, so they run only when they are named."""
-
 
 def row_group_kernels(op: Operator[Any], source: Path, description: str) -> list[Kernel]:
     cubins = CubinFamily(source, Path(__file__).with_name("launch.cpp"))
     on_gpu = cuda_kernel(op, CUDA, cubins, description, instructions=("LDG.E.128",))
-    return [cpu_kernel(op, CPU, source, description), replace(on_gpu, automatic=CHOSEN_ON_A_GPU)]
+    return [cpu_kernel(op, CPU, source, description), on_gpu]

@@ -11,7 +11,6 @@ from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.grouped_matmul.product import GroupedProduct
 from speedtrap.ops.matmul.cuda.rewrite import TMA_ALIGN
 from speedtrap.ops.matmul.layouts import COL, ROW, conform, order_of
-from speedtrap.ops.row_group.declare import CHOSEN_ON_A_GPU
 from speedtrap.toolchains.nvrtc import HOPPER as SM_90A
 from speedtrap.toolchains.nvrtc import Cubin, CubinFamily
 
@@ -55,6 +54,5 @@ def hopper_kernel(op: GroupedProduct) -> Kernel:
         dtypes=HALVES,
         capability=HOPPER,
         rank=100,
-        automatic=CHOSEN_ON_A_GPU,
         instructions=("HGMMA", "UTMALDG"),
     )
