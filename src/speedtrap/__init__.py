@@ -14,6 +14,7 @@ from speedtrap.ops.namespace import provide as _provide_torch_ops
 if TYPE_CHECKING:
     from speedtrap.core.errors import SpeedtrapError as SpeedtrapError
     from speedtrap.formats.problem import Problem as Problem
+    from speedtrap.library.invariance import batch_invariant as batch_invariant
     from speedtrap.ops.add.op import add as add
     from speedtrap.ops.add_gemma_rms_norm.op import add_gemma_rms_norm as add_gemma_rms_norm
     from speedtrap.ops.add_layer_norm.op import add_layer_norm as add_layer_norm
@@ -49,6 +50,7 @@ _HOMES = {
     "SpeedtrapError": "core.errors",
     "accelerate": "workflows.models.accelerate",
     "assert_correct": "workflows.asserting",
+    "batch_invariant": "library.invariance",
     "bench": "workflows.bench",
     "check": "workflows.check",
     "explain": "ops.explain",

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from speedtrap.library.invariance import MODE
 from speedtrap.library.tensor_spec import TensorSpec, dense_strides
 from speedtrap.toolchains.native import Binary
 from speedtrap.toolchains.structs import Struct
@@ -46,6 +47,8 @@ class Steps:
         """What the kernel decided, for `explain` and `tune`."""
         self.tuning: Any = None
         """A decision that `tune` makes in the kernel's place."""
+        self.batch_invariant = MODE.batch_invariant
+        """Whether a row's bits must not depend on the other rows, their number or its address."""
         self.ahead: dict[str, Callable[[], Sequence[Binary]]] = {}
         """Binaries that other sizes will need, by what they are for. A call of the library builds
         them side by side before this launch, so that no later call waits for a compiler."""
