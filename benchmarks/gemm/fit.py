@@ -1,4 +1,4 @@
-"""Fits the GEMM's cost model to the output of sweep.py: rewrites cost.json and correction.json.
+"""Fits the GEMM's cost model to the output of sweep.py: rewrites the planner's fitted_*.inc.
 
     python benchmarks/gemm/fit.py SWEEP.jsonl[.xz]...
 
@@ -7,19 +7,31 @@ It needs SciPy. It first fits on four problems in five, and says how well the re
 
 import json
 import lzma
+import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.optimize import least_squares
 
-from speedtrap.ops.matmul.cuda import correction, cost
-from speedtrap.ops.matmul.cuda.planner import rank
+from speedtrap.ops.matmul.cuda.native_planner import rank
+from speedtrap.ops.matmul.cuda.planner_library import PLANNER, pack
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem, Tiling
 
 NETWORKS, WIDTHS, EPOCHS, BATCH = 3, (48, 24, 1), 300, 32
 DOUBT = 0.012  # In training, plans that are estimated this close share the choice.
+REACH = 0.5  # The most that the correction can move the logarithm of an estimate.
+
+FOLDER = PLANNER.source.parent
+HEADING = "// Written by benchmarks/gemm/fit.py.\n"
+
+
+def constants_in(name):
+    found = re.findall(r"(?:double |fitted\.)(\w+) = (\S+);", (FOLDER / name).read_text())
+    return {constant: float(value) for constant, value in found}
+
+
+DEFAULTS = constants_in("constants.h")
 
 
 def read(path):
@@ -29,33 +41,45 @@ def read(path):
             yield Problem(*line["problem"]), Card(*line["card"]), times
 
 
+def packed(p, card, plans):
+    """Each plan as a `Trial` of planner.cpp."""
+    before, after = pack(p), pack(card)
+    return [before + pack(plan) + after for plan in plans]
+
+
+def ask(function, trials, constants):
+    """A row of numbers for each trial."""
+    answer = PLANNER.ask(function, b"".join(trials), len(trials), constants.tobytes())
+    return np.frombuffer(answer).reshape(len(trials), -1)
+
+
+def totals(trials, constants):
+    return ask("estimates", trials, constants)[:, 0]
+
+
 def fit_constants(sweeps):
     """On every tenth plan. The unknowns are logarithms, of each constant over its default."""
-    rows = [(p, plan, card, time) for p, card, times in sweeps for plan, time in times.items()][
-        ::10
-    ]
-    defaults = np.array(cost.Constants())
-
-    def constants(x):
-        return cost.Constants(*(float(f"{it:.4g}") for it in defaults * np.exp(x)))
+    rows = [(p, plan, card, time) for p, card, times in sweeps for plan, time in times.items()]
+    trials = [packed(p, card, [plan])[0] for p, plan, card, _ in rows[::10]]
+    measured = np.array([time for *_, time in rows[::10]])
+    defaults = np.array([*DEFAULTS.values()])
 
     def errors(x):
-        trial = cost.Constants(*(defaults * np.exp(x)).tolist())
-        ratios = [cost.estimate(p, plan, card, trial).total / time for p, plan, card, time in rows]
-        return np.concatenate([np.log(ratios), 0.15 * x])
+        return np.concatenate([np.log(totals(trials, defaults * np.exp(x)) / measured), 0.15 * x])
 
-    start = np.log(np.array(cost.FITTED) / defaults)
-    return constants(least_squares(errors, start, loss="soft_l1", f_scale=0.1, max_nfev=5).x)
+    last = constants_in("fitted_constants.inc")
+    start = np.log([last.get(name, value) / value for name, value in DEFAULTS.items()])
+    x = least_squares(errors, start, loss="soft_l1", f_scale=0.1, max_nfev=5).x
+    return np.array([float(f"{it:.4g}") for it in defaults * np.exp(x)])
 
 
 def tabulate(sweeps, constants):
     """By problem and plan: features, the logarithms of estimate and time, and a mask."""
     features, estimates, measured = [], [], []
     for p, card, times in sweeps:
-        found = {plan: cost.estimate(p, plan, card, constants) for plan in times}
-        rows = [correction.features(cost.Work(p, plan, card), it) for plan, it in found.items()]
-        features.append(torch.tensor(rows))
-        estimates.append(torch.tensor([it.total for it in found.values()]).log())
+        trials = packed(p, card, times)
+        features.append(torch.tensor(ask("features", trials, constants)).float())
+        estimates.append(torch.tensor(totals(trials, constants)).float().log())
         measured.append(torch.tensor([*times.values()]).log())
     real = [torch.ones(len(it)) for it in measured]
     pad = torch.nn.utils.rnn.pad_sequence
@@ -85,27 +109,35 @@ def train(features, estimates, measured, real):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=steps)
     for _ in range(EPOCHS):
         for at in torch.randperm(len(real)).split(BATCH):
-            predicted = estimates[at] + correction.REACH * network(features[at])[..., 0]
+            predicted = estimates[at] + REACH * network(features[at])[..., 0]
             optimizer.zero_grad()
             loss_of(predicted, measured[at], real[at]).backward()
             optimizer.step()
             schedule.step()
-    return [[it.detach().double().numpy().round(3) for it in one.parameters()] for one in linears]
+    units = (torch.column_stack([it.weight, it.bias]).detach().double() for it in linears)
+    return [row for layer in units for row in layer.numpy().round(3)]
 
 
 def fit_correction(sweeps, constants):
-    """Each layer's weights and biases, stacked over the networks."""
+    """Rows of numbers, in the order that correction.h describes: a heading, then each unit."""
     torch.manual_seed(0)
     table = tabulate(sweeps, constants)
-    networks = [train(*table) for _ in range(NETWORKS)]
-    return [[*map(np.stack, zip(*same, strict=True))] for same in zip(*networks, strict=True)]
+    heading = [REACH, NETWORKS, len(WIDTHS), table[0].shape[-1], *WIDTHS]
+    return [heading, *(unit for _ in range(NETWORKS) for unit in train(*table))]
 
 
-def report(label, sweeps, constants, layers):
-    kept = []
+def write(constants, networks):
+    lines = (f"fitted.{name} = {it:g};\n" for name, it in zip(DEFAULTS, constants, strict=True))
+    (FOLDER / "fitted_constants.inc").write_text(HEADING + "".join(lines))
+    lines = ("".join(f"{it:g}," for it in row) + "\n" for row in networks)
+    (FOLDER / "fitted_networks.inc").write_text(HEADING + "".join(lines))
+
+
+def report(label, sweeps, constants, networks):
+    kept, model = [], (constants.tobytes(), np.concatenate(networks).tobytes())
     for p, card, times in sweeps:
-        alone = min(times, key=lambda plan: cost.estimate(p, plan, card, constants))
-        choices = (alone, rank(p, card, times, constants, layers)[0][1])
+        alone = [*times][totals(packed(p, card, times), constants).argmin()]
+        choices = (alone, rank(p, card, times, *model)[0].plan)
         kept.append([min(times.values()) / times[plan] for plan in choices])
     for name, shares in zip(("formulas alone", "corrected"), np.transpose(kept), strict=True):
         mean = np.exp(np.log(shares).mean())
@@ -120,9 +152,6 @@ if __name__ == "__main__":
         ("All", sweeps, sweeps),
     ):
         constants = fit_constants(training)
-        layers = fit_correction(training, constants)
-        report(label, test, constants, layers)
-    text = json.dumps(constants._asdict(), indent=1)
-    Path(cost.__file__).with_suffix(".json").write_text(text + "\n")
-    text = json.dumps([[it.tolist() for it in layer] for layer in layers], separators=(",", ":"))
-    correction.WEIGHTS.write_text(text.replace("],", "],\n") + "\n")
+        networks = fit_correction(training, constants)
+        report(label, test, constants, networks)
+    write(constants, networks)

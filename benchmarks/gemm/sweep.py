@@ -13,15 +13,14 @@ import time
 
 import torch
 
-from speedtrap.ops.matmul.cuda.candidates import plans
-from speedtrap.ops.matmul.cuda.cost import estimate
-from speedtrap.ops.matmul.cuda.planner import NEAR
+from speedtrap.ops.matmul.cuda.native_planner import estimate, plans
 from speedtrap.ops.registry import get_kernel, get_op
 from speedtrap.timing.blocking_kernel import BlockingKernel
 from speedtrap.timing.flush import Flush
 from speedtrap.toolchains.driver import Event
 from speedtrap.workflows.cases import CaseOptions
 
+NEAR = 1.4  # As kNear of the planner: a plan that is estimated further behind is not timed.
 CONTENDING = 1.12  # A plan that is further behind the best is not timed again.
 TURN_US, ROUNDS = 300, 3
 

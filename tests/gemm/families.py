@@ -2,7 +2,7 @@
 
 import torch
 
-from speedtrap.ops.matmul.cuda.candidates import plans
+from speedtrap.ops.matmul.cuda.native_planner import plans
 from speedtrap.ops.registry import get_kernel
 
 

@@ -13,7 +13,7 @@ from support import findings_of, json_lines, run_cli
 import speedtrap
 from speedtrap.judge.expectation import Expectation
 from speedtrap.ops.matmul.cuda.builds import cubin_for
-from speedtrap.ops.matmul.cuda.candidates import plans
+from speedtrap.ops.matmul.cuda.native_planner import plans
 from speedtrap.ops.registry import get_op
 from speedtrap.toolchains.cuda import find_tool
 from speedtrap.toolchains.parallel import build_ahead

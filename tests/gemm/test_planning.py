@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support import run_cli
 
 import speedtrap
-from speedtrap.ops.matmul.cuda import builds, stream_k, table, tilings
-from speedtrap.ops.matmul.cuda.candidates import can_run, plans
+from speedtrap.ops.matmul.cuda import builds, table
+from speedtrap.ops.matmul.cuda.native_planner import can_run, estimate, plans, workspace_bytes
 from speedtrap.ops.matmul.cuda.planner import choose_plan, ranked
 from speedtrap.ops.matmul.cuda.problem import SKINNY, Card, Plan, Problem, Tiling
 from speedtrap.ops.registry import get_kernel
@@ -24,9 +24,9 @@ sizes = st.one_of(st.integers(1, 300), st.integers(1, 70000))
 
 @st.composite
 def problems(draw):
-    fusion = draw(st.sampled_from(list(tilings.ORDERS)))
+    fusion = draw(st.sampled_from(list(builds.ORDERS)))
     out = draw(st.sampled_from(["bf16", "fp16", "fp32"]))
-    orders = draw(st.sampled_from(tilings.ORDERS[fusion]))
+    orders = draw(st.sampled_from(builds.ORDERS[fusion]))
     return Problem(
         *(draw(sizes), draw(sizes), draw(sizes), draw(st.sampled_from([1, 1, 7]))),
         *("fp8" if fusion == "scaled" else out, out, *orders),
@@ -47,12 +47,12 @@ def own_table(tmp_path, monkeypatch):
 def test_every_plan_is_among_the_builds_and_within_the_workspace(problem):
     built = set(builds.all_builds(problem.fusion))
     candidates = ranked(problem, H100)
-    assert candidates and all(0 < estimate < 1e9 for estimate, _ in candidates)
+    assert candidates and all(0 < time < 1e9 for time, _ in candidates)
     for plan in plans(problem, H100):
         assert builds.cubin_for(problem, plan) in built
         assert can_run(problem, plan)
         if plan.tiling.stream_k:
-            assert stream_k.workspace_bytes(plan.tiling, H100) <= 64 << 20
+            assert workspace_bytes(plan.tiling, H100) <= 64 << 20
         elif plan.splits > 1 and plan.tiling.schedule != SKINNY:
             assert 4 * problem.m * problem.columns * problem.batch * plan.splits <= 64 << 20
 
@@ -100,6 +100,24 @@ def test_a_tuned_plan_is_used_on_its_own_card_only(own_table):
     plan, reason = choose_plan(SQUARE, H100)
     assert plan == tuned != untuned and "tune" in reason
     assert choose_plan(SQUARE, H100._replace(name="NVIDIA H200"))[0] == untuned
+
+
+@pytest.mark.parametrize("tiling", [Tiling("x" * 40, 128, 128), Tiling("deferred", "128", None)])
+def test_a_stored_plan_that_makes_no_sense_cannot_run(tiling):
+    assert not can_run(SQUARE, Plan(tiling))
+
+
+def test_the_planner_refuses_what_it_cannot_divide():
+    with pytest.raises(ValueError, match="size below 1"):
+        plans(SQUARE._replace(n=0), H100)
+    with pytest.raises(ValueError, match="does not suit"):
+        estimate(SQUARE, Plan(Tiling("deferred", 128, 128, 4, 4)), H100)
+
+
+def test_listing_the_kernels_builds_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPEEDTRAP_CACHE", str(tmp_path))
+    assert run_cli("list").returncode == 0
+    assert not [*tmp_path.iterdir()]
 
 
 def test_a_table_of_format_1_opens():

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import speedtrap
-from speedtrap.ops.matmul.cuda import tilings
+from speedtrap.ops.matmul.cuda.native_planner import offered
 from speedtrap.ops.matmul.cuda.problem import GPC_BY_ROW, Plan
 from speedtrap.ops.registry import get_kernel
 from speedtrap.toolchains.native import PACKAGE
@@ -56,7 +56,7 @@ def test_any_number_of_segments_gives_the_exact_sum(shape):
     c = torch.empty_like(expected)
     kernel = get_kernel("matmul", "hopper").program.load()
     problem = kernel.steps((a, b)).notes[0].problem
-    for tiling in tilings.stream_k(problem):
+    for tiling in [it.tiling for it in offered(problem, every_tiling=True) if it.tiling.stream_k]:
         for segments, hints in ((1, 0), (2, GPC_BY_ROW), (3, 0), (12, GPC_BY_ROW)):
             plan = Plan(tiling, segments, hints=hints)
             kernel.with_tuning(plan)(a, b, out=c.fill_(torch.nan))

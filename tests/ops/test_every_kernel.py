@@ -10,7 +10,7 @@ import speedtrap
 from speedtrap.library.kernels import obstacle
 from speedtrap.ops.registry import all_kernels, kernels_of
 from speedtrap.toolchains import cache, machine_code
-from speedtrap.toolchains.nvrtc import Launcher
+from speedtrap.toolchains.cpp import CppLibrary
 from speedtrap.workflows.build import build, units_of
 
 resources = cache_results(machine_code.resources)  # Several ops share the GEMM's builds.
@@ -53,8 +53,8 @@ def test_builds_with_its_claimed_instructions_and_no_spills(kernel):
         pytest.skip(reason)
     (built,) = build([kernel])
     assert built.error is None
-    launchers = {it.build() for it in units_of(kernel) if isinstance(it, Launcher)}
-    binaries = [it for it in built.binaries if it not in launchers]
+    host_code = {it.build() for it in units_of(kernel) if isinstance(it, CppLibrary)}
+    binaries = [it for it in built.binaries if it not in host_code]
     assert binaries
     for binary in binaries:
         assert (used := resources(binary))

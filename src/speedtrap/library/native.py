@@ -21,9 +21,10 @@ def prepared_program(
     op: Operator[Any],
     prepare: Prepare,
     binaries: Sequence[Binary] | Callable[[], Sequence[Binary]],
+    listing: Sequence[Binary] = (),
 ) -> NativeProgram:
     """`binaries` are all that `prepare` can come to run, for `build` and the tests."""
-    return NativeProgram(binaries, cache(lambda: PreparedKernel(op, prepare)))
+    return NativeProgram(binaries, cache(lambda: PreparedKernel(op, prepare)), listing)
 
 
 def native_program(op: Operator[Any], binary: Binary) -> NativeProgram:

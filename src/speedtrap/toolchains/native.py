@@ -187,15 +187,17 @@ class Library(Binary):
 class NativeProgram(Program):
     """Binaries, and `bind`, which makes the op's function over them. Each builds on first use.
 
-    Where the binaries take work to list, pass a function that lists them.
+    Where the binaries take work to list, pass a function that lists them. If that function runs
+    a binary, `listing` is that binary and one of each other kind: `missing` then builds nothing.
     """
 
     def __init__(
         self,
         binaries: Sequence[Binary] | Callable[[], Sequence[Binary]],
         bind: Callable[[], Callable[..., Any]],
+        listing: Sequence[Binary] = (),
     ) -> None:
-        self._listed = binaries
+        self._listed, self.listing = binaries, listing
         self._bind = bind
 
     @cached_property
@@ -220,6 +222,12 @@ class NativeProgram(Program):
     def missing(self) -> str | None:
         """A moved cache may hold just the binaries that its calls need. A wheel holds whole
         kernels, so there a few binaries are only those shared with another kernel."""
+        if self.listing:
+            lister, parts = self.listing[0], [p for it in self.listing[::-1] for p in it.parts()]
+            reasons = (it.toolchain.fault() or it.cannot_build() for it in parts)
+            reason = next(filter(None, reasons), None)
+            if not reason or not (lister.prebuilt() or lister.cached()):
+                return reason
         for kind, first in {type(it): it for it in reversed(self._binaries)}.items():
             if fault := first.toolchain.fault():
                 return fault

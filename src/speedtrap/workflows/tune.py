@@ -17,8 +17,9 @@ from speedtrap.judge.settings import full_precision
 from speedtrap.library.kernels import obstacle
 from speedtrap.library.launch_cache import forget_launches
 from speedtrap.ops.matmul.cuda.builds import cubin_for
-from speedtrap.ops.matmul.cuda.candidates import plans as possible_plans
-from speedtrap.ops.matmul.cuda.planner import rank, ranked
+from speedtrap.ops.matmul.cuda.native_planner import plans as possible_plans
+from speedtrap.ops.matmul.cuda.native_planner import rank
+from speedtrap.ops.matmul.cuda.planner import ranked
 from speedtrap.ops.matmul.cuda.problem import Plan
 from speedtrap.ops.matmul.cuda.table import read_table, store_plan, table_path
 from speedtrap.ops.registry import get_kernel, get_op

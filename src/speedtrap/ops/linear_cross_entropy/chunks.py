@@ -114,7 +114,8 @@ def chunked_kernels(op: Operator[Any], prepare: Callable[..., None]) -> list[Ker
             return [*loss.program.units(), *product.program.units()]
 
         description = "matmul and cross_entropy on chunks of rows, which reuse one buffer of logits"
-        program = prepared_program(op, with_parts, binaries)
+        listing = getattr(product.program, "listing", ())
+        program = prepared_program(op, with_parts, binaries, listing)
         return Kernel(op.name, name, product.language, description, program, **fields)
 
     return [

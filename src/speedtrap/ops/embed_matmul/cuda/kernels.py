@@ -9,7 +9,7 @@ from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.embed_matmul.launch import prepare_embed_matmul
 from speedtrap.ops.embed_matmul.op import OP
-from speedtrap.ops.matmul.cuda.builds import all_builds
+from speedtrap.ops.matmul.cuda.builds import LISTING, all_builds
 from speedtrap.ops.matmul.cuda.gemm import multiply
 from speedtrap.ops.matmul.cuda.problem import NONE
 from speedtrap.ops.matmul.layouts import matrix_fields
@@ -60,7 +60,10 @@ KERNELS = [
         language="cuda",
         description="A checked gather, a bounded number of rows at a time, feeds the Hopper GEMM",
         program=prepared_program(
-            OP, partial(prepare_embed_matmul, _record), lambda: [_GATHER, *all_builds(NONE)]
+            OP,
+            partial(prepare_embed_matmul, _record),
+            lambda: [_GATHER, *all_builds(NONE)],
+            LISTING,
         ),
         capability=HOPPER,
         rank=100,

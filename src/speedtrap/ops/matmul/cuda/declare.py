@@ -3,7 +3,7 @@
 from speedtrap.core.kernel import HOPPER, Kernel
 from speedtrap.library.op import LibraryOp
 from speedtrap.library.prepared import PreparedKernel
-from speedtrap.ops.matmul.cuda.builds import all_builds
+from speedtrap.ops.matmul.cuda.builds import LISTING, all_builds
 from speedtrap.toolchains.native import NativeProgram
 
 
@@ -19,7 +19,7 @@ def hopper_kernel(
         name="hopper",
         language="cuda",
         description=description,
-        program=NativeProgram(lambda: all_builds(*fusions), lambda: function),
+        program=NativeProgram(lambda: all_builds(*fusions), lambda: function, LISTING),
         dtypes=op.dtypes,
         capability=HOPPER,
         rank=100,

@@ -10,8 +10,9 @@ from speedtrap.core.dtypes import dtype_name
 from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.linear.activations import ACTIVATION_CODES
-from speedtrap.ops.matmul.cuda import builds, rewrite, stream_k
+from speedtrap.ops.matmul.cuda import builds, rewrite
 from speedtrap.ops.matmul.cuda.card import card_of
+from speedtrap.ops.matmul.cuda.native_planner import workspace_bytes
 from speedtrap.ops.matmul.cuda.planner import choose_plan
 from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
@@ -127,7 +128,7 @@ def _product(
         hinted = ((a, plan.hints & COPY_A), (b, plan.hints & COPY_B))
         copied = [bool(hint) or not order_of(x, TMA_ALIGN) for x, hint in hinted]
         a, b = rewrite.realign(steps, a, b, copied)
-        size = plan.tiling.stream_k and stream_k.workspace_bytes(plan.tiling, card)
+        size = plan.tiling.stream_k and workspace_bytes(plan.tiling, card)
         run(cubin, a, b, c, epilogue, workspace=steps.empty([size], torch.uint8) if size else None)
 
 

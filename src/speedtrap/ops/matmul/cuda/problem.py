@@ -1,4 +1,7 @@
-"""The types of the library's GEMM: what is asked, on what card, and one way to run it."""
+"""The types of the library's GEMM: what is asked, on what card, and one way to run it.
+
+The planner's structs in ../planner/problem.h have the same fields, in the same order.
+"""
 
 from typing import NamedTuple
 
@@ -46,18 +49,6 @@ class Problem(NamedTuple):
         traits += [f"{self.out} result"] * (self.out != self.dtype)
         traits += ["unaligned result"] * (not self.aligned_c)
         return f"{self.dtype} products ({', '.join(traits)})"
-
-    def transposed(self) -> "Problem":
-        """b.T @ a.T, which is what a swapped tiling works on."""
-        a_order, b_order = ("row" if it == "col" else "col" for it in (self.b_order, self.a_order))
-        return self._replace(
-            m=self.n,
-            n=self.m,
-            a_order=a_order,
-            b_order=b_order,
-            straddling_a=self.straddling_b,
-            straddling_b=self.straddling_a,
-        )
 
 
 class Card(NamedTuple):

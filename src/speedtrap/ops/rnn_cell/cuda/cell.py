@@ -14,7 +14,8 @@ from speedtrap.ops.matmul.cuda.gemm import Epilogue, multiply
 from speedtrap.ops.matmul.cuda.problem import LINEAR, NONE
 from speedtrap.ops.rnn_cell.launch import Cell, cell_of
 from speedtrap.ops.rnn_cell.op import OP
-from speedtrap.toolchains.nvrtc import Cubin, CubinFamily
+from speedtrap.toolchains.native import Binary
+from speedtrap.toolchains.nvrtc import CubinFamily
 
 _CELL, _LARGE_FP32, _COMBINE = (
     CubinFamily(Path(__file__).with_name(f"{it}.cu")) for it in ("cell", "large_fp32", "combine")
@@ -78,7 +79,7 @@ def prepare(steps: Steps, *operands: Any) -> None:
         _on_gemm(steps, cell)
 
 
-def cubins() -> list[Cubin]:
+def cubins() -> list[Binary]:
     own = [family.get(DTYPE=dtype) for family in (_CELL, _COMBINE) for dtype in FLOATS]
     sums = builds_for(NONE, [(it, "fp32") for it in FLOATS], [("row", "col")])
     outputs = builds_for(LINEAR, [(it, it) for it in FLOATS], [("row", "col")])
