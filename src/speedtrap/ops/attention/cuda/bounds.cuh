@@ -16,6 +16,11 @@ SPEEDTRAP_DEVICE void check_key_range(const AttentionArgs& a, int batch) {
     assert(!"speedtrap.attention: key_range must have 0 <= first <= end <= the number of keys");
 }
 
+SPEEDTRAP_DEVICE void check_key_length(const AttentionArgs& a, int batch) {
+  if (!is_span(0, read(a.key_lengths, batch), a.keys))
+    assert(!"speedtrap.paged_attention: a key length is negative, or more than its pages hold");
+}
+
 // By all threads of a grid.
 SPEEDTRAP_DEVICE void check_bounds(const AttentionArgs& a) {
   const int first = blockIdx.x * blockDim.x + threadIdx.x, step = gridDim.x * blockDim.x;
@@ -25,6 +30,17 @@ SPEEDTRAP_DEVICE void check_bounds(const AttentionArgs& a) {
     for (int i = first; i < a.sequences; i += step)
       if (!is_span(a.q_offsets, i, a.queries) || !is_span(a.k_offsets, i, a.keys))
         assert(!"speedtrap.packed_attention: offsets must not fall, or pass the number of tokens");
+}
+
+// The same for a paged cache. A block takes a sequence at a time.
+SPEEDTRAP_DEVICE void check_pages(const AttentionArgs& a) {
+  for (int batch = blockIdx.x; batch < a.batch; batch += gridDim.x) {
+    if (threadIdx.x == 0) check_key_length(a, batch);
+    const int places = ceil_div(cached_keys_of(a, batch).length, a.page_size);
+    for (int place = threadIdx.x; place < places; place += blockDim.x)
+      if (const int64_t page = read(a.page_table, batch, place); page < 0 || page >= a.pages)
+        assert(!"speedtrap.paged_attention: page_table names a page that does not exist");
+  }
 }
 
 // From the first row of the first packed sequence to the last of the last.

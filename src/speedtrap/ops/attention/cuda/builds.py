@@ -39,8 +39,8 @@ class Forward(NamedTuple):
     stages: int
     q_in_registers: bool = False
 
-    def cubin(self, kind: Kind) -> Cubin:
-        return _build(_FORWARD, kind, self._asdict())
+    def cubin(self, kind: Kind, paged: bool = False) -> Cubin:
+        return _build(_FORWARD, kind, self._asdict() | ({"paged": True} if paged else {}))
 
 
 class Decode(NamedTuple):
@@ -91,6 +91,11 @@ def forward_tiling(
     return min(forward_tilings(kind), key=cost)
 
 
+def invariant_tiling(kind: Kind) -> Forward:
+    """The one for every call of this kind in the batch-invariant mode."""
+    return forward_tilings(kind)[0]
+
+
 def decode_tiling(kind: Kind, paged: bool) -> Decode:
     """Pages take more instructions to find, which more warps hide."""
     return {64: Decode(8, 4), 128: Decode(12 if paged else 8, 2), 256: Decode(4, 3)}[kind.size]
@@ -124,7 +129,8 @@ def unpaged_builds() -> list[Cubin]:
 
 
 def paged_builds() -> list[Cubin]:
-    return [it for kind in _kinds() for it in builds_like(kind, paged=True)]
+    invariant = [invariant_tiling(kind).cubin(kind, paged=True) for kind in _kinds()]
+    return [it for kind in _kinds() for it in builds_like(kind, paged=True)] + invariant
 
 
 def backward_builds() -> list[Cubin]:

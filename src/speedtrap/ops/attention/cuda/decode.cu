@@ -222,8 +222,7 @@ SPEEDTRAP_DEVICE void attend(const Job& job, int split, Shared& shared, int warp
 }
 
 SPEEDTRAP_DEVICE void check_keys(const AttentionArgs& a, int batch) {
-  if (PAGED && !is_span(0, read(a.key_lengths, batch), a.keys))
-    assert(!"speedtrap.paged_attention: a key length is negative, or more than its pages hold");
+  if (PAGED) check_key_length(a, batch);
   if (!PAGED && a.key_range.data) check_key_range(a, batch);
 }
 

@@ -10,6 +10,14 @@
 //   CONSUMERS, KEYS  two or three consumer warpgroups, and the keys of a block
 //   STAGES           blocks of keys, and of values, in shared memory
 //   Q_IN_REGISTERS   spares shared memory the reads of q, where registers allow
+//   PAGED            whether keys are found through a page table; 0 unless defined
+//
+// Blocks of keys count from a sequence's first key, and one that a query does not see changes none
+// of its sums. So for one KEYS, a query's bits do not depend on the other queries of its tile.
+#ifndef PAGED
+#define PAGED 0
+#endif
+
 #include <type_traits>
 
 #include "native/cuda/dependent_launch.cuh"
@@ -41,10 +49,24 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= kMostSharedBytes);
 
+// In a paged cache, `keys.batch` is the row of the table. Parts past the last key arrive as zeros.
+SPEEDTRAP_DEVICE void load_block(KeyTile& to, const RowMap& map, const ForwardParams& p,
+                                 RowRange keys, Barrier& arrived) {
+  if constexpr (!PAGED) return to.load(map, keys, arrived);
+  const AttentionArgs& a = p.call;
+#pragma unroll 1
+  for (int done = 0; done < KEYS; done += p.box_rows) {
+    const int left = keys.count - done;
+    const auto [place, row] = p.page_size.divide(keys.first + done);
+    const int page = left > 0 ? clamp(read(a.page_table, keys.batch, place), 0, a.pages - 1) : 0;
+    to.load(map, {page, keys.head, int(row), left}, arrived, done, p.box_rows);
+  }
+}
+
 // Blocks of keys go from the last to the first.
 SPEEDTRAP_DEVICE void produce(const ForwardParams& p, Shared& shared) {
   Cursor at{STAGES}, q_at{1};
-  shared.jobs.produce<false, 64 * CONSUMERS, KEYS>(
+  shared.jobs.produce<false, 64 * CONSUMERS, KEYS, PAGED>(
       p.call, p.order, [&](const Job& job, JobQueue& queue) {
         const auto queries = [&](int i) {
           return RowRange{job.batch, job.head, job.row + 64 * i, job.rows - 64 * i};
@@ -55,7 +77,8 @@ SPEEDTRAP_DEVICE void produce(const ForwardParams& p, Shared& shared) {
         for (int left = job.blocks; left--; at.advance()) {
           const int first = (job.first_block + left) * KEYS;
           const RowRange keys{job.batch, head, job.origin + first, job.band.cols - first};
-          shared.k[at.stage].load(p.k, keys, shared.k_pipeline.acquire(at, sizeof(KeyTile)));
+          load_block(shared.k[at.stage], p.k, p, keys,
+                     shared.k_pipeline.acquire(at, sizeof(KeyTile)));
           if (left == job.blocks - 1) {
             for (int i = 0; i < CONSUMERS; ++i)
               shared.q[i].load(p.q, queries(i),
@@ -63,7 +86,8 @@ SPEEDTRAP_DEVICE void produce(const ForwardParams& p, Shared& shared) {
             q_at.advance();
           }
           if (left == 0) queue.request();
-          shared.v[at.stage].load(p.v, keys, shared.v_pipeline.acquire(at, sizeof(KeyTile)));
+          load_block(shared.v[at.stage], p.v, p, keys,
+                     shared.v_pipeline.acquire(at, sizeof(KeyTile)));
         }
       });
   admit_next_kernel();
@@ -228,6 +252,7 @@ extern "C" __global__ void __launch_bounds__(kHelperThreads)
     speedtrap_attention_bounds(const __grid_constant__ AttentionArgs a) {
   wait_for_earlier_kernels();
   admit_next_kernel();
+  if constexpr (PAGED) return check_pages(a);
   check_bounds(a);
   if (a.sequences)
     zero_outside(a.out, 0, a.heads, a.queries, a.size,

@@ -1,6 +1,7 @@
 // The parameters of the forward and backward kernels, and what a build tells its launcher.
 #pragma once
 
+#include "native/cuda/tile_order.cuh"
 #include "ops/attention/cuda/job_order.h"
 #include "ops/attention/cuda/params.h"
 #include "ops/attention/cuda/row_map.h"
@@ -11,6 +12,8 @@ struct ForwardParams {
   RowMap q, k, v;
   AttentionArgs call;
   JobOrder order;
+  cuda::Divisor page_size;
+  int box_rows;  // Of the maps of k and v. In a paged cache it divides both a page and a block.
 };
 
 struct BackwardParams {

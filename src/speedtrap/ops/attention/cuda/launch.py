@@ -1,6 +1,7 @@
 """Prepares the launches of the Hopper attention kernels."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,26 @@ def _forward_tiling(steps: Steps, kind: Kind, fields: dict[str, Any]) -> builds.
     return builds.forward_tiling(kind, heads, queries, seen, masked, _multiprocessors(steps))
 
 
+def _heads_as_queries(
+    call: Call[TensorSpec], out: TensorSpec
+) -> tuple[Call[TensorSpec], TensorSpec]:
+    """A lone query that sees every key: the heads that share a key head become the rows of one
+    tile of forward.cu, which then reads the keys once. Any other call stays as it is."""
+    (batch, heads, queries, size), (_, key_heads, keys, _) = call.q.shape, call.k.shape
+    keys *= 1 if call.page_table is None else call.page_table.shape[1]
+    if queries > 1 or call.q_offsets is not None or (call.options.window or keys) < keys:
+        return call, out
+    group = heads // key_heads
+
+    def regrouped(x: TensorSpec) -> TensorSpec:
+        item, head, _, col = x.strides
+        shape, strides = (batch, key_heads, group, size), (item, group * head, head, col)
+        return replace(x, shape=shape, strides=strides)
+
+    options = call.options._replace(causal=False, window=None)
+    return replace(call, q=regrouped(call.q), options=options), regrouped(out)
+
+
 def prepare_forward(
     steps: Steps, call: Call[TensorSpec], out: TensorSpec, lse: TensorSpec | None = None
 ) -> None:
@@ -69,23 +90,29 @@ def prepare_forward(
         if lse:
             steps.call(Tensor.fill_, lse, -math.inf)
         return
+    # decode.cu sums in another order than forward.cu, and in one that depends on the batch.
+    invariant, paged = steps.batch_invariant, call.page_table is not None
+    if invariant:
+        call, out = _heads_as_queries(call, out)
     kind, fields = _kind(call), call_fields(steps, call, out, lse)
-    if _splits_keys(steps, call):
-        tiling: Any = builds.decode_tiling(kind, call.page_table is not None)
+    if not invariant and _splits_keys(steps, call):
+        tiling: Any = builds.decode_tiling(kind, paged)
         most = 2 * _multiprocessors(steps)
         partials = steps.empty([most, _DECODE_ROWS, fields["size"] + 4], torch.float32)
         steps.run(
-            tiling.cubin(kind, paged=call.page_table is not None),
+            tiling.cubin(kind, paged),
             read_struct(_HEADER, "DecodeArgs"),
             call=fields,
             partials=partials,
             most_partials=most,
         )
     else:
-        tiling = _forward_tiling(steps, kind, fields)
+        tiling = (
+            builds.invariant_tiling(kind) if invariant else _forward_tiling(steps, kind, fields)
+        )
         counter = steps.empty([_COUNTER_BYTES], torch.uint8)
         steps.run(
-            tiling.cubin(kind),
+            tiling.cubin(kind, paged),
             read_struct(_HEADER, "ForwardArgs"),
             call=fields,
             counter=counter,
@@ -94,7 +121,7 @@ def prepare_forward(
     # A longer or shorter call of the same model then waits for no compiler.
     steps.ahead[
         f"attention at head size {kind.size} in {kind.dtype}{' with a cap' * kind.capped}"
-    ] = partial(builds.builds_like, kind, call.page_table is not None)
+    ] = partial(builds.builds_like, kind, paged)
 
 
 def _head_splits(steps: Steps, call: Call[TensorSpec], masked: bool) -> int:

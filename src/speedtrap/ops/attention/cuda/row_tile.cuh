@@ -28,13 +28,15 @@ struct alignas(1024) RowTile {
     return &panels[col / kPanelCols][row][col % kPanelCols ^ row % 8 * 8];
   }
 
-  SPEEDTRAP_DEVICE void load(const RowMap& map, RowRange from, Barrier& arrived) {
-    const Corner corner(map, from);
+  // With a map whose box has fewer rows than the tile, that many from row `first` of the tile on.
+  SPEEDTRAP_DEVICE void load(const RowMap& map, RowRange from, Barrier& arrived, int first = 0,
+                             int box_rows = Rows) {
+    const Corner corner(map, from, box_rows);
 #pragma unroll
     for (int panel = 0; panel < kPanels; ++panel)
       asm volatile(
           "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
-          " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(panels[panel])),
+          " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(panels[panel][first])),
           "l"(&map.map), "r"(panel * kPanelCols), "r"(corner.row), "r"(corner.low),
           "r"(corner.high), "r"(arrived.address())
           : "memory");
@@ -76,8 +78,8 @@ struct alignas(1024) RowTile {
   struct Corner {
     int row, low, high;
 
-    SPEEDTRAP_DEVICE Corner(const RowMap& map, RowRange from)
-        : row(Rows - max(min(from.count, Rows), 0)) {
+    SPEEDTRAP_DEVICE Corner(const RowMap& map, RowRange from, int box_rows = Rows)
+        : row(box_rows - max(min(from.count, box_rows), 0)) {
       const int64_t offset = from.batch * map.batch_stride + from.head * map.head_stride +
                              (from.first - row) * map.row_stride;
       constexpr int mask = (1 << kOffsetBits) - 1;

@@ -33,7 +33,7 @@ SPEEDTRAP_DEVICE int sequence_with_block(const Integers& offsets, int sequences,
 }
 
 // False for a tile that lies past the end of its sequence.
-template <bool KeepsKeys, int TileRows, int BlockRows>
+template <bool KeepsKeys, int TileRows, int BlockRows, bool Paged>
 SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder& order,
                                unsigned index) {
   const unsigned section = (index + order.missing * order.tiles) / (order.section * order.tiles);
@@ -48,7 +48,9 @@ SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder&
     job.sequence =
         sequence_with_block<TileRows>(KeepsKeys ? a.k_offsets : a.q_offsets, a.sequences, tile);
 
-  const Span queries = queries_of(a, job.sequence), keys = keys_of(a, job.sequence + job.batch);
+  const Span queries = queries_of(a, job.sequence);
+  const Span keys = Paged ? span_of(0, read(a.key_lengths, job.batch), a.keys)
+                          : keys_of(a, job.sequence + job.batch);
   const Span kept = KeepsKeys ? keys : queries, streamed = KeepsKeys ? queries : keys;
   if (a.sequences) tile -= kept.begin / TileRows + job.sequence;
   job.row_in_sequence = tile * TileRows;
@@ -120,7 +122,7 @@ class JobRing {
 
   // Producer: calls load(job, queue) for each of this block's jobs, once the consumers have been
   // told of it. `load` must call queue.request() once.
-  template <bool KeepsKeys, int TileRows, int BlockRows, class Load>
+  template <bool KeepsKeys, int TileRows, int BlockRows, bool Paged = false, class Load>
   SPEEDTRAP_DEVICE void produce(const AttentionArgs& a, const JobOrder& order, Load&& load) {
     JobQueue queue(order);
     Cursor at{kStages};
@@ -131,7 +133,7 @@ class JobRing {
         job.blocks = 0;
         return full_[at.stage].arrive();
       }
-      if (find_job<KeepsKeys, TileRows, BlockRows>(job, a, order, index)) {
+      if (find_job<KeepsKeys, TileRows, BlockRows, Paged>(job, a, order, index)) {
         full_[at.stage].arrive();
         at.advance();
         load(job, queue);

@@ -119,7 +119,8 @@ class OnlineSoftmax {
         const bool had_none = references_[row] == -INFINITY;
         const float old_offset = offset(row, scale);
         if (largest > references_[row] + margin) references_[row] = largest;
-        factors.of_row[row] = had_none ? 1 : fast_exp2(offset(row, scale) - old_offset);
+        // Not fused: it must be exactly 1 for a row that is here only because another has moved.
+        factors.of_row[row] = had_none ? 1 : fast_exp2(__fsub_rn(offset(row, scale), old_offset));
         sums_[row] *= factors.of_row[row];
       }
     }
