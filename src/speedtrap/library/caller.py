@@ -21,6 +21,7 @@ from speedtrap.library.arguments import needs_grad
 from speedtrap.library.choice import Chooser
 from speedtrap.library.codegen import Launch
 from speedtrap.library.gradients import Gradient
+from speedtrap.library.invariance import MODE
 from speedtrap.library.launch_cache import LaunchCache
 from speedtrap.library.registration import count_flops, register
 from speedtrap.torch_internals import (
@@ -130,6 +131,9 @@ class Caller:
 
     def _dispatch(self, kernel: str | None, inputs: Sequence[Any]) -> Any:
         if is_dynamo_compiling():
+            # Testing it makes the compiler keep a graph, and so a CUDA graph, for each mode.
+            if MODE.batch_invariant:
+                _check_name(kernel)
             return self.registered(*inputs, kernel)
         _check_name(kernel)
         count_flops(self._op)

@@ -15,6 +15,7 @@ from speedtrap.core.errors import BuildError, Unavailable, Unsupported, UsageErr
 from speedtrap.core.kernel import Kernel
 from speedtrap.library.baselines import EAGER
 from speedtrap.library.codegen import Launch, compile_launch
+from speedtrap.library.invariance import MODE
 from speedtrap.library.kernels import obstacle
 from speedtrap.library.prepared import steps_of
 from speedtrap.toolchains.cache import jit_forbidden
@@ -22,6 +23,9 @@ from speedtrap.toolchains.parallel import build_ahead
 
 if TYPE_CHECKING:
     from speedtrap.library.operator import Operator
+
+_INVARIANT = ("hopper", "cuda_rows", "cpu_blocked", "cpu_rows")
+"""The kernels that heed `Steps.batch_invariant`. An op has at most one of them for a device."""
 
 
 def choices(
@@ -59,6 +63,28 @@ def named(op: Operator[Any], name: str, device: torch.device, dtype: str) -> Ker
     return kernel
 
 
+def must_be_invariant(op: Operator[Any], device: torch.device) -> bool:
+    return MODE.batch_invariant and device.type in op.batch_invariant_on
+
+
+def not_invariant(what: str, reason: object) -> Unavailable:
+    """Not an `Unsupported`, which callers answer by running PyTorch's op."""
+    return Unavailable(f"{what} cannot keep the promise of batch_invariant(): {reason}")
+
+
+def invariant(op: Operator[Any], name: str | None, device: torch.device, dtype: str) -> Kernel:
+    """The one kernel that may run in the batch-invariant mode. There is no last resort."""
+    if name is not None and op.kernel(name).name not in _INVARIANT:
+        raise not_invariant(f"speedtrap.{op.name}", f"kernel {name!r} was asked for")
+    ours = (it for it in op.kernels.values() if device.type in it.devices and dtype in it.dtypes)
+    if (name := name or next((it.name for it in ours if it.name in _INVARIANT), None)) is None:
+        raise not_invariant(f"speedtrap.{op.name}", f"no kernel of ours takes {dtype} on {device}")
+    try:
+        return named(op, name, device, dtype)
+    except (Unsupported, Unavailable) as error:
+        raise not_invariant(f"speedtrap.{op.name}", error) from None
+
+
 class Chooser:
     """Runs an op's first call for each signature. It remembers what need not be asked again."""
 
@@ -77,6 +103,11 @@ class Chooser:
         """A launch for these valid arguments, and its result."""
         lead = self._op.lead(inputs)
         place = lead.device, dtype_name(lead.dtype)
+        if must_be_invariant(self._op, lead.device):
+            try:
+                return self._run(invariant(self._op, name, *place), inputs, out)
+            except Unsupported as error:
+                raise not_invariant(f"speedtrap.{self._op.name}", error) from None
         if name is not None:
             return self._run(self._named(name, *place), inputs, out)
         reasons: list[str] = []

@@ -42,6 +42,8 @@ class Operator(ABC, Generic[Result]):
     """Whether a warning says so when a kernel other than the best must run."""
     only_first_has_gradient: ClassVar[bool] = False
     """Of its results. `gradients` is then given None for those of the others."""
+    batch_invariant_on: ClassVar[tuple[str, ...]] = ()
+    """The devices on which, under `batch_invariant`, it either keeps that promise or raises."""
     autocast: ClassVar[Rule | None] = None
     """One of the rules in autocast.py."""
     laid_out_like: ClassVar[dict[str, str]] = {}

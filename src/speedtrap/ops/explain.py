@@ -9,7 +9,7 @@ import torch
 
 from speedtrap.core.dtypes import dtype_name
 from speedtrap.core.errors import UsageError
-from speedtrap.library.choice import choices, named
+from speedtrap.library.choice import choices, invariant, must_be_invariant, named
 from speedtrap.library.op import LibraryOp
 from speedtrap.library.prepared import steps_of
 from speedtrap.ops.registry import get_op
@@ -59,7 +59,9 @@ def explain(op: str | Callable[..., Any], *args: Any, **kwargs: Any) -> Explanat
     found = get_op(op if isinstance(op, str) else getattr(op, "__name__", repr(op)))
     inputs, lead, wanted = _call(found, *args, **kwargs)
     dtype = dtype_name(lead.dtype)
-    if wanted is None:
+    if must_be_invariant(found, lead.device):
+        kernel, reason = invariant(found, wanted, lead.device, dtype), "it is batch-invariant"
+    elif wanted is None:
         kernel, passed_over = next(choices(found, lead.device, dtype))
         reason = "; ".join(passed_over) or f"the best of our kernels for {dtype} on {lead.device}"
     else:

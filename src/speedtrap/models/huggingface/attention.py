@@ -13,6 +13,8 @@ from transformers.masking_utils import eager_mask, sdpa_mask
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward
 
 from speedtrap.library.autocast import narrowed
+from speedtrap.library.choice import not_invariant
+from speedtrap.library.invariance import MODE
 from speedtrap.models.huggingface import MARK, PREFIX
 from speedtrap.models.huggingface.masks import MaskStructure, structure_of, with_structure
 from speedtrap.models.layer import DECLINED, is_ordinary_call, kernel_test
@@ -53,7 +55,13 @@ def _takes(
         return False
     size = q.shape[-1]
     fits = size == v.shape[-1] and size <= _LARGEST_HEAD and size % 8 == 0
-    return fits and _has_kernel(q.device, narrowed(q))
+    return fits and (MODE.batch_invariant or _has_kernel(q.device, narrowed(q)))
+
+
+def _check_may_decline(module: Any) -> None:
+    if MODE.batch_invariant and hasattr(module, MARK):
+        reason = "this mask, head size or option (such as dropout) needs PyTorch's attention"
+        raise not_invariant(type(module).__name__, reason)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, structure: MaskStructure, **options: Any) -> Tensor:
@@ -86,6 +94,7 @@ def in_place_of_sdpa(
                 return _attend(query, k, v, structure, scale=options.get("scaling")), None
         except DECLINED:
             pass
+    _check_may_decline(module)
     return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
 
 
@@ -105,6 +114,7 @@ def in_place_of_eager(
             return _attend(query, key, value, structure, scale=scale, softcap=softcap), None
         except DECLINED:
             pass
+    _check_may_decline(module)
     return eager_attention_forward(module, query, key, value, attention_mask, **options)
 
 

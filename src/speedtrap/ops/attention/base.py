@@ -51,6 +51,7 @@ class AttentionOp(LibraryOp[Tensor]):
     options: tuple[str, ...] = ("causal", "scale", "window", "softcap", "lengths")
     layouts = cases.LAYOUTS
     is_packed = False
+    batch_invariant_on = ("cpu", "cuda")
     backward_work = 2.5
 
     @abstractmethod

@@ -103,6 +103,7 @@ class WithLse(Operator[tuple[Tensor, Tensor]]):
 
     autocast = autocast.narrow
     laid_out_like = {"out": "q"}  # noqa: RUF012
+    batch_invariant_on = ("cuda",)  # On the CPU it serves only the backward pass.
 
     def check_more(self, *inputs: Any) -> None:
         check_call(_call(*inputs))

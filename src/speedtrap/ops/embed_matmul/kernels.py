@@ -1,12 +1,11 @@
 from pathlib import Path
 
-from speedtrap.library.native import cpu_kernel
 from speedtrap.ops.embed_matmul.op import OP
+from speedtrap.ops.matmul.cpu.declare import blocked_kernel
 
 KERNELS = [
-    cpu_kernel(
+    blocked_kernel(
         OP,
-        "cpu_blocked",
         Path(__file__).parent / "cpu" / "blocked.cpp",
         "Gathers a bounded number of rows at a time for the blocked matmul",
     ),

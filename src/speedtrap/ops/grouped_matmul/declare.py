@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from speedtrap.core.kernel import Kernel
-from speedtrap.library.native import cpu_kernel
 from speedtrap.ops.grouped_matmul.cuda.declare import hopper_kernel
 from speedtrap.ops.grouped_matmul.product import GroupedProduct
+from speedtrap.ops.matmul.cpu.declare import blocked_kernel
 
 
 def grouped_kernels(op: GroupedProduct) -> list[Kernel]:
     source = Path(__file__).parent / "cpu" / "blocked.cpp"
     return [
-        cpu_kernel(op, "cpu_blocked", source, "The blocked matmul on each group"),
+        blocked_kernel(op, source, "The blocked matmul on each group"),
         hopper_kernel(op),
     ]

@@ -60,6 +60,7 @@ class GroupedMatmul(GroupedProduct, LibraryOp[Tensor]):
     dims = ("m", "n", "k", "groups")
     layouts = ("nt", "nn", "tn", "padded", "offset", "stepped")
     options = ("sizes",)
+    batch_invariant_on = ("cpu", "cuda")
     suites = Path(__file__).with_name("suites.csv")
 
     def eager(self, *inputs: Any) -> Tensor:

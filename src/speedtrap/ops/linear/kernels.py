@@ -8,8 +8,8 @@ from speedtrap.core.dtypes import HALVES
 from speedtrap.core.errors import Unsupported
 from speedtrap.core.kernel import Kernel
 from speedtrap.library.arguments import as_rows
-from speedtrap.library.native import cpu_kernel
 from speedtrap.ops.linear.op import OP
+from speedtrap.ops.matmul.cpu.declare import blocked_kernel
 from speedtrap.toolchains.python import ModuleProgram
 from speedtrap.torch_internals import addmm_activation
 
@@ -26,9 +26,8 @@ def cublaslt_epilogue(
 
 
 KERNELS = [
-    cpu_kernel(
+    blocked_kernel(
         OP,
-        "cpu_blocked",
         Path(__file__).parent / "cpu" / "blocked.cpp",
         "The blocked matmul, with bias and activation applied to its fp32 sums",
     ),

@@ -47,6 +47,7 @@ class Layer(LibraryOp[Tensor]):
     dims = ("m", "n", "k")
     layouts = tuple(LAYOUTS)
     products = 1
+    batch_invariant_on = ("cpu", "cuda")
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
         return self.products * output.numel() * self.lead(inputs).shape[-1]

@@ -44,6 +44,7 @@ class Matmul(LibraryOp[Tensor]):
     dims = ("m", "n", "k")
     layouts = tuple(LAYOUTS)
     options = ("batch",)
+    batch_invariant_on = ("cpu", "cuda")
     suites = Path(__file__).with_name("suites.csv")
 
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:

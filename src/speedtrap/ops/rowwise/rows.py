@@ -43,6 +43,7 @@ def row_reference(value: Tensor, sample: Sample | None) -> Reference:
 
 class RowOp(LibraryOp[Result]):
     dims = ("rows", "cols")
+    batch_invariant_on = ("cpu", "cuda")
     layouts = (*ARRANGEMENTS, "batched")
     suites = Path(__file__).with_name("suites.csv")
     distributions: tuple[str, ...] = ("normal", "uniform", "large", "spike", "flat", "non-finite")

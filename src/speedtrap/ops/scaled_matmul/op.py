@@ -67,6 +67,7 @@ class ScaledMatmul(LibraryOp[Tensor]):
     dtypes = ("fp8",)
     layouts = ("nt", "nn", "tn", "padded", "offset")
     options = ("scales", "out")
+    batch_invariant_on = ("cpu", "cuda")
 
     def check_more(self, *inputs: Any) -> None:
         a, b, scale_a, scale_b, out_dtype = inputs

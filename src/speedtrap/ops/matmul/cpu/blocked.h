@@ -96,8 +96,10 @@ int sum_slab(const MatmulArgs& p, Slab slab, Sums sums, Finish finish) {
   const int64_t a_panels = ceil_div(rows, R), b_panels = ceil_div(cols, C);
   const int64_t step = ceil_div(p.k, ceil_div(p.k, kSlabDepth));
 
+#ifndef BATCH_INVARIANT  // Below, the order of an element's sum depends on k alone.
   const int64_t few = lies_along_k(p) ? 12 : p.b.col_stride == 1 ? 4 : 0;
   if (rows <= few && sums.data) return sum_few_rows<Isa, T>(p, slab, sums, finish), kOk;
+#endif
 
   float* const b_packed = scratch<kPanels>((a_panels * R + b_panels * C) * step);
   if (!b_packed || !sums.data) return kOutOfMemory;

@@ -1,20 +1,22 @@
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from speedtrap.core.kernel import Kernel
-from speedtrap.ops.matmul.launch import Needs
-from speedtrap.ops.matmul.native import native_program
-from speedtrap.toolchains.cpp import CppLibrary
+from speedtrap.ops.matmul.cpu.declare import blocked_kernel
+from speedtrap.ops.matmul.layouts import Needs, prepare_product
+from speedtrap.ops.matmul.op import OP
+from speedtrap.toolchains.native import Binary
 
-_BLOCKED = CppLibrary(Path(__file__).with_name("blocked.cpp"))
+
+def _prepare(binary: Binary, *arguments: Any) -> None:
+    prepare_product(OP, partial(OP.run, binary), Needs(batches=True), *arguments)
+
 
 KERNELS = [
-    Kernel(
-        op="matmul",
-        name="cpu_blocked",
-        language="cpp",
-        description="Packed, blocked and threaded; AVX-512, AVX2 or portable, chosen at run time",
-        program=native_program(_BLOCKED, Needs(batches=True)),
-        devices=("cpu",),
-        rank=50,
+    blocked_kernel(
+        OP,
+        Path(__file__).with_name("blocked.cpp"),
+        "Packed, blocked and threaded; AVX-512, AVX2 or portable, chosen at run time",
+        _prepare,
     ),
 ]
