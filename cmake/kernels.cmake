@@ -55,11 +55,15 @@ foreach(size 64 128 256)
   endforeach()
 endforeach()
 
-# The GEMM's builds, which cpp/cuda/product.cpp chooses among.
+# What runs before and after a GEMM.
 speedtrap_gpu_kernel(gather embed_matmul/cuda/gather.cu)
 speedtrap_gpu_kernel(simt matmul/cuda/simt.cu)
 speedtrap_gpu_kernel(split matmul/cuda/split.cu LAUNCHER matmul/cuda/lines.cpp)
+speedtrap_gpu_kernel(realign matmul/cuda/realign.cu LAUNCHER matmul/cuda/lines.cpp)
 speedtrap_gpu_kernel(reduce matmul/cuda/reduce.cu ${floats})
+
+# The GEMM's tilings are built at run time. Where that cannot be done, cpp/cuda/choice.cpp falls back
+# to these.
 set(persistent A_ORDER=row CONSUMERS=2 SWAPPED=0 STREAM_K=0)
 set(skinny A_ORDER=row TILE_M=64 TILE_N=64)
 foreach(order row col)
@@ -71,7 +75,7 @@ speedtrap_gpu_kernel(sums matmul/cuda/skinny.cu DTYPES fp16 bf16
   DEFINES ${skinny} OUT=fp32 B_ORDER=col FUSION=none)
 
 set(variant_row B_ORDER=row FUSION=none)
-set(variant_col B_ORDER=col FUSION=linear)
+set(variant_col B_ORDER=col FUSION=linear)  # It also serves products with no epilogue.
 set(variant_gated B_ORDER=col FUSION=gated)
 foreach(variant row col gated)
   set(halves DTYPES fp16 bf16 DEFINES OUT=DTYPE ${variant_${variant}})

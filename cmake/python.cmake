@@ -25,6 +25,20 @@ speedtrap_python_suite(dispatch python ${in}/test_registration.py ${in}/test_cho
   ${in}/test_errors.py ${in}/test_concurrency.py)
 speedtrap_python_suite(smoke "python;perf" -s ${in}/test_smoke.py)
 
+# The C++ library against the Python package of this tree. The tests that need a GPU stand apart, so
+# that they show as skipped.
+function(speedtrap_parity_suite name marks)
+  add_test(NAME parity.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${SPEEDTRAP_PYTHON} -m pytest -q -p no:cacheprovider tests/cpp/parity.py -m ${marks})
+  set_tests_properties(parity.${name} PROPERTIES LABELS parity SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped"
+    ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/src;SPEEDTRAP_BUILD_DIR=${PROJECT_BINARY_DIR}")
+  set(python_tests ${python_tests} parity.${name} PARENT_SCOPE)
+endfunction()
+if(with_cuda)
+  speedtrap_parity_suite(launches "not gpu")
+  speedtrap_parity_suite(bits gpu)
+endif()
+
 if(lacking)
   message(STATUS "speedtrap: the Python tests are disabled; run scripts/test once, or name in "
     "SPEEDTRAP_PYTHON a Python that has PyTorch, pytest and hypothesis")

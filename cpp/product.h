@@ -8,24 +8,32 @@
 
 namespace speedtrap::api {
 
-// x @ weight.T into out, for tensors that have passed check_call.
-MatmulArgs layer_product(const Tensor& x, const Tensor& weight, const Tensor& out,
-                         const Options& options);
+// The rows of x as an operand of a product. They must be evenly spaced.
+Matrix as_operand(Named x);
 
-// c = epilogue(a @ b). Any size may be zero.
-void multiply(Device device, MatmulArgs product, const Epilogue& epilogue = {});
+// The batch as one product. The rows of a and of c are evenly spaced, and all share b.
+MatmulArgs stacked(MatmulArgs product);
 
+// c = a @ b. Any size may be zero.
+void multiply(Device device, MatmulArgs product);
+
+// out = epilogue(x @ weight.T), for tensors that have passed check_call.
+void layer(const Tensor& x, const Tensor& weight, const Tensor& out, const Epilogue& epilogue,
+           const Options& options);
+
+// For sizes that are not zero.
 namespace gpu {
 
-// The same, for sizes that are not zero.
-void multiply(MatmulArgs product, const Epilogue& epilogue);
+// c = epilogue(a @ b). A gated b is column-major.
+void multiply(const MatmulArgs& product, const Epilogue& epilogue);
 // c = a @ b, where c is fp32 whatever the dtype of a and b.
-void multiply_to_fp32(MatmulArgs product);
-
-// A copy of the `rows` x `cols` matrices of x, with contiguous rows that start on 128 bytes. With
-// `ids`, row i of the copy is row ids[i] of the `from_rows` that x has.
-Matrix gathered(Workspace& workspace, const MatmulArgs& product, const Matrix& x, int64_t rows,
-                int64_t cols, const int64_t* ids = nullptr, int64_t from_rows = 0);
+void multiply_to_fp32(const MatmulArgs& product);
+// c = a @ b, for a batch that can be `stacked` once a is copied.
+void multiply_stacked(MatmulArgs product);
+// As `multiply`, for the operands of linear or swiglu in any layout.
+void layer(MatmulArgs product, const Epilogue& epilogue);
+// c = a[ids] @ b.
+void embed(const MatmulArgs& product, const int64_t* ids, int64_t table_rows);
 
 }  // namespace gpu
 

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace speedtrap::api {
@@ -26,16 +28,24 @@ void synchronize(void* stream);
 // Device memory that lasts until the work queued on the stream during its life is done.
 class Workspace {
  public:
+  using Owner = std::pair<unsigned long long, unsigned long long>;  // A context's id and a stream's.
+  struct Block {
+    void* memory;
+    size_t bytes;
+    std::optional<Owner> owner;
+  };
+
   explicit Workspace(void* stream) : stream_(stream) {}
   Workspace(const Workspace&) = delete;
   ~Workspace();
 
+  void* stream() const { return stream_; }
   void* take(size_t bytes);
   void* take_zeros(size_t bytes);
 
  private:
   void* stream_;
-  std::vector<void*> blocks_;
+  std::vector<Block> blocks_;
 };
 
 }  // namespace speedtrap::api::gpu

@@ -20,3 +20,10 @@ foreach(source ${sources})
     set_tests_properties(${name}.${device} PROPERTIES LABELS perf SKIP_RETURN_CODE 3)
   endforeach()
 endforeach()
+
+# What from_python.py loads.
+if(with_cuda)
+  add_library(from_python MODULE from_python.cpp)
+  set_target_properties(from_python PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(from_python PRIVATE speedtrap)
+endif()

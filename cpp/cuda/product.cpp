@@ -1,137 +1,105 @@
-// Chooses among the few builds of the Hopper GEMM that cmake/kernels.cmake lists. Python builds
-// any tiling on demand; a compiled library takes one for few tiles and one for many.
+// The Hopper GEMM, in the steps of ops/matmul/cuda/gemm.py: describe the problem, choose a plan, run
+// it. The two must stay alike, so that a product has the same bits from C++ as from Python.
 #include <algorithm>
 
-#include "cpp/product.h"
-#include "ops/embed_matmul/cuda/gather_args.h"
-#include "ops/matmul/cuda/lines_args.h"
+#include "cpp/cuda/choice.h"
+#include "cpp/cuda/operands.h"
+#include "ops/matmul/planner/builds.h"
+#include "ops/matmul/planner/stream_k.h"
 
-extern "C" {
-speedtrap::api::GpuKernel speedtrap_skinny_row, speedtrap_skinny_col, speedtrap_skinny_gated,
-    speedtrap_persistent_row, speedtrap_persistent_col, speedtrap_persistent_gated, speedtrap_sums,
-    speedtrap_pieces_row, speedtrap_pieces_col, speedtrap_simt, speedtrap_reduce, speedtrap_split,
-    speedtrap_gather;
-}
+extern "C" speedtrap::api::GpuKernel speedtrap_simt, speedtrap_reduce;
 
 namespace speedtrap::api::gpu {
 namespace {
 
-constexpr int64_t kSumsBytes = 48 << 20;
-
-// For a row-major b, a column-major b, and a gated one.
-constexpr GpuKernel* kSkinny[] = {speedtrap_skinny_row, speedtrap_skinny_col,
-                                  speedtrap_skinny_gated};
-constexpr GpuKernel* kPersistent[] = {speedtrap_persistent_row, speedtrap_persistent_col,
-                                      speedtrap_persistent_gated};
-
-// Whether the rows of x are contiguous, apart from each other, and start on `bytes`.
-bool in_rows(const MatmulArgs& p, const Matrix& x, int64_t cols, int64_t bytes) {
-  const int64_t steps = (x.row_stride | x.batch_stride) * item_size_of(p);
-  return x.col_stride == 1 && x.row_stride >= cols &&
-         (reinterpret_cast<uintptr_t>(x.data) | steps) % bytes == 0;
+planner::Name dtype_name(int32_t dtype) {
+  return dtype == kFp32 ? planner::kFp32 : dtype == kFp16 ? planner::kFp16 : planner::kBf16;
 }
 
-// Gives a contiguous rows and b contiguous rows or columns, by copying if need be.
-void conform(Workspace& workspace, MatmulArgs& p, int64_t b_cols, bool b_by_cols, int64_t bytes) {
-  const auto rows_of = [&](const Matrix& x, int64_t rows, int64_t cols) {
-    return in_rows(p, x, cols, bytes) ? x : gathered(workspace, p, x, rows, cols);
-  };
-  p.a = rows_of(p.a, p.m, p.k);
-  p.b = b_by_cols ? transposed(rows_of(transposed(p.b), b_cols, p.k)) : rows_of(p.b, p.k, b_cols);
+planner::Name order_name(const Operand& x) {
+  return x.final_order() == Order::col ? planner::kCol : planner::kRow;
 }
 
-int64_t tiles(const MatmulArgs& p, int64_t rows, int64_t cols) {
-  return ceil_div(p.m, rows) * ceil_div(p.n, cols) * p.batch;
+planner::Problem describe(const MatmulArgs& p, const Epilogue& e, int32_t out) {
+  const Operand a = a_of(p), b = b_of(p, e.gated), c{p.c, p.m, p.n, p.batch, out == kFp32 ? 4 : 2};
+  planner::Problem problem{};
+  problem.m = p.m, problem.n = p.n, problem.k = p.k, problem.batch = p.batch;
+  problem.dtype = dtype_name(p.dtype), problem.out = dtype_name(out);
+  problem.a_order = order_name(a), problem.b_order = order_name(b);
+  if (e.gated || e.bias || e.activation)
+    problem.fusion = e.gated ? planner::kGated : planner::kLinear;
+  problem.aligned_c = c.order(kTmaAlign) == Order::row && p.n * c.item_size % kTmaAlign == 0;
+  problem.straddling_a = a.straddles(), problem.straddling_b = b.straddles();
+  return problem;
 }
 
-// Enough parts of K to put two blocks on each multiprocessor.
-int splits_for(const MatmulArgs& p, int64_t tiles, int64_t most) {
-  return std::max<int64_t>(1, std::min({2 * multiprocessors() / tiles, p.k / 256, most}));
+// Gives the operands the orders that choose_built_in takes.
+void conform_to_built_in(Workspace& workspace, MatmulArgs& p, const planner::Problem& problem) {
+  if (problem.a_order == planner::kCol) p.a = gathered(workspace, a_of(p), kCacheLine).matrix;
+  const bool plain = problem.fusion == planner::kNone && problem.out == problem.dtype;
+  if (problem.b_order == planner::kRow && !plain && p.dtype != kFp32) {
+    const Operand b = b_of(p, problem.fusion == planner::kGated);
+    p.b = gathered(workspace, b.transposed(), kCacheLine).transposed().matrix;
+  }
 }
 
-void multiply_halves(MatmulArgs p, const Epilogue& e) {
+// Launches the plan's kernel on `args`, after whatever its operands need.
+void run(Workspace& workspace, const Choice& choice, const NamedCard& card, GemmArgs args, Operand a,
+         Operand b) {
+  const planner::Plan& plan = choice.plan;
+  if (plan.tiling.schedule == planner::kSimt) return check_status(choice.launch(args));
+  const bool in_pieces = a.item_size == 4;
+  if (in_pieces) {
+    args.flag = split(workspace, a, b);
+  } else {
+    const auto copied = [&](const Operand& x, int64_t hint) {
+      return (plan.hints & hint) || x.order(kTmaAlign) == Order::neither;
+    };
+    realign(workspace, a, copied(a, planner::kCopyA), b, copied(b, planner::kCopyB));
+  }
+  if (plan.tiling.stream_k)
+    args.workspace = workspace.take(planner::stream_k::workspace_bytes(plan.tiling, card));
+  GemmArgs rewritten = args;
+  rewritten.product.a = a.matrix, rewritten.product.b = b.matrix;
+  check_status(choice.launch(rewritten));
+  // It has work only if a value had no such pieces.
+  if (in_pieces) check_status(speedtrap_simt(&args, kFp32));
+}
+
+void multiply_into(MatmulArgs p, const Epilogue& e, int32_t out) {
+  // A dimension of size 1 can have any stride.
+  p.c.col_stride = 1, p.c.row_stride = std::max(p.c.row_stride, p.n);
   Workspace workspace(p.stream);
-  const int parts = 1 + e.gated;
-  const bool by_cols = e.gated || e.bias || e.activation || p.b.col_stride != 1;
-  conform(workspace, p, parts * p.n, by_cols, 16);
-  const bool many = p.m > 64 && 4 * tiles(p, 128, 256 / parts) >= multiprocessors();
-  const bool persistent = many && in_rows(p, p.c, p.n, 16) && p.n % 8 == 0;
+  const NamedCard& card = card_of(p.stream);
+  planner::Problem problem = describe(p, e, out);
+  std::optional<Choice> choice = choose(problem, card);
+  if (!choice) {
+    conform_to_built_in(workspace, p, problem);
+    problem = describe(p, e, out);
+    choice = choose_built_in(problem, card);
+  }
+
+  const planner::Plan& plan = choice->plan;
+  const Operand a = a_of(p), b = b_of(p, e.gated);
   GemmArgs args{p, e};
-  if (!persistent) args.splits = splits_for(p, tiles(p, 64, 64 / parts), 8);
-  check_status((persistent ? kPersistent : kSkinny)[by_cols + e.gated](&args, p.dtype));
-}
+  args.product.dtype = out;
+  args.splits = plan.splits, args.band = plan.band, args.stages = plan.stages;
+  args.hints = plan.hints, args.multiprocessors = card.multiprocessors;
+  if (!planner::needs_reduce(problem, plan)) return run(workspace, *choice, card, args, a, b);
 
-// Plain fp32 sums on the tensor cores, from three bf16 pieces of each operand.
-void multiply_pieces(MatmulArgs p) {
-  Workspace workspace(p.stream);
-  const bool by_cols = p.b.col_stride != 1;
-  conform(workspace, p, p.n, by_cols, 4);
-  LinesArgs split{{}, static_cast<int32_t*>(workspace.take(4)), p.stream};
-  const auto pieces_of = [&](int index, const Matrix& x, int64_t lines, int64_t width) {
-    const int64_t pitch = ceil_div(width, 64) * 64;
-    void* const to = workspace.take(3 * p.batch * lines * pitch * 2);
-    split.operands[index] = {x.data,  to,           width,          lines,
-                             p.batch, x.row_stride, x.batch_stride, pitch};
-    return Matrix{to, pitch, 1, lines * pitch};
-  };
-  GemmArgs whole{p};
-  whole.flag = split.flag;
-  GemmArgs pieces = whole;
-  pieces.product.a = pieces_of(0, p.a, p.m, p.k);
-  pieces.product.b =
-      by_cols ? transposed(pieces_of(1, transposed(p.b), p.n, p.k)) : pieces_of(1, p.b, p.k, p.n);
-  check_status(speedtrap_split(&split, p.dtype));
-  check_status((by_cols ? speedtrap_pieces_col : speedtrap_pieces_row)(&pieces, p.dtype));
-  check_status(speedtrap_simt(&whole, p.dtype));  // It runs only if a value had no such pieces.
-}
-
-void multiply_floats(const MatmulArgs& p, const Epilogue& e) {
-  Workspace workspace(p.stream);
-  GemmArgs sum{p};
-  MatmulArgs& q = sum.product;
-  q.n *= 1 + e.gated;
-  const bool pieces = q.m > 64 && q.k >= 128 && 4 * tiles(q, 256, 128) >= multiprocessors();
-  sum.splits = pieces ? 1 : splits_for(q, tiles(q, 64, 64), 32);
-  if (sum.splits > 1 || e.gated)
-    q.c = {workspace.take(q.batch * sum.splits * q.m * q.n * 4), q.n, 1, q.m * q.n};
-  pieces ? multiply_pieces(q) : check_status(speedtrap_simt(&sum, p.dtype));
-  GemmArgs finish{p, e, sum.splits};
-  finish.product.a = q.c;
-  if (q.c.data != p.c.data || e.bias || e.activation)
-    check_status(speedtrap_reduce(&finish, p.dtype));
+  GemmArgs partial = args;
+  MatmulArgs& sums = partial.product;
+  partial.epilogue = {}, sums.n = b.cols, sums.dtype = kFp32;
+  if (plan.splits > 1 || e.gated)
+    sums.c = {workspace.take(4 * p.batch * plan.splits * p.m * sums.n), sums.n, 1, p.m * sums.n};
+  run(workspace, *choice, card, partial, a, b);
+  args.product.a = args.product.b = sums.c, args.product.k = sums.n;
+  check_status(speedtrap_reduce(&args, out));
 }
 
 }  // namespace
 
-Matrix gathered(Workspace& workspace, const MatmulArgs& p, const Matrix& x, int64_t rows,
-                int64_t cols, const int64_t* ids, int64_t from_rows) {
-  const int64_t size = item_size_of(p), pitch = ceil_div(cols * size, 128) * 128 / size;
-  const int64_t batch = x.batch_stride ? p.batch : 1;
-  const Matrix to{workspace.take(batch * rows * pitch * size), pitch, 1,
-                  batch > 1 ? rows * pitch : 0};
-  const GatherArgs args{x, to, ids, ids ? from_rows : rows, rows, cols, batch, size, p.stream};
-  check_status(speedtrap_gather(&args, p.dtype));
-  return to;
-}
-
-void multiply(MatmulArgs p, const Epilogue& e) {
-  if (p.dtype != kFp32) return multiply_halves(p, e);
-  // Gated fp32 sums pass through memory, so only so many rows are done at once.
-  const int64_t chunk = e.gated ? std::max<int64_t>(1, kSumsBytes / (8 * p.n)) : p.m;
-  for (int64_t top = 0; top < p.m; top += chunk) {
-    MatmulArgs part = p;
-    part.a = from_row(p, p.a, top), part.c = from_row(p, p.c, top);
-    part.m = std::min(chunk, p.m - top);
-    multiply_floats(part, e);
-  }
-}
-
-void multiply_to_fp32(MatmulArgs p) {
-  if (p.dtype == kFp32) return multiply_floats(p, {});
-  Workspace workspace(p.stream);
-  conform(workspace, p, p.n, true, 16);
-  const GemmArgs args{p, {}, splits_for(p, tiles(p, 64, 64), 8)};
-  check_status(speedtrap_sums(&args, p.dtype));
-}
+void multiply(const MatmulArgs& p, const Epilogue& e) { multiply_into(p, e, p.dtype); }
+void multiply_to_fp32(const MatmulArgs& p) { multiply_into(p, {}, kFp32); }
 
 }  // namespace speedtrap::api::gpu

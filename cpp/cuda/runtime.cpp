@@ -1,8 +1,5 @@
 #include <cuda_runtime_api.h>
 
-#include <map>
-#include <mutex>
-
 #include "cpp/arguments.h"
 #include "cpp/runtime.h"
 
@@ -19,28 +16,6 @@ int attribute(cudaDeviceAttr which) {
   int value = 0;
   check_status(cudaDeviceGetAttribute(&value, which, current_device()));
   return value;
-}
-
-// A pool of our own keeps some memory between calls, and leaves the program's settings alone.
-cudaMemPool_t pool() {
-  static std::mutex lock;
-  static std::map<int, cudaMemPool_t> pools;
-  const std::lock_guard guard(lock);
-  cudaMemPool_t& found = pools[current_device()];
-  if (!found) {
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location = {cudaMemLocationTypeDevice, current_device()};
-    uint64_t kept_bytes = 64 << 20;
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;  // The first call may be captured.
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    int status = cudaMemPoolCreate(&found, &properties);
-    if (!status)
-      status = cudaMemPoolSetAttribute(found, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    check_status(status);
-  }
-  return found;
 }
 
 }  // namespace
@@ -72,23 +47,6 @@ void copy(void* to, const void* from, size_t bytes) {
 
 void synchronize(void* stream) {
   check_status(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
-}
-
-Workspace::~Workspace() {
-  for (void* block : blocks_)
-    if (block) cudaFreeAsync(block, static_cast<cudaStream_t>(stream_));
-}
-
-void* Workspace::take(size_t bytes) {
-  void*& block = blocks_.emplace_back();
-  check_status(cudaMallocFromPoolAsync(&block, bytes, pool(), static_cast<cudaStream_t>(stream_)));
-  return block;
-}
-
-void* Workspace::take_zeros(size_t bytes) {
-  void* const block = take(bytes);
-  check_status(cudaMemsetAsync(block, 0, bytes, static_cast<cudaStream_t>(stream_)));
-  return block;
 }
 
 }  // namespace speedtrap::api::gpu

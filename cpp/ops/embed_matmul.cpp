@@ -1,7 +1,5 @@
 #include "speedtrap/embed_matmul.h"
 
-#include <algorithm>
-
 #include "cpp/product.h"
 #include "ops/embed_matmul/args.h"
 
@@ -21,20 +19,9 @@ void embed_on_cpu(const EmbedMatmulArgs& args) {
 }
 
 void embed_on_gpu(const EmbedMatmulArgs& args) {
-  if constexpr (kWithCuda) {
-    constexpr int64_t kChunkBytes = 24 << 20;
-    const MatmulArgs& p = args.product;
-    if (!p.m || !p.n || !p.k) return multiply(Device::cuda, p);
-    const int64_t chunk = std::max<int64_t>(1, kChunkBytes / (p.k * item_size_of(p) + 128));
-    for (int64_t top = 0; top < p.m; top += chunk) {
-      gpu::Workspace workspace(p.stream);
-      MatmulArgs part = p;
-      part.m = std::min(chunk, p.m - top);
-      part.a = gpu::gathered(workspace, p, p.a, part.m, p.k, args.ids + top, args.rows);
-      part.c = from_row(p, p.c, top);
-      gpu::multiply(part, {});
-    }
-  }
+  const MatmulArgs& p = args.product;
+  if (!p.m || !p.n || !p.k) return multiply(Device::cuda, p);
+  if constexpr (kWithCuda) gpu::embed(p, args.ids, args.rows);
 }
 
 }  // namespace
@@ -46,7 +33,7 @@ void speedtrap::v1::embed_matmul(const Tensor& ids, const Tensor& table, const T
   check_call(kEmbedMatmulShapes, {&ids, &table, &weight, &out});
   check_contiguous({"ids", &ids});
   const MatmulArgs product{
-      as_rows({"table", &table}), as_rows({"weight", &weight}), as_rows({"out", &out}),
+      as_operand({"table", &table}), as_operand({"weight", &weight}), as_rows({"out", &out}),
       ids.elements(), weight.shape[1], weight.shape[0], 1,
       dtype_code(table.dtype), thread_count(options), options.stream};
   const EmbedMatmulArgs args{product, static_cast<const int64_t*>(ids.data), table.shape[0]};

@@ -16,5 +16,5 @@ void speedtrap::v1::linear(const Tensor& x, const Tensor& weight, const std::opt
   Epilogue epilogue{};
   epilogue.bias = bias ? bias->data : nullptr;
   epilogue.activation = static_cast<int32_t>(activation);
-  multiply(x.device, layer_product(x, weight, out, options), epilogue);
+  layer(x, weight, out, epilogue, options);
 }

@@ -8,5 +8,5 @@ void speedtrap::v1::swiglu(const Tensor& x, const Tensor& weight, const Tensor& 
   api::check_call(kSwigluShapes, {&x, &weight, &out});
   Epilogue epilogue{};
   epilogue.gated = 1;
-  api::multiply(x.device, api::layer_product(x, weight, out, options), epilogue);
+  api::layer(x, weight, out, epilogue, options);
 }

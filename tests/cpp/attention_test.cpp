@@ -19,6 +19,8 @@ Array indices(Shape shape, const std::vector<float>& values, Device device) {
   return array;
 }
 
+}  // namespace
+
 class Attention : public Ops {
  protected:
   // A GPU rounds the weights to the dtype.
@@ -29,8 +31,6 @@ class Attention : public Ops {
     if (device == Device::cuda && dtype == Dtype::fp32) GTEST_SKIP() << "no GPU kernel takes fp32";
   }
 };
-
-}  // namespace
 
 TEST_P(Attention, CausalWithAWindowAndAKeyRange) {
   for (const int64_t size : {40, 128, 256})

@@ -98,4 +98,5 @@ def test_with_cuda(folder):
     if not (nvcc := find_tool("nvcc")):
         pytest.skip("needs nvcc")
     build(folder, "-DSPEEDTRAP_CUDA=ON", f"-DSPEEDTRAP_NVCC={nvcc}")
-    assert "Package.IsFoundOnceInstalled" in ctest(folder, "-LE", "python")
+    names = ctest(folder, "-LE", "python")
+    assert {"Package.IsFoundOnceInstalled", "parity.launches"} <= set(names)
