@@ -1,107 +1,77 @@
-"""Races `accelerate` against eager PyTorch and torch.compile on a model's step. Needs transformers.
-Prints one JSON object for each scene of scenes.py that is named, or for all.
+"""Races `accelerate` against eager PyTorch, torch.compile and Liger on a model's step.
+Needs transformers, and for one scene liger-kernel. Writes one line of JSON for each scene.
 
-    python benchmarks/models/race.py llama-prefill bert >> results/published/models.ndjson
+    python benchmarks/models/race.py llama-prefill bert --out results/models.ndjson
 
-Each way has its own copy of the model. They take turns in shuffled order, and a turn's time is the
-wall time of a few steps, up to the end of their work on the GPU.
+Each scene is prepared in a process of its own, side by side. Then they are timed one at a time: see
+card.py. The ways take turns in shuffled order, each after the same rest, and a turn's time is the
+wall time of a few steps. A way that cannot run is named in the record, and the exit status is 1.
 """
 
 import argparse
-import copy
 import json
-import time
-from dataclasses import asdict
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
 
-import torch
-import transformers
-from scenes import SCENES, Scene, Step
+from scenes import BASELINES, OURS, SCENES, WAYS
 
-import speedtrap
-from speedtrap.timing.race import turn_order
-from speedtrap.timing.stats import median_interval, speedup
-from speedtrap.workflows.machine import describe
-
-BASELINES = ("eager", "compile")
-WAYS = (*BASELINES, "accelerate", "accelerate+compile")
-TURN_SECONDS = 0.05
+sys.path.append(str(Path(__file__).parents[1]))
+import card
 
 
-def prepared(way: str, scene: Scene, model: torch.nn.Module, graph: bool) -> Step:
-    model = copy.deepcopy(model)
-    if "accelerate" in way:
-        speedtrap.accelerate(model, keep_logits=scene.keep_logits)
-    return Step(scene, model, torch.compile(model) if "compile" in way else model, graph)
+def race(name: str, given: argparse.Namespace) -> int:
+    card.share()
+    from scene_race import SceneRace  # It takes seconds, in which nobody should be timing.
+
+    scene = SCENES[name].tiny() if given.tiny else SCENES[name]
+    if given.way:
+        scene = replace(scene, ways=tuple(it for it in WAYS if it in {OURS, *given.way}))
+    prepared = SceneRace(name, scene)
+    card.take()
+    record = prepared.run(given.rounds)
+    if given.kernels:
+        for way, result in record["ways"].items():
+            result["kernels"] = prepared.kernels(way)
+    with open(given.out or sys.stdout.fileno(), "a") as file:
+        print(json.dumps(record), file=file)
+    return int(bool(prepared.failed))
 
 
-def microseconds(step: Step, count: int) -> float:
-    step.rewind()
-    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
-    wait()
-    started = time.perf_counter()
-    for _ in range(count):
-        step()
-    wait()
-    return (time.perf_counter() - started) / count * 1e6
+def race_side_by_side(names: list[str], given: argparse.Namespace) -> int:
+    options = [f"--rounds={given.rounds}", *(f"--way={it}" for it in given.way or ())]
+    options += [f"--out={given.out}"] * bool(given.out)
+    options += ["--tiny"] * given.tiny + ["--kernels"] * given.kernels
+    compilers = {"TORCHINDUCTOR_COMPILE_THREADS": str(1 + 2 * os.cpu_count() // len(names))}
+    children = [
+        subprocess.Popen([sys.executable, __file__, name, *options], env=compilers | {**os.environ})
+        for name in names
+    ]
+    return int(any([child.wait() for child in children]))  # noqa: C419
 
 
-def peak_mib(step: Step) -> float:
-    """Above the weights and the cache. A graph's own memory is not seen."""
-    step.rewind()
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    step()
-    return (torch.cuda.max_memory_allocated() - before) / 2**20
-
-
-def race(scene: Scene, ways: list[str], rounds: int, graph: bool) -> dict[str, object]:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.compiler.reset()
-    model = scene.build(device)
-    steps = {way: prepared(way, scene, model, graph and device == "cuda") for way in ways}
-    count = round(TURN_SECONDS * 1e6 / microseconds(steps[ways[0]], 1))
-    count = max(1, min(count, scene.tokens // 32))  # Each step of decode lengthens the cache.
-    times: dict[str, list[float]] = {way: [] for way in ways}
-    for _, way in turn_order(ways, rounds, seed=0):
-        times[way].append(microseconds(steps[way], count))
-    fastest = min(
-        (it for it in ways if it in BASELINES), key=lambda it: median_interval(times[it]).median
-    )
-    first = steps[ways[0]].result
-    return {
-        "version": 1,
-        "scene": asdict(scene) | {"graph": graph},
-        "baseline": fastest,
-        "ways": {
-            way: {
-                "times_us": times[way],
-                "time_us": median_interval(times[way]).median,
-                "speedup": asdict(speedup([times[fastest]], [times[way]])),
-                "peak_mib": peak_mib(step) if device == "cuda" else None,
-                "relative_difference": float((step.result - first).norm() / first.norm()),
-            }
-            for way, step in steps.items()
-        },
-        "machine": describe(device),
-        "transformers": transformers.__version__,
-    }
-
-
-if __name__ == "__main__":
+def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=", ".join(SCENES))
-    parser.add_argument("--way", action="append", choices=WAYS, help="Default: all. Repeatable.")
-    parser.add_argument("--rounds", type=int, default=12)
-    parser.add_argument("--no-graph", action="store_true", help="Decode with no CUDA graph.")
+    parser.add_argument("scenes", nargs="*", metavar="SCENE", help="\n".join(SCENES))
+    parser.add_argument("--out", type=Path, help="Append to this file. Default: print.")
+    parser.add_argument(
+        "--way", action="append", choices=WAYS, help="Race `accelerate` against this. Repeatable."
+    )
+    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--kernels", action="store_true", help="Add each way's GPU kernels.")
     parser.add_argument("--tiny", action="store_true", help="Tiny models, to try this program.")
     given = parser.parse_args()
     if unknown := [it for it in given.scenes if it not in SCENES]:
         parser.error(f"there is no scene {unknown[0]}")
     if given.way and not {*given.way} & {*BASELINES}:
         parser.error("one --way must be eager or compile")
-    for name in given.scenes or SCENES:
-        scene = SCENES[name].tiny() if given.tiny else SCENES[name]
-        record = race(scene, given.way or [*WAYS], given.rounds, not given.no_graph)
-        print(json.dumps({"name": name, **record}), flush=True)
+    names = given.scenes or [*SCENES]
+    return race(names[0], given) if len(names) == 1 else race_side_by_side(names, given)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
