@@ -13,23 +13,25 @@ import torch
 import speedtrap
 from speedtrap.formats.shapes import read_shapes
 from speedtrap.ops.registry import get_op
+from speedtrap.timing import card_lock
 from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.race import turn_order
 from speedtrap.timing.stats import median_interval, speedup
 from speedtrap.timing.stopwatch import GpuStopwatch
 
-ROUNDS = 30
+ROUNDS = 12
 LOOP_CALLS = 200
-BURST = TurnPlan(calls=4, sets=4, rest=0.005)
+VOCABULARIES = [(2048, 50257), (2048, 50304), (32, 151936)]
 
 
 def race(figure, case, turns):
     """`turns` maps each name to a function that times one turn. The first is the yardstick."""
     seconds = {name: [] for name in turns}
-    for turn in turns.values():
-        turn(), turn()
-    for _, name in turn_order(list(turns), ROUNDS, seed=0):
-        seconds[name].append(turns[name]())
+    with card_lock.alone():
+        for turn in turns.values():
+            turn(), turn()
+        for _, name in turn_order(list(turns), ROUNDS, seed=0):
+            seconds[name].append(turns[name]())
     yardstick = next(iter(turns))
     for name, times in seconds.items():
         line = {
@@ -41,15 +43,16 @@ def race(figure, case, turns):
             "yardstick": yardstick,
             "speedup": asdict(speedup([seconds[yardstick]], [times])),
             "rounds": ROUNDS,
+            "regime": "burst",
             "card": torch.cuda.get_device_name(),
             "torch": torch.__version__,
         }
         print(json.dumps(line), flush=True)
 
 
-def on_device(function, sets):
+def on_device(function, sets, plan):
     watch = GpuStopwatch(function)
-    return lambda: watch.turn(sets, BURST).seconds
+    return lambda: watch.turn(sets, plan).seconds
 
 
 def in_a_loop(function, inputs):
@@ -68,15 +71,22 @@ def in_a_loop(function, inputs):
 
 def bandwidth():
     op = get_op("rms_norm")
-    for case in read_shapes(op, op.suites, "bf16"):
-        if case.suite == "bandwidth":
-            sets = [op.make_inputs(case, seed, "cuda") for seed in range(BURST.sets)]
-            functions = {
-                "copy": lambda x, *_: x.clone(),
-                "speedtrap.softmax": lambda x, *_: speedtrap.softmax(x),
-                "speedtrap.rms_norm": speedtrap.rms_norm,
-            }
-            race("device time", case, {it: on_device(f, sets) for it, f in functions.items()})
+    cases = [op.case(sizes, "bf16") for sizes in VOCABULARIES]
+    cases += [it for it in read_shapes(op, op.suites, "bf16") if it.suite == "bandwidth"]
+    functions = {
+        "copy": lambda x, *_: x.clone(),
+        "speedtrap.softmax": lambda x, *_: speedtrap.softmax(x),
+        "speedtrap.rms_norm": speedtrap.rms_norm,
+    }
+    for case in cases:
+        calls = 4 if op.bytes(case) > 1e8 else 32
+        plan = TurnPlan(calls, sets=calls, rest=0.005, spaced=True)
+        sets = [op.make_inputs(case, seed, "cuda") for seed in range(plan.sets)]
+        for function in functions.values():  # Builds its kernel, before the card is taken.
+            function(*sets[0])
+        race("device time", case, {it: on_device(f, sets, plan) for it, f in functions.items()})
+        del sets
+        torch.cuda.empty_cache()
 
 
 def loop(name, sizes, theirs):
@@ -87,7 +97,12 @@ def loop(name, sizes, theirs):
     race("python loop", case, {it: in_a_loop(f, inputs) for it, f in functions.items()})
 
 
+def main():
+    with card_lock.shared():
+        bandwidth()
+        loop("add", [1024], torch.add)
+        loop("rnn_cell", [8, 1024, 256, 128], get_op("rnn_cell").eager)
+
+
 if __name__ == "__main__":
-    loop("add", [1024], torch.add)
-    loop("rnn_cell", [8, 1024, 256, 128], get_op("rnn_cell").eager)
-    bandwidth()
+    main()

@@ -18,17 +18,13 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-sys.path.append(str(Path(__file__).parents[1]))
-import card
+import torch
+import transformers
+from torch import Tensor
 
-card.share()  # Before the imports, which take seconds.
-
-import torch  # noqa: E402
-import transformers  # noqa: E402
-from torch import Tensor  # noqa: E402
-
-import speedtrap  # noqa: E402
-from speedtrap.workflows.machine import describe  # noqa: E402
+import speedtrap
+from speedtrap.timing import card_lock
+from speedtrap.workflows.machine import describe
 
 LEARNING_RATE = 1e-4
 MASKED_SHARE = 0.15
@@ -159,6 +155,7 @@ if __name__ == "__main__":
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--tokens", type=int, default=256)
     options = parser.parse_args()
-    line = json.dumps(measure(options))
+    with card_lock.shared():
+        line = json.dumps(measure(options))
     with open(options.out or sys.stdout.fileno(), "a") as file:
         print(line, file=file)

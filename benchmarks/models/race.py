@@ -3,38 +3,39 @@ Needs transformers, and for one scene liger-kernel. Writes one line of JSON for 
 
     python benchmarks/models/race.py llama-prefill bert --out results/models.ndjson
 
-Each scene is prepared in a process of its own, side by side. Then they are timed one at a time: see
-card.py. The ways take turns in shuffled order, each after the same rest, and a turn's time is the
-wall time of a few steps. A way that cannot run is named in the record, and the exit status is 1.
+Each scene is prepared in a process of its own, side by side. Then they are timed one at a time.
+The ways take turns in shuffled order, each after the same rest, and a turn's time is the wall time
+of a few steps. A way that cannot run is named in the record, and the exit status is 1.
 """
 
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from scenes import BASELINES, OURS, SCENES, WAYS
 
-sys.path.append(str(Path(__file__).parents[1]))
-import card
+from speedtrap.timing import card_lock
 
 
 def race(name: str, given: argparse.Namespace) -> int:
-    card.share()
-    from scene_race import SceneRace  # It takes seconds, in which nobody should be timing.
+    with card_lock.shared():
+        from scene_race import SceneRace  # It takes seconds, in which nobody should be timing.
 
-    scene = SCENES[name].tiny() if given.tiny else SCENES[name]
-    if given.way:
-        scene = replace(scene, ways=tuple(it for it in WAYS if it in {OURS, *given.way}))
-    prepared = SceneRace(name, scene)
-    card.take()
-    record = prepared.run(given.rounds)
-    if given.kernels:
-        for way, result in record["ways"].items():
+        scene = SCENES[name].tiny() if given.tiny else SCENES[name]
+        if given.way:
+            scene = replace(scene, ways=tuple(it for it in WAYS if it in {OURS, *given.way}))
+        prepared = SceneRace(name, scene)
+    with card_lock.alone():
+        record = prepared.run(given.rounds)
+        for way, result in record["ways"].items() if given.kernels else ():
             result["kernels"] = prepared.kernels(way)
+        prepared.release()
     with open(given.out or sys.stdout.fileno(), "a") as file:
         print(json.dumps(record), file=file)
     return int(bool(prepared.failed))
@@ -44,12 +45,16 @@ def race_side_by_side(names: list[str], given: argparse.Namespace) -> int:
     options = [f"--rounds={given.rounds}", *(f"--way={it}" for it in given.way or ())]
     options += [f"--out={given.out}"] * bool(given.out)
     options += ["--tiny"] * given.tiny + ["--kernels"] * given.kernels
-    compilers = {"TORCHINDUCTOR_COMPILE_THREADS": str(1 + 2 * os.cpu_count() // len(names))}
-    children = [
-        subprocess.Popen([sys.executable, __file__, name, *options], env=compilers | {**os.environ})
-        for name in names
-    ]
-    return int(any([child.wait() for child in children]))  # noqa: C419
+    with tempfile.TemporaryDirectory() as folder:
+        variables = {
+            card_lock.VARIABLE: f"{folder}/card.lock",
+            "TORCHINDUCTOR_COMPILE_THREADS": str(1 + 2 * os.cpu_count() // len(names)),
+            **os.environ,
+        }
+        commands = ([sys.executable, __file__, name, *options] for name in names)
+        children = [subprocess.Popen(command, env=variables) for command in commands]
+        signal.signal(signal.SIGTERM, lambda *_: [child.terminate() for child in children])
+        return max(abs(child.wait()) for child in children)
 
 
 def main() -> int:

@@ -121,6 +121,11 @@ class SceneRace:
             "machine": self._machine,
         }
 
+    def release(self) -> None:
+        """Gives the GPU's memory back now, which at exit would disturb the next scene."""
+        self._steps.clear()
+        torch.cuda.empty_cache()
+
     def kernels(self, way: str) -> list[dict[str, Any]]:
         """The GPU's kernels in one step, the slowest first."""
         step, times, calls = self._steps[way], Counter[str](), Counter[str]()

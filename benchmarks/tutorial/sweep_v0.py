@@ -35,9 +35,7 @@ def sweep(out: Path, size: int) -> None:
         device="cuda",
         shape="x".join([str(size)] * 3),
         dtype="fp16",
-        repeat=10,
-        rest=0.03,
-        processes=3,
+        repeat=6,
         out=out,
     ):
         print(f"{record.kernel:24} {record.verdict} {record.tflops or 0:.0f} TFLOPS")

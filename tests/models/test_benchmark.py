@@ -1,21 +1,12 @@
-import fcntl
 import json
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 pytestmark = pytest.mark.perf
-
-
-@pytest.fixture(autouse=True)
-def lock(tmp_path, monkeypatch):
-    monkeypatch.setenv("CARD_LOCK", str(tmp_path / "card.lock"))
-    return tmp_path / "card.lock"
 
 
 def records_of(script, *arguments):
@@ -57,16 +48,3 @@ def test_fidelity_is_measured_for_a_folder(tmp_path):
     losses = record["losses"]
     assert losses["accelerate"][-1] < losses["accelerate"][0]
     assert losses["accelerate"] == pytest.approx(losses["float32"], abs=0.01)
-
-
-def test_nothing_is_timed_while_the_card_is_shared(lock):
-    program = "import card; card.share(); print(flush=True); card.take()"
-    fcntl.flock(held := os.open(lock, os.O_RDONLY | os.O_CREAT), fcntl.LOCK_SH)
-    with subprocess.Popen(
-        [sys.executable, "-c", program], cwd=BENCHMARKS, stdout=subprocess.PIPE
-    ) as process:
-        prepared = process.stdout.readline()
-        time.sleep(0.3)
-        waiting = process.poll() is None
-        os.close(held)
-    assert prepared and waiting and process.returncode == 0

@@ -29,7 +29,8 @@ class LibraryOp(Operator[Result], Op):
         super().__init__(function, ShapeRule.read(header))
 
     def exact_function(self) -> Callable[..., Any]:
-        """What autograd differentiates in float64, as the reference of the op's gradients."""
+        """What autograd differentiates in float64, as the reference of the op's gradients. Here
+        and in `gradient_peer`, the values of the result are not used."""
         return self.eager
 
     def gradient_peer(self) -> Callable[..., Any]:

@@ -250,11 +250,11 @@ class Contender:
         turn: Turn | None = self.receive(read)
         return turn
 
-    def release(self) -> None:
-        """Frees the worker's memory between cases."""
+    def release(self) -> bool:
+        """Has its worker, if there is one, free its memory. If so, a reply follows."""
         if self._worker:
             self.send("release")
-            self.receive(lambda reply: reply)
+        return bool(self._worker)
 
     def hang_up(self) -> None:
         if self._worker:
@@ -275,6 +275,11 @@ class Contender:
 def launch_all(contenders: Sequence[Contender]) -> None:
     for contender in [contender for contender in contenders if contender.launch()]:
         contender.await_launch()
+
+
+def release_all(contenders: Sequence[Contender]) -> None:
+    for contender in [contender for contender in contenders if contender.release()]:
+        contender.receive(lambda reply: reply)
 
 
 def stop_all(contenders: Sequence[Contender]) -> None:

@@ -19,7 +19,7 @@ from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.threads import one_thread_if_small
 from speedtrap.judge.trial import Trial
 from speedtrap.runner import warm_workers
-from speedtrap.runner.contender import Contender, launch_all
+from speedtrap.runner.contender import Contender, launch_all, release_all
 from speedtrap.runner.loop import time_in_a_loop
 from speedtrap.timing.method import Method, TurnPlan
 from speedtrap.timing.race import turn_order
@@ -27,6 +27,9 @@ from speedtrap.timing.stopwatch import Turn
 
 _ROUGH_PLAN = TurnPlan(calls=1, sets=1)
 _CROWDING = 24
+
+TimedOutputs = dict[int, dict[Contender, list[Tensor]]]
+"""By the seed of the inputs."""
 
 
 def _running(contenders: Sequence[Contender]) -> list[Contender]:
@@ -158,8 +161,9 @@ class Harness:
         plan: TurnPlan,
         rounds: int,
         on_round: Callable[[int], None],
-    ) -> None:
-        """Adds a list of turns to each result, and judges two of each contender's timed calls.
+    ) -> TimedOutputs:
+        """Adds a list of turns to each result. Returns the outputs of two of each contender's
+        timed calls, for `judge_timed_calls`.
 
         A turn that other processes disturbed is taken again, at most `rounds` times in all for
         each contender.
@@ -169,7 +173,7 @@ class Harness:
         # The last call, and one that cannot be foreseen from the seed.
         watched = {(rounds - 1, plan.sets - 1)}
         watched.add((secrets.randbelow(rounds), secrets.randbelow(plan.sets)))
-        kept: dict[int, dict[Contender, list[Tensor]]] = {}
+        kept: TimedOutputs = {}
         retakes: Counter[Contender] = Counter()
         for contender in contenders:
             contender.result.turns.append([])
@@ -186,13 +190,14 @@ class Harness:
                     contender.send("timed_output", index=index)
                     trial = contender.receive_trial(case, "cpu" if self._crowds(case) else None)
                     kept.setdefault(seed, {})[contender] = trial.outputs if trial else []
-        self._judge_timed_calls(contenders, case, kept)
         for contender in _running(contenders):
             if case.direction != BACKWARD:
                 time_in_a_loop(contender, partial(self._turn, contender, case, seeds=seeds[0][:1]))
         for contender in _running(contenders) if case.direction else ():
             contender.ask("memory", case, seed=seeds[0][0])
             contender.result.peak_bytes = contender.receive(lambda reply: int(reply["bytes"]))
+        release_all(contenders)
+        return kept
 
     def trace(self, contender: Contender, case: Case) -> dict[str, Any] | None:
         """One call under PyTorch's profiler: see `record_trace`. None if the kernel fails."""
@@ -203,16 +208,11 @@ class Harness:
         trace: dict[str, Any] | None = contender.receive(lambda reply: reply)
         return trace
 
-    def _judge_timed_calls(
-        self,
-        contenders: Sequence[Contender],
-        case: Case,
-        kept: dict[int, dict[Contender, list[Tensor]]],
+    def judge_timed_calls(
+        self, contenders: Sequence[Contender], case: Case, kept: TimedOutputs
     ) -> None:
         """After the race, so that the judge's own work warms nobody's turn."""
         pooled = {contender: Comparison() for contender in _running(contenders)}
-        for contender in pooled if self._crowds(case) else ():
-            contender.release()
         for seed, outputs in kept.items() if pooled else ():
             expectation = Expectation(self._op, case, seed, self._device)
             for contender in filter(pooled.__contains__, outputs):

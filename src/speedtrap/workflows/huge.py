@@ -7,7 +7,7 @@ import torch
 from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
-from speedtrap.runner.contender import CaseResult, Contender
+from speedtrap.runner.contender import CaseResult, Contender, release_all
 from speedtrap.runner.harness import Harness
 from speedtrap.workflows.machine import free_bytes
 
@@ -50,7 +50,7 @@ def try_huge_cases(
                 )
         if contender.result.verdict == "fail":
             break
-        contender.release()
+        release_all([contender])
     if cases and contender.device == "cuda":
         torch.cuda.empty_cache()
     return case_results

@@ -74,15 +74,15 @@ class AttentionOp(LibraryOp[Tensor]):
         grad = packed_as_batch(grad) if self.is_packed else grad
         return [self._as_result(x) for x in gradients_anew(self.as_call(*inputs), grad)]
 
-    def _in_little_memory(self, *inputs: Any, rounds: bool = False) -> Tensor:
-        return self._as_result(plain.in_little_memory(self.as_call(*inputs), rounds))
+    def _for_gradients(self, *inputs: Any, rounds: bool = False) -> Tensor:
+        return self._as_result(plain.for_gradients(self.as_call(*inputs), rounds))
 
     def exact_function(self) -> Callable[..., Tensor]:
-        return self._in_little_memory
+        return self._for_gradients
 
     def gradient_peer(self) -> Callable[..., Tensor]:
         """Not PyTorch's own: where no fused kernel takes a call, that works in fp32 throughout."""
-        return partial(self._in_little_memory, rounds=True)
+        return partial(self._for_gradients, rounds=True)
 
     def own_steps(self) -> list[Operator[Any]]:
         return [BACKWARD]

@@ -109,7 +109,9 @@ def _rounded(x: Tensor, dtype: torch.dtype | None) -> Tensor:
 
 class Weights(NamedTuple):
     weights: Tensor
-    lse: Tensor
+    scores: Tensor
+    """Masked. A query that sees no key has zeros."""
+    sees_none: Tensor
     slope: Tensor | float
     """Of a score with respect to its q . k."""
 
@@ -126,9 +128,9 @@ def weights_of(
         tanh = (scores / cap).tanh()
         scores, slope = _rounded(tanh * cap, score_dtype), (1 - tanh * tanh) * slope
     sees_none = (visible.low >= visible.high)[:, None, None, :, None]
-    scores = scores.masked_fill(~visible.mask()[:, None], -math.inf).masked_fill(sees_none, 0)
-    lse = scores.logsumexp(-1, keepdim=True).masked_fill(sees_none, -math.inf)
-    return Weights(scores.softmax(-1).masked_fill(sees_none, 0), lse[..., 0], slope)
+    hidden = scores.new_full((), -math.inf).where(~sees_none, 0)
+    scores = scores.where(visible.mask()[:, None], hidden)
+    return Weights(scores.softmax(-1).where(~sees_none, 0), scores, sees_none, slope)
 
 
 def _in_parts(
@@ -151,7 +153,8 @@ def with_lse(call: Call[Tensor]) -> tuple[Tensor, Tensor]:
     outs, lses = [], []
     for _, its, found in _in_parts(call):
         outs.append((found.weights @ _grouped(its.v, its.v.shape[1])).flatten(1, 2).to(its.q.dtype))
-        lses.append(found.lse.flatten(1, 2))
+        lse = found.scores.logsumexp(-1).masked_fill(found.sees_none[..., 0], -math.inf)
+        lses.append(lse.flatten(1, 2))
     return torch.cat(outs, 2), torch.cat(lses, 2)
 
 
@@ -169,9 +172,9 @@ def gradients(
 
     of_q, of_k = [], torch.zeros_like(_grouped(call.k, key_heads))
     of_v = of_k
-    for part, its, (weights, lse, slope) in _in_parts(call, dtype if rounds else None):
+    for part, its, (weights, _, sees_none, slope) in _in_parts(call, dtype if rounds else None):
         q, k, v, of_out = (_grouped(x, key_heads) for x in (its.q, its.k, its.v, grad[:, :, part]))
-        of_out = of_out.where(lse[..., None] != -math.inf, 0)
+        of_out = of_out.where(~sees_none, 0)
         weights, of_weights = kept(weights), kept(of_out @ v.mT)
         terms = kept(weights @ v) * of_out if rounds else weights * of_weights
         of_products = kept(weights * (of_weights - terms.sum(-1, keepdim=True))) * slope
@@ -184,15 +187,16 @@ class _InParts(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call[Tensor], rounds: bool, *qkv: Tensor) -> Tensor:
         ctx.call, ctx.rounds = call, rounds
-        return with_lse(call)[0]
+        return torch.full_like(call.q, math.nan)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, *gradients(ctx.call, grad, ctx.rounds)
 
 
-def in_little_memory(call: Call[Tensor], rounds: bool = False) -> Tensor:
-    """The result, with gradients that keep no weights. `rounds` is that of `gradients`."""
+def for_gradients(call: Call[Tensor], rounds: bool = False) -> Tensor:
+    """NaNs that have the result's gradients, and keep no weights for them. Working the result out
+    would take half as long again. `rounds` is that of `gradients`."""
     call = unpaged(call)
     out: Tensor = _InParts.apply(call, rounds, call.q, call.k, call.v)  # type: ignore[no-untyped-call]
     return out

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +15,9 @@ from speedtrap.judge.libraries import is_vendor_kernel
 from speedtrap.records.blobs import digest
 from speedtrap.runner.contender import Contender
 from speedtrap.runner.harness import Harness
+from speedtrap.timing import card_lock
 from speedtrap.toolchains import machine_code
+from speedtrap.toolchains.native import Binary
 from speedtrap.workflows.counters import counters
 from speedtrap.workflows.executors.job import JobContext, Reply
 from speedtrap.workflows.jobs.race import RaceSession
@@ -64,12 +67,13 @@ def summarise(trace: dict[str, Any]) -> dict[str, Any]:
 
 def _add_spills(launches: list[dict[str, Any]], contender: Contender) -> None:
     """From the kernel's own binaries: the function with the same name and register count."""
+    units = contender.kernel.program.units() if contender.kernel.language != "triton" else ()
+    # The kernel has run, so a variant that is not yet built is none of those that it launched.
+    built = [it for it in units if not isinstance(it, Binary) or it.up_to_date()]
     functions = []
-    with suppress(SpeedtrapError, subprocess.CalledProcessError):
-        for unit in (
-            contender.kernel.program.units() if contender.kernel.language != "triton" else ()
-        ):
-            functions += machine_code.resources(unit.build())
+    with suppress(SpeedtrapError, subprocess.CalledProcessError), ThreadPoolExecutor() as pool:
+        for found in pool.map(lambda unit: machine_code.resources(unit.build()), built):
+            functions += found
     for launch in launches:
         words = re.findall(r"\w+", re.split(r"(?<=\w)[<(]", launch["name"])[0])
         named = [it for it in functions if words and words[-1] in it.function]
@@ -84,7 +88,9 @@ def _profile_of(
 ) -> tuple[dict[str, Any] | None, bytes]:
     """The profile and the trace."""
     case = contender.result.case
-    if (trace := harness.trace(contender, case)) is None:
+    with card_lock.alone():
+        trace = harness.trace(contender, case)
+    if trace is None:
         return None, b""
     found = summarise(trace)
     if contender.device == "cuda":
@@ -93,7 +99,8 @@ def _profile_of(
         if not ncu or contender.device != "cuda":
             raise Unavailable("they were not asked for" if not ncu else "they are a GPU's")
         contender.stop()  # Its tracing would hold the counters.
-        found["counters"] = counters(contender.spec, contender.op, case, timeout)
+        with card_lock.alone():
+            found["counters"] = counters(contender.spec, contender.op, case, timeout)
     except Unavailable as error:
         found["counters"], found["counters_skipped"] = None, str(error)
     content = json.dumps({"traceEvents": trace["events"]}).encode()

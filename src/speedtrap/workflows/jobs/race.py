@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 
 from speedtrap.core.case import Case
@@ -10,8 +11,9 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Record
 from speedtrap.formats.spec import kernel_spec
 from speedtrap.library.baselines import MAX_AUTOTUNE
-from speedtrap.runner.contender import Contender, stop_all
+from speedtrap.runner.contender import Contender, release_all, stop_all
 from speedtrap.runner.harness import Harness
+from speedtrap.timing import card_lock
 from speedtrap.timing.method import SUSTAINED, Method, TurnPlan
 from speedtrap.workflows.cases import check_fits, many
 from speedtrap.workflows.commands import case_flags, command_line
@@ -46,15 +48,16 @@ def race_case(
             stop_all(contenders)
         progress(f"checking {case}", process / method.processes)
         (harness.examine if process else harness.examine_probes)(contenders, case)
-        if not (plan := plan or harness.plan(contenders, case, method)):
-            break
 
         def on_round(round_: int, process: int = process) -> None:
             progress(f"racing {case}", (process + round_ / method.repeat) / method.processes)
 
-        harness.race(contenders, case, plan, method.repeat, on_round)
-    for contender in contenders:
-        contender.release()
+        with card_lock.alone():
+            if not (plan := plan or harness.plan(contenders, case, method)):
+                release_all(contenders)
+                break
+            outputs = harness.race(contenders, case, plan, method.repeat, on_round)
+        harness.judge_timed_calls(contenders, case, outputs)
     return plan
 
 
@@ -71,11 +74,12 @@ class RaceSession:
         if request.race.max_autotune and MAX_AUTOTUNE not in self._baselines:
             self._baselines.append(MAX_AUTOTUNE)
         self._lineup = Lineup(spec, op, device, judge.timeout, judge.precision, judge.no_library)
-        self._recorder = Recorder(op, device, judge.seed)
         self.harness = Harness(op, device, judge.seed)
-
-    def close(self) -> None:
-        stop_all(self._lineup.everyone)
+        with ExitStack() as stack:
+            stack.enter_context(card_lock.shared())
+            stack.callback(stop_all, self._lineup.everyone)
+            self._recorder = Recorder(op, device, judge.seed)
+            self.close = stack.pop_all().close
 
     def cases(self) -> list[Case]:
         op, named = self.op, self._request.kernels
