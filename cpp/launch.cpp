@@ -67,8 +67,8 @@ StridedRows strided_rows(Named x) {
 RowArgs row_args(const Tensor& x, const Tensor& out, const Options& options) {
   const Named in{"x", &x};
   check_dims(in, 1), check_contiguous({"out", &out});
-  return {x.data,         out.data,       row_count(x),        x.shape.back(),
-          row_stride(in), options.stream, dtype_code(x.dtype), thread_count(options)};
+  return {x.data, out.data, row_count(x), x.shape.back(), row_stride(in), options.stream,
+          dtype_code(x.dtype), thread_count(options), /*batch_invariant=*/0};
 }
 
 }  // namespace speedtrap::api

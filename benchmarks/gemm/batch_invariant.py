@@ -1,4 +1,8 @@
-"""Our matmul as a program gets it under `speedtrap.batch_invariant()`."""
+"""Our matmul as a program gets it under `speedtrap.batch_invariant()`, to race the default:
+
+    speedtrap bench matmul --suite prefill --suite decode --baseline torch \\
+        --kernel hopper --kernel benchmarks/gemm/batch_invariant.py
+"""
 
 import speedtrap
 

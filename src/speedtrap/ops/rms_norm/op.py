@@ -8,7 +8,7 @@ from speedtrap.library.steps import Steps
 from speedtrap.ops.norms.base import Norm
 from speedtrap.ops.rms_norm.training import BACKWARD
 from speedtrap.ops.rowwise.declare import row_kernels
-from speedtrap.ops.rowwise.launch import rows_of
+from speedtrap.ops.rowwise.launch import row_args
 from speedtrap.toolchains.native import Binary
 
 
@@ -30,7 +30,7 @@ class RmsNorm(Norm[Tensor]):
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         x, weight, eps, out = operands
-        rows = {**rows_of(steps, x, out)._asdict(), "dtype": x.dtype}
+        rows = row_args(steps, x, out)
         steps.run(binary, self.args, rows=rows, weight=weight and steps.contiguous(weight), eps=eps)
 
 

@@ -14,6 +14,7 @@ struct RowArgs {
   void* stream;     // The cudaStream_t that a GPU kernel must launch on.
   int32_t dtype;    // A DType: that of every tensor.
   int32_t threads;  // How many threads a CPU kernel may use.
+  int32_t batch_invariant;  // Whether a row's bits must not depend on `rows` or on its address.
 };
 
 }  // namespace speedtrap

@@ -1,6 +1,6 @@
 """What every kernel over rows shares: turning any tensor into rows of adjacent elements."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
@@ -26,3 +26,9 @@ def rows_of(steps: Steps, x: TensorSpec, out: TensorSpec) -> Rows:
         else:
             x = steps.copy(out, x)
     return Rows(x, out, out.numel() // cols, cols, stride)
+
+
+def row_args(steps: Steps, x: TensorSpec, out: TensorSpec) -> dict[str, Any]:
+    """The fields of `RowArgs`."""
+    rows = rows_of(steps, x, out)._asdict()
+    return {**rows, "dtype": x.dtype, "batch_invariant": steps.batch_invariant}

@@ -10,6 +10,23 @@ namespace speedtrap::rowwise {
 constexpr int kMostThreads = 512, kMostBlocks = 16;
 constexpr int kShortRowThreads = 128;  // In a block that takes several rows.
 
+// How a thread reaches its elements. kRagged takes any length and address, and still moves whole
+// vectors within a row. kScalars takes them too, and deals out a row alike at every address.
+enum Access { kAligned, kRagged, kScalars };
+
+// What a build tells its launcher.
+struct Traits {
+  int most_blocks;        // Of a cluster.
+  int resident_warps[3];  // On a multiprocessor, for each Access, with 8 vectors a thread.
+};
+
+// When a block asks memory for what.
+struct Schedule {
+  int rows_ahead;      // It has its part of the row so much later brought into L2; 0 for none.
+  int staggered_rows;  // Up to that row, it starts late by its row's number
+  int cycles_per_row;  // times this.
+};
+
 #ifndef __CUDACC_RTC__
 struct Plan {
   int vectors;  // Of 16 bytes, that each thread holds: 2, 4 or 8.
@@ -22,6 +39,13 @@ struct Plan {
   }
 };
 
+// What a plan must fit into.
+struct Room {
+  int most_blocks, resident_warps, multiprocessors;
+
+  int resident_blocks(const Plan& plan) const { return resident_warps * 32 / plan.threads; }
+};
+
 // The fewest threads that hold a row of `length` vectors in that way.
 inline Plan dealt(int64_t length, int vectors, int blocks) {
   const int needed = std::min<int64_t>(ceil_div(length, vectors * blocks), kMostThreads);
@@ -30,18 +54,40 @@ inline Plan dealt(int64_t length, int vectors, int blocks) {
   return {vectors, threads, blocks};
 }
 
-// `most_blocks` limits the cluster. A row beyond the capacity of the plan is read twice, four
-// vectors a thread at a time.
-inline Plan plan_for(int64_t rows, int64_t length, int multiprocessors, int most_blocks) {
-  const bool scarce = rows * length < int64_t{multiprocessors} * 2048;  // Then spread them out.
-  const bool held_in_fours = length <= std::min(scarce ? 16384 : 8192, 4 * kMostThreads * most_blocks);
-  const int vectors = length <= 16 ? 2 : held_in_fours ? 4 : 8;
-  const int liked_threads = vectors == 8 ? kMostThreads : scarce ? 128 : 256;
+// A row that is too long for a small block. Registers are all that holds data in flight, so this is
+// the cluster whose blocks fill those of a multiprocessor best. Each further block of a cluster
+// costs a little, and a block that is alone on its multiprocessor has no other to overlap with.
+inline Plan plan_for_long_rows(int64_t length, const Room& room) {
+  Plan best = dealt(length, 8, room.most_blocks);
+  double best_score = 0;
+  for (int blocks = 1; blocks <= room.most_blocks; ++blocks) {
+    const Plan plan = dealt(length, 8, blocks);
+    const int resident = room.resident_blocks(plan);
+    const double score = double(length) / blocks * (resident - 0.3) * (1 - 0.015 * blocks);
+    if (length <= plan.capacity() && score > best_score) best = plan, best_score = score;
+  }
+  return best;
+}
+
+// `scarce` rows are too few to fill the GPU, and are spread out. A row beyond the capacity of the
+// plan is read twice, a few vectors a thread at a time.
+inline Plan plan_for(int64_t length, bool scarce, const Room& room) {
+  if (length > std::min(scarce ? 16384 : 1024, 4 * kMostThreads * room.most_blocks))
+    return plan_for_long_rows(length, room);
   int blocks = 1;
-  while (blocks < std::min(8, most_blocks) && length > int64_t{blocks} * vectors * liked_threads)
-    blocks *= 2;
-  const bool fits = length <= int64_t{blocks} * vectors * kMostThreads;
-  return dealt(length, vectors, fits ? blocks : most_blocks);
+  while (scarce && blocks < std::min(8, room.most_blocks) && length > blocks * 4 * 128) blocks *= 2;
+  return dealt(length, length <= 16 ? 2 : 4, blocks);
+}
+
+// Memory is idle for a block while it computes, unless it has asked for a later row. And rows that
+// all arrive at once are all written at once: started in turn, at a pace that even L2 cannot
+// exceed, the first are written while the last are read.
+inline Schedule schedule_for(const Plan& plan, int64_t length, const Room& room) {
+  constexpr int kVectorsAhead = 3000, kVectorsPerCycle = 2;  // Both for each multiprocessor.
+  if (plan.vectors < 8 || length > plan.capacity()) return {};
+  return {int(ceil_div(kVectorsAhead * room.multiprocessors, length)),
+          room.resident_blocks(plan) * room.multiprocessors / plan.blocks,
+          int(length / (kVectorsPerCycle * room.multiprocessors))};
 }
 #endif
 

@@ -13,7 +13,7 @@ from speedtrap.library import autocast
 from speedtrap.library.operator import Operator
 from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw
-from speedtrap.ops.rowwise.launch import rows_of
+from speedtrap.ops.rowwise.launch import row_args
 from speedtrap.ops.rowwise.rows import RowOp, row_reference, some_rows
 from speedtrap.ops.softmax.training import BACKWARD
 from speedtrap.toolchains.native import Binary
@@ -39,7 +39,7 @@ class Softmax(RowOp[Tensor]):
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         x, out = operands
-        steps.run(binary, self.args, **rows_of(steps, x, out)._asdict(), dtype=x.dtype)
+        steps.run(binary, self.args, **row_args(steps, x, out))
 
     def values(self, case: Case, draw: Draw) -> Tensor:
         x = super().values(case, draw)

@@ -6,19 +6,19 @@ namespace speedtrap::cuda {
 
 // A summary is a sum of squares, in its first half.
 struct RmsNorm : RmsNormSettings {
-  static constexpr bool kWeighted = true;
+  static constexpr bool kWeighted = true, kHasTerms = false;
 
   static SPEEDTRAP_DEVICE float padding() { return 0; }
   static SPEEDTRAP_DEVICE float2 empty() { return {}; }
 
-  template <class T, int Count>
-  static SPEEDTRAP_DEVICE float2 summarise(const Vector<T> (&held)[Count]) {
+  template <class T, int Count, class Terms>
+  static SPEEDTRAP_DEVICE float2 summarise(const Vector<T> (&held)[Count], Terms&) {
     constexpr int kSize = Vector<T>::kSize;
     float sums[4] = {};
 #pragma unroll
     for (int i = 0; i < kSize * Count; ++i) {
       const float x = held[i / kSize][i % kSize];
-      sums[i % 4] += x * x;
+      sums[i % 4] = fmaf(x, x, sums[i % 4]);
     }
     return {(sums[0] + sums[1]) + (sums[2] + sums[3])};
   }

@@ -17,7 +17,7 @@ SPEEDTRAP_DEVICE float exp_below(float x, float most) {
 // A summary is a maximum, and the sum of exp(x - maximum). The maximum is never -inf, so a masked
 // stretch sums to 0 and not to NaN. NaN and +inf reach every result through the sum.
 struct Softmax {
-  static constexpr bool kWeighted = false;
+  static constexpr bool kWeighted = false, kHasTerms = true;
 
   static SPEEDTRAP_DEVICE float padding() { return -INFINITY; }
   static SPEEDTRAP_DEVICE float2 empty() { return {-FLT_MAX, 0}; }
@@ -31,7 +31,8 @@ struct Softmax {
   }
 
   template <class T, int Count>
-  static SPEEDTRAP_DEVICE float2 summarise(const Vector<T> (&held)[Count]) {
+  static SPEEDTRAP_DEVICE float2 summarise(const Vector<T> (&held)[Count],
+                                           float (&terms)[Count][Vector<T>::kSize]) {
     constexpr int kSize = Vector<T>::kSize;
     Vector<T> top = held[0];
 #pragma unroll
@@ -42,18 +43,19 @@ struct Softmax {
     for (int i = 0; i < kSize; ++i) most = fmaxf(most, top[i]);
 #pragma unroll
     for (int i = 0; i < kSize * Count; ++i)
-      sums[i % 4] += exp_below(held[i / kSize][i % kSize], most);
+      sums[i % 4] += terms[i / kSize][i % kSize] = exp_below(held[i / kSize][i % kSize], most);
     return {most, (sums[0] + sums[1]) + (sums[2] + sums[3])};
   }
 
+  // Here and in `across`, the compiler gets no choice of what to fuse: all kernels round alike.
   static SPEEDTRAP_DEVICE float2 merge(float2 a, float2 b) {
     const float most = fmaxf(a.x, b.x);
-    return {most, a.y * exp_below(a.x, most) + b.y * exp_below(b.x, most)};
+    return {most, fmaf(a.y, exp_below(a.x, most), b.y * exp_below(b.x, most))};
   }
 
   static SPEEDTRAP_DEVICE float2 across(float2 own, int width) {
     const float most = max_lanes(own.x, width);
-    return {most, sum_lanes(own.y * exp_below(own.x, most), width)};
+    return {most, sum_lanes(__fmul_rn(own.y, exp_below(own.x, most)), width)};
   }
 
   SPEEDTRAP_DEVICE auto finish(float2 row) const {
@@ -61,6 +63,8 @@ struct Softmax {
       return exp_below(x, most) * scale;
     };
   }
+
+  SPEEDTRAP_DEVICE float factor(float2 own, float2 row) const { return finish(row)(own.x); }
 };
 
 SPEEDTRAP_ROW_KERNELS(Softmax)
