@@ -94,6 +94,7 @@ def loop(name, sizes, theirs):
     case = op.case(sizes, "fp32")
     inputs = op.make_inputs(case, 0, "cuda")
     functions = {"torch": theirs, f"speedtrap.{name}": getattr(speedtrap, name)}
+    getattr(speedtrap, name)(*inputs)  # Builds its kernel, before the card is taken.
     race("python loop", case, {it: in_a_loop(f, inputs) for it, f in functions.items()})
 
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from speedtrap.records.models import BOTH, COMPILE, EAGER, LIGER, OURS
+
 PREFILL, TRAINING, DECODE = "prefill", "training", "decode"
-EAGER, COMPILE, OURS, BOTH, LIGER = WAYS = (
-    *("eager", "compile", "accelerate", "accelerate+compile", "liger"),
-)
+WAYS = (EAGER, COMPILE, OURS, BOTH, LIGER)
 BASELINES = (EAGER, COMPILE)
 
 

@@ -140,7 +140,8 @@ GROUPS: dict[str, list[Part]] = {
         Part("ops-softmax.jsonl", 2, [bench("softmax", "", "torch", "--suite bandwidth")]),
         Part("ops-rms_norm.jsonl", 2, [bench("rms_norm", "", "torch", "--suite bandwidth")]),
         Part("ops-rnn_cell.jsonl", 3, [
-            bench("rnn_cell", "", "torch", "--all --suite small --suite large"),
+            bench("rnn_cell", "", "torch", "--all --suite small"),
+            bench("rnn_cell", "hopper", "torch", "--suite large"),
         ]),
     ],
     "tutorial": [

@@ -2,7 +2,9 @@
 record refers to any more, and writes the docs' tables again."""
 
 import argparse
+import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -20,6 +22,10 @@ def publish(folder: Path, published: Path) -> None:
         if (file := folder / part.file).is_file() and file.stat().st_size:
             shutil.copyfile(file, published / part.file)
             print(part.file)
+    if (races := published / "models.ndjson").exists():  # Scenes are timed in no fixed order.
+        order = [*runpy.run_path(ROOT / "benchmarks/models/scenes.py")["SCENES"]]
+        lines = races.read_text().splitlines(keepends=True)
+        races.write_text("".join(sorted(lines, key=lambda it: order.index(json.loads(it)["name"]))))
     stored = published / blobs.FOLDER
     stored.mkdir(exist_ok=True)
     for blob in (folder / blobs.FOLDER).glob("*.gz"):

@@ -1,25 +1,24 @@
 """The tables of the pages on attention, made from results/published/attention-*."""
 
 import csv
-import statistics
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 
+from published import Published, mean_and_range, short_card
 from races import NotMeasured
 from tables import table
 
 from speedtrap.core.record import Record
 from speedtrap.ops.attention.op import OP
-from speedtrap.records.store import read_records
 
-_RIVALS = ("cudnn", "flash_attention_3")
+_RIVALS = {"cudnn": "cuDNN", "flash_attention_3": "FlashAttention-3"}
 
 
 def _summary(ratios: Sequence[float]) -> str:
     if not ratios:
         return ""
-    span = f" ({min(ratios):.2f}–{max(ratios):.2f})" if len(ratios) > 1 else ""
-    return f"**{statistics.geometric_mean(ratios):.2f}×**{span}"
+    mean, span = mean_and_range(ratios)
+    return f"{mean} ({span})" if span else mean
 
 
 def _over(records: Sequence[Record], rival: str) -> list[float]:
@@ -37,7 +36,7 @@ def _us(record: Record) -> float:
 
 def _shares(default: Sequence[Record], other: Sequence[Record]) -> list[float]:
     times = {it.case: _us(it) for it in default}
-    return [times[it.case] / _us(it) for it in other]
+    return [times[it.case] / _us(it) for it in other if it.case in times]
 
 
 def _count(records: Sequence[Record]) -> str:
@@ -47,66 +46,63 @@ def _count(records: Sequence[Record]) -> str:
     return f"{whole}" if len(records) == whole else f"{len(records)} of {whole}"
 
 
-class AttentionTables:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+class AttentionTables(Published):
+    def _of(self, part: str, op: str = "attention", kernel: str = "hopper") -> list[Record]:
+        wanted = (op, kernel, "backward" if part == "backward" else "")
+        with suppress(NotMeasured):
+            records = self._ours(f"attention-{part}")
+            return [it for it in records if (it.op, it.kernel, it.case.direction) == wanted]
+        return []
 
-    def _records(
-        self, part: str, wanted: Callable[[Record], bool] = lambda it: True
-    ) -> list[Record]:
-        if not (file := self._folder / f"attention-{part}.jsonl").exists():
-            raise NotMeasured
-        return [it for it in read_records(file) if it.time_us and wanted(it)]
+    def _groups(self) -> dict[str, list[Record]]:
+        forward = self._of("forward")
+        groups = {
+            "forward": [it for it in forward if it.case.suite == "prefill"],
+            "forward, 32 heads on 8, causal": [it for it in forward if it.case.suite == "grouped"],
+            "forward, other head counts and ragged lengths": self._of("ragged"),
+            "backward": self._of("backward"),
+            "decode": self._of("decode"),
+        }
+        return {name: its for name, its in groups.items() if its}
 
-    def _ours(self, part: str, op: str = "attention", kernel: str = "hopper") -> list[Record]:
-        direction = "backward" if part == "backward" else ""
-        return self._records(
-            part, lambda it: (it.op, it.kernel, it.case.direction) == (op, kernel, direction)
-        )
-
-    def _setting(self, record: Record) -> str:
-        versions, rounds = record.machine["versions"], record.method["repeat"]
-        card, dtype = record.machine["card"], record.case.dtype
-        numbers = f"{dtype}, precision class {record.precision}"
-        return f"{card}, {numbers}, PyTorch {versions['torch']}, {rounds} rounds."
+    def headline_rows(self) -> Iterator[list[str]]:
+        for name, its in self._groups().items():
+            part = f" ({count} cases)" if " of " in (count := _count(its)) else ""
+            for rival, shown in _RIVALS.items() if "," not in name else ():
+                if ratios := _over(its, rival):
+                    card = short_card(its[0].machine)
+                    yield [f"Attention, {name}{part}", shown, *mean_and_range(ratios), card]
 
     def attention_headline(self) -> str:
-        forward, backward, decode = map(self._ours, ("forward", "backward", "decode"))
-        groups = {
-            "Forward": [it for it in forward if it.case.suite == "prefill"],
-            "Forward, 32 heads on 8, causal, 4,096 tokens": [
-                it for it in forward if it.case.suite == "grouped"
-            ],
-            "Forward, other head counts and ragged lengths": self._ours("ragged"),
-            "Backward": backward,
-            "Decode": decode,
-        }
         rows = [
-            [name, _count(its), *(_summary(_over(its, rival)) for rival in _RIVALS)]
-            for name, its in groups.items()
+            [name.capitalize(), _count(its), *(_summary(_over(its, rival)) for rival in _RIVALS)]
+            for name, its in self._groups().items()
         ]
-        head = ["Work", "Cases", "Over cuDNN", "Over FlashAttention-3"]
-        return f"{table(head, rows)}\n\n{self._setting(forward[0])}"
+        head = ["Work", "Cases", *(f"Over {it}" for it in _RIVALS.values())]
+        parts = (f"attention-{it}" for it in ("forward", "ragged", "backward", "decode"))
+        return f"{table(head, rows)}\n\nbf16 with fp32 sums. {self._setting(*parts)}"
 
     def attention_variants(self) -> str:
         pairs = {
             "Deterministic backward": (
-                self._ours("backward"),
-                self._ours("backward", kernel="deterministic"),
+                self._of("backward"),
+                self._of("backward", kernel="deterministic"),
             ),
             "Decode from pages of 16": (
-                self._ours("decode"),
-                self._ours("decode", "paged_attention"),
+                self._of("decode"),
+                self._of("decode", "paged_attention"),
             ),
         }
-        rows = [[name, _count(it[1]), _summary(_shares(*it))] for name, it in pairs.items()]
+        rows = [
+            [name, _count(it[1]), _summary(_shares(*it))] for name, it in pairs.items() if it[1]
+        ]
         return table(["Work", "Cases", "Over our default"], rows)
 
     def attention_cases(self) -> str:
-        forward = {it.case: it for it in self._ours("forward") + self._ours("ragged")}
-        backward = {it.case.plain(): it for it in self._ours("backward")}
+        forward = {it.case: it for it in self._of("forward") + self._of("ragged")}
+        backward = {it.case.plain(): it for it in self._of("backward")}
 
-        def cells(record: Record | None, rivals: Sequence[str]) -> list[str]:
+        def cells(record: Record | None, rivals: Collection[str]) -> list[str]:
             if record is None:
                 return [""] * (1 + len(rivals))
             return [f"{record.tflops:.0f}", *(_ratio(record, it) for it in rivals)]
@@ -115,7 +111,7 @@ class AttentionTables:
             [
                 case.size.replace("x", "×") + " causal" * case.options["causal"],
                 *cells(forward.get(case), _RIVALS),
-                *cells(backward.get(case), _RIVALS[:1]),
+                *cells(backward.get(case), ["cudnn"]),
             ]
             for case in backward | forward
         ]
@@ -124,7 +120,7 @@ class AttentionTables:
         )
 
     def attention_decode(self) -> str:
-        paged = {it.case: f"{_us(it):.1f}" for it in self._ours("decode", "paged_attention")}
+        paged = {it.case: f"{_us(it):.1f}" for it in self._of("decode", "paged_attention")}
         rows = [
             [
                 *(f"{it.case.shape[dim]:,}" for dim in ("batch", "keys")),
@@ -132,16 +128,16 @@ class AttentionTables:
                 *(_ratio(it, rival) for rival in _RIVALS),
                 paged.get(it.case, ""),
             ]
-            for it in self._ours("decode")
+            for it in self._of("decode")
         ]
         return table(["Batch", "Keys", "µs", "× cuDNN", "× FlashAttention-3", "Paged µs"], rows)
 
     def attention_ladder(self) -> str:
-        ours = self._records("ladder", lambda it: not it.baseline)
+        ours = self._ours("attention-ladder")
         ours.sort(key=lambda it: (not it.kernel.startswith("hopper_v"), it.kernel))
         rows = [
             [f"`{it.kernel}`", it.description, f"{it.tflops:.1f}", _ratio(it, "cudnn")]
             for it in ours
         ]
         head = ["Kernel", "What it adds", "TFLOPS", "× cuDNN"]
-        return f"{table(head, rows)}\n\n{ours[0].case}. {self._setting(ours[0])}"
+        return f"{table(head, rows)}\n\n{ours[0].case}. {self._setting('attention-ladder')}"

@@ -2,7 +2,6 @@
 
 import json
 import re
-import statistics
 from pathlib import Path
 
 import diagrams
@@ -47,7 +46,8 @@ def _setting(race: Race) -> str:
     return (
         f"{race.card}, {record.case}, PyTorch {versions['torch']}. The median of "
         f"{method['repeat']} turns in {processes if method['processes'] > 1 else 'one process'}, "
-        f"with {method['rest'] * 1e3:.0f} ms of rest before each turn."
+        f"with {method['rest'] * 1e3:.0f} ms of rest before each turn, in the regime "
+        f"`{method['regime']}`."
     )
 
 
@@ -130,24 +130,15 @@ class Blocks:
         lines = (re.findall(r"(.{1,92})(?: (?=--)|$)", it) for it in commands)
         return "\n".join(["```sh", *map(" \\\n  ".join, lines), "```"])
 
-    def processes(self) -> str:
-        race, rows = self._races()[0], []
-        for it in race.timed([*RUNGS, CUBLAS]):
-            size, samples = it.method["repeat"], it.samples_us
-            medians = (
-                statistics.median(samples[i : i + size]) for i in range(0, len(samples), size)
-            )
-            rows.append((_name(it), *(f"{median:.0f}" for median in medians)))
-        return table(("Kernel", *(f"Process {n}, µs" for n in range(1, len(rows[0])))), rows)
-
     def nsight(self) -> str:
         race, file = self._races()[0], self._published / "ladder-nsight.json"
         if not file.exists():
             raise NotMeasured(file.name)
         profile = json.loads(file.read_text())
+        same = [it for it in self._races() if it.card == profile["card"]]
         rows = [
             (
-                *(_name(race[name]), f"{race[name].time_us.median:.0f}"),
+                *(_name(race[name]), f"{same[0][name].time_us.median:.0f}" if same else ""),
                 *(f"{it['time_ns'] / 1e3:.0f}", f"{it['clock_hz'] / 1e9:.2f}"),
                 *(f"{it['tensor_percent']:.0f}%", f"{it['dram_read_bytes'] / 1e9:.2f}"),
             )

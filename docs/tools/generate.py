@@ -1,48 +1,53 @@
 """Writes the docs' tables, plots and diagrams from the records in results/published.
 
-A page holds `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`. blocks.py has the tutorial's
-kinds, results.py those of the README and results.md, and attention_tables.py those of attention.
+A page holds `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`. A kind is a method of
+the class in blocks.py, which serves the tutorial, or of one in a file named *_tables.py.
 """
 
 import argparse
 import re
 import sys
-from functools import partial
 from pathlib import Path
 
 from attention_tables import AttentionTables
 from blocks import Blocks
+from gemm_tables import GemmTables
+from model_tables import ModelTables
+from op_tables import OpTables
 from races import NotMeasured
-
-from results import Results
+from tables import table
 
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.S)
+_PAGES = ("results", "attention", "languages", "ops", "python")
+
+
+class Headline:
+    def __init__(self, *tables: ModelTables | AttentionTables | GemmTables) -> None:
+        self._tables = tables
+
+    def headline(self) -> str:
+        rows = (row for it in self._tables for row in it.headline_rows())
+        return table(["Work", "Against", "Speedup", "Range", "Card"], rows)
 
 
 def wanted(root: Path) -> dict[Path, str | None]:
     """What each file should hold; None for an image that no page uses."""
-    folder, blocks = root / "docs/tutorial", Blocks(root / "results/published")
-    attention = AttentionTables(root / "results/published")
+    folder, published = root / "docs/tutorial", root / "results/published"
+    blocks = Blocks(published)
+    tables = [it(published) for it in (ModelTables, AttentionTables, GemmTables)]
+    makers = [blocks, Headline(*tables), *tables, OpTables(published)]
 
-    def fill(kinds: object, match: re.Match[str]) -> str:
+    def fill(match: re.Match[str]) -> str:
         kind, *arguments = match[2].split()
+        (make,) = (getattr(it, kind) for it in makers if hasattr(it, kind))
         try:
-            content = getattr(attention if kind.startswith("attention_") else kinds, kind)(
-                *arguments
-            )
+            content = make(*arguments)
         except NotMeasured:
             content = "*Not measured: no published record holds this.*"
         return f"{match[1]}\n{content}\n\n{match[3]}"
 
-    sources: dict[Path, object] = dict.fromkeys(folder.glob("*.md"), blocks)
-    summaries = filter(
-        Path.exists, (root / it for it in ("README.md", "docs/results.md", "docs/attention.md"))
-    )
-    sources |= dict.fromkeys(summaries, Results(root / "results/published"))
-    pages = {
-        page: _BLOCK.sub(partial(fill, kinds), page.read_text(encoding="utf-8"))
-        for page, kinds in sources.items()
-    }
+    files = [root / "README.md", *(root / f"docs/{it}.md" for it in _PAGES), *folder.glob("*.md")]
+    pages = {it: _BLOCK.sub(fill, it.read_text(encoding="utf-8")) for it in files if it.exists()}
     images = {folder / "images" / name: content for name, content in blocks.images.items()}
     return {**dict.fromkeys(folder.glob("images/*.svg")), **pages, **images}
 

@@ -31,7 +31,7 @@ def races_in(file: Path) -> list[Race]:
     """For each card and case, the latest run. Only kernels that passed have a time to show."""
     runs: dict[tuple[str, str], Race] = {}
     for record in read_records(file) if file.exists() else ():
-        if record.time_us:
+        if record.time_us and not record.disturbed:
             runs.setdefault((record.run, str(record.case)), Race())[record.kernel] = record
     races = {(run.card, case): run for (_, case), run in runs.items()}
     if not races:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import asdict
 from html.parser import HTMLParser
 
 from speedtrap.board.gather import gather
@@ -82,6 +83,40 @@ class Records:
             **{"model": "made-up-model", "temperature": 0.0} | fields,
         )
 
+    def model_race(self, name, times, contention=0.0, **fields):
+        """`times` has the median of each way."""
+        scene = {"model": name, "layers": 4, "kind": "training", "batch": 2, "tokens": 2048}
+        scene |= {"graph": False, "vocabulary": 32000, "keep_logits": True}
+        ways = {
+            way: {
+                "time_us": asdict(around(time)),
+                "speedup": {it: asdict(around(times[it] / time)) for it in times if it != way},
+                "peak_bytes": 3 << 30,
+                "relative_difference": 0.004,
+                "graph_break": None,
+                "contention": contention,
+            }
+            for way, time in times.items()
+        }
+        usual = {"name": name, "scene": scene, "method": {"repeat": 10}, "weight_bytes": 1 << 30}
+        self._add_model_record("models", usual | {"ways": ways, "failed": {}} | fields)
+
+    def fidelity(self, model, **fields):
+        errors = {"eager": 0.02, "accelerate": 0.01}
+        offsets = {"eager": 0.0, "accelerate": 0.125, "float32": 0.5}
+        usual = {
+            "model": model, "layers": 2, "all_layers": False, "vocabulary": 1000,
+            "errors": {way: {"logits": it, "gradients": 2 * it} for way, it in errors.items()},
+            "losses": {way: [8 / n + it for n in range(1, 9)] for way, it in offsets.items()},
+        }
+        self._add_model_record("fidelity", usual | fields)
+
+    def _add_model_record(self, file, fields):
+        machine = {"card": "Card A", "versions": {"torch": "2", "transformers": "5"}}
+        usual = {"version": 1, "created": f"2026-01-01T{next(self._clock):06}", "machine": machine}
+        with self.path.with_name(f"{file}.ndjson").open("a") as out:
+            print(json.dumps(usual | fields), file=out)
+
     def problems(self):
         return gather(read_results([self.path]))
 
@@ -94,7 +129,7 @@ class Records:
         return [[(entry.kernel.name, entry.rank) for entry in it] for it in rankings]
 
     def build(self):
-        return build([self.path], self.site, "A board")
+        return build([self.path, *self.path.parent.glob("*.ndjson")], self.site, "A board")
 
     def page(self, folder, name):
         return find_page(self.site, folder, name)
@@ -145,6 +180,9 @@ def fill(records):
     records.attempt(4, 2, fails="no-source", code=None)
     records.attempt(5, 2, 1.3)
     records.attempt(5, 2, 1.2, final=True)
+    times = {"eager": 41000, "compile": 33000, "accelerate": 30000, "accelerate+compile": 31000}
+    records.model_race("Made-up-8B", times, failed={"liger": "ImportError: no liger_kernel"})
+    records.fidelity("made/up")
 
 
 def fill_hostile(records):
@@ -160,3 +198,6 @@ def fill_hostile(records):
         "failed", verdict="fail", findings=[Finding(HOSTILE, HOSTILE, case=HOSTILE)], **text
     )
     records.attempt(0, None, 2.0, name=HOSTILE, model=HOSTILE, **text)
+    machine = {"card": HOSTILE, "versions": {"torch": HOSTILE}}
+    records.model_race(HOSTILE, {"eager": 2, HOSTILE: 1}, failed={"x": HOSTILE}, machine=machine)
+    records.fidelity(HOSTILE, machine=machine)

@@ -14,9 +14,9 @@ from speedtrap.core.errors import UsageError
 _MARK = ".speedtrap-board"
 _PARTIAL = ".speedtrap-board-partial"
 _OF_PAGES = ("cases", "entries", "experiments", "kernels", "problems", "sources")
-_FOLDERS = ("assets", "bundles", "files", *_OF_PAGES)
+_FOLDERS = ("assets", "bundles", "files", "models", *_OF_PAGES)
 _FIXED = {
-    *("index.html", "problems/index.html", "experiments/index.html"),
+    *("index.html", "problems/index.html", "experiments/index.html", "models/index.html"),
     *(f"assets/{it.name}" for it in Path(__file__).with_name("static").iterdir()),
 }
 _HASHED = re.compile(

@@ -7,7 +7,16 @@ from typing import Any
 
 import jinja2
 
-from speedtrap.board import figures, front, kernel_page, lineage, plots, progress, ranking
+from speedtrap.board import (
+    figures,
+    front,
+    kernel_page,
+    lineage,
+    models_page,
+    plots,
+    progress,
+    ranking,
+)
 from speedtrap.board.downloads import Downloads
 from speedtrap.board.listing import listing
 from speedtrap.board.model import COMPILED, NATIVE, Contender, Contest, Entry, Experiment, Problem
@@ -15,6 +24,7 @@ from speedtrap.board.names import page_url
 from speedtrap.board.parallel import Job
 from speedtrap.core import VERSION
 from speedtrap.core.dtypes import FULL_PRECISION, PRECISIONS
+from speedtrap.records.models import ModelRecords
 
 _HERE = Path(__file__).parent
 _FEATURED = 3
@@ -77,14 +87,16 @@ class Pages:
         )
         self._write(url, text.encode(errors="replace"))
 
-    def front(self, problems: Sequence[Problem], records: int) -> None:
+    def front(self, problems: Sequence[Problem], models: ModelRecords, records: int) -> None:
         rows = list(front.rows(problems))
         experiments = [it for problem in problems for it in problem.experiments]
         kernels = sum(not it.record.baseline for problem in problems for it in problem.kernels)
         counts = {"problem": len(problems), "kernel": kernels, "record": records}
-        context = {"cases": list(front.cases(problems)), "counts": counts}
+        context = {"cases": list(front.cases(problems)), "counts": counts, "models": models}
         self._page("index.html", "front.html", rows=rows, experiments=experiments, **context)
         self._page("problems/index.html", "problems.html", rows=rows)
+        if models:
+            self._page(models_page.URL, "models.html", **models_page.context(models))
         if experiments:
             self._page("experiments/index.html", "experiments.html", experiments=experiments)
         for path in (_HERE / "static").iterdir():

@@ -4,12 +4,14 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from speedtrap.board.model import Result
 from speedtrap.core.errors import UsageError
 from speedtrap.core.record import Interval, Record
+from speedtrap.records import models
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.damage import LABELS
 from speedtrap.records.lines import read_lines
@@ -77,10 +79,24 @@ def _holds_records(path: Path) -> bool:
     return True
 
 
+def _holds_model_records(path: Path) -> bool:
+    with suppress(UsageError, StopIteration):
+        return path.suffix == models.SUFFIX and models.is_model_record(next(read_lines(path))[1])
+    return False
+
+
+def model_files(paths: Sequence[Path]) -> list[Path]:
+    pattern = f"*{models.SUFFIX}"
+    found = (
+        it for path in paths for it in (sorted(path.rglob(pattern)) if path.is_dir() else [path])
+    )
+    return [*filter(_holds_model_records, found)]
+
+
 def record_files(paths: Sequence[Path]) -> list[Path]:
     """Each file once. A folder stands for the record files anywhere under it."""
     files: dict[Path, Path] = {}
-    for path in paths:
+    for path in (it for it in paths if it.is_dir() or not _holds_model_records(it)):
         found = filter(_holds_records, sorted(path.rglob("*.jsonl"))) if path.is_dir() else [path]
         for file in found:
             files.setdefault(file.resolve(), file)

@@ -11,9 +11,10 @@ from speedtrap.board.folder import site_folder
 from speedtrap.board.gather import gather
 from speedtrap.board.pages import Pages
 from speedtrap.board.parallel import Job, run_all
-from speedtrap.board.reading import read_results, record_files
+from speedtrap.board.reading import model_files, read_results, record_files
 from speedtrap.core.errors import UsageError
 from speedtrap.records.blobs import FOLDER
+from speedtrap.records.models import read_model_records
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ def build(
     """Writes the site for these record files, and folders of them, into `out`."""
     progress("reading records", 0)
     results = read_results(record_files(records))
-    if not results:
+    models = read_model_records(model_files(records))
+    if not (results or models):
         names = ", ".join(map(str, records))
         raise UsageError(f"no records in {names}; `speedtrap bench --out FILE` makes some")
     problems = gather(results)
@@ -52,7 +54,7 @@ def build(
             return pages.downloads.missing
 
         jobs = [job for problem in problems for job in pages.jobs(problem)]
-        jobs.append(partial(pages.front, problems, len(results)))
+        jobs.append(partial(pages.front, problems, models, len(results) + len(models)))
         each = [partial(run, job) for job in jobs]
         absent = run_all(each, finish, partial(progress, "writing pages"))
     if missing := len(set().union(*absent)):
@@ -62,4 +64,9 @@ def build(
             stacklevel=2,
         )
     kernels = sum(len(problem.kernels) for problem in problems)
-    return Built(len(results), len(problems), kernels, sum(len(it.experiments) for it in problems))
+    return Built(
+        len(results) + len(models),
+        len(problems),
+        kernels,
+        sum(len(it.experiments) for it in problems),
+    )

@@ -1,0 +1,64 @@
+"""The tables of docs/ops.md, and of what a call costs the host."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from published import Published, interval, size_of
+from tables import table
+
+
+def _setting(line: dict[str, Any]) -> str:
+    return f"{line['card']}, PyTorch {line['torch']}, {line['rounds']} rounds"
+
+
+class OpTables(Published):
+    def _yardsticks(self, file: str, figure: str) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+        """Each case with its lines, the yardstick's first."""
+        cases: dict[str, list[dict[str, Any]]] = {}
+        for line in (it for it in self._lines(file) if it["figure"] == figure):
+            cases.setdefault(line["case"], []).append(line)
+        yield from cases.items()
+
+    def ops(self, *ops: str) -> str:
+        parts = [f"ops-{it}" for it in ops]
+        rows = [
+            [
+                *(f"`{it.op}` {size_of(it)}", f"`{it.kernel}`", f"{it.time_us.median:,.1f}"),
+                *(f"{it.gbps:,.0f}", interval(it.speedup["torch"])),
+            ]
+            for it in self._ours(*parts)
+        ]
+        listed = table(["Case", "Kernel", "µs", "GB/s", "× eager PyTorch"], rows)
+        return f"{listed}\n\n{self._setting(*parts)}"
+
+    def copies(self) -> str:
+        cases = dict(self._yardsticks("ops-yardsticks.json", "device time"))
+        rows = [
+            [case.replace("x", "×"), f"{copy['time_us']['median']:.1f}"]
+            + [f"{it['speedup']['median']:.1%}" for it in ours]
+            for case, (copy, *ours) in cases.items()
+        ]
+        copy, *ours = next(iter(cases.values()))
+        listed = table(["Case", "Copy, µs", *(f"`{it['contender']}`" for it in ours)], rows)
+        return f"{listed}\n\n{_setting(copy)}, regime `{copy.get('regime', 'chained')}`."
+
+    def loops(self) -> str:
+        cases = dict(self._yardsticks("ops-yardsticks.json", "python loop"))
+        rows = [
+            [f"`{ours['contender']}` {case.replace('x', '×')}"]
+            + [f"{it['time_us']['median']:.1f}" for it in (theirs, ours)]
+            + [f"{ours['speedup']['median']:.2f}×"]
+            for case, (theirs, ours) in cases.items()
+        ]
+        return table(["Call", "Eager, µs", "Ours, µs", "Speedup"], rows)
+
+    def calls(self) -> str:
+        cases = dict(self._yardsticks("library-calls.json", "python loop"))
+        rows = [
+            [f"`{case.partition(' ')[0]}`{case.partition('bf16')[2]}"]
+            + [f"{it['time_us']['median']:.1f}" for it in (theirs, ours)]
+            + [f"{1 / ours['speedup']['median']:.2f}", f"{registered['time_us']['median']:.1f}"]
+            for case, (theirs, ours, registered) in cases.items()
+        ]
+        head = ["Op", "PyTorch", "`speedtrap.OP`", "Cost ratio", "`torch.ops.speedtrap.OP`"]
+        return f"{table(head, rows)}\n\n{_setting(next(iter(cases.values()))[0])} of 200 calls."
