@@ -66,7 +66,7 @@ def main() -> int:
     parser.add_argument(
         "--way", action="append", choices=WAYS, help="Race `accelerate` against this. Repeatable."
     )
-    parser.add_argument("--rounds", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--kernels", action="store_true", help="Add each way's GPU kernels.")
     parser.add_argument("--tiny", action="store_true", help="Tiny models, to try this program.")
     given = parser.parse_args()

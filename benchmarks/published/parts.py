@@ -111,7 +111,7 @@ GROUPS: dict[str, list[Part]] = {
         ]),
     ],
     "whole-models": [
-        Part("models.ndjson", 35, [script("models/race.py --out {out}")]),
+        Part("models.ndjson", 40, [script("models/race.py --out {out}")]),
         Part("fidelity.ndjson", 0, [
             script(f"{_FIDELITY} HuggingFaceTB/SmolLM2-135M"),
             script(f"{_FIDELITY} sentence-transformers/all-MiniLM-L6-v2"),

@@ -105,7 +105,10 @@ class Records:
         errors = {"eager": 0.02, "accelerate": 0.01}
         offsets = {"eager": 0.0, "accelerate": 0.125, "float32": 0.5}
         usual = {
-            "model": model, "layers": 2, "all_layers": False, "vocabulary": 1000,
+            "model": model,
+            "layers": 2,
+            "all_layers": False,
+            "vocabulary": 1000,
             "errors": {way: {"logits": it, "gradients": 2 * it} for way, it in errors.items()},
             "losses": {way: [8 / n + it for n in range(1, 9)] for way, it in offsets.items()},
         }

@@ -76,3 +76,13 @@ def test_a_plot_says_what_it_leaves_out(records):
     records.race({f"k{index}": 10 + index for index in range(9)})
     records.build()
     assert "Shows 8 of 12 ranked results" in records.page("problems", "matmul").text
+
+
+def test_a_kernel_leads_to_the_result_that_has_its_profile(records):
+    records.race({"mine": 50}, size=2048)
+    records.add("mine", 9, profile={"launches": [{"name": "its_launch"}]})
+    records.build()
+    page = records.page("kernels", "mine")
+    assert "its_launch" not in page.text and "Profiled on 1024" in page.text
+    at = page.elements.index(("p", {"class": "note", "id": "profiles"}))
+    assert "its_launch" in (page.path.parent / page.elements[at + 1][1]["href"]).read_text()

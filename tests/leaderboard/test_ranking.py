@@ -213,3 +213,10 @@ def test_an_experiments_best_so_far_leaves_out_failures_and_the_final_timing(rec
     assert (made.records, made.speeds[2], made.line) == ([0, 2], 2.0, {0, 2})
     assert made.failures == [("mismatch", 1)]
     assert experiment.attempts[2].entry.result is experiment.final.result
+
+
+def test_the_lowest_median_is_no_win_if_it_lost_most_rounds(records):
+    records.add("torch", 101, baseline=True)
+    records.add("mine", 100, speedup={"torch": Interval(0.96, 0.86, 1.18)})
+    (row,) = front.rows(records.problems())
+    assert (row["views"][0][-1]["wins"], row["views"][0][-1]["cases"]) == (0, 1)

@@ -34,6 +34,11 @@ def _mean_speedup(
     return float(f"{mean.median:.4g}"), len(results), called, others
 
 
+def _wins(entry: Entry) -> bool:
+    """In a noisy race, the lowest median can still lose most rounds to a baseline."""
+    return entry.place == 0 and all(it.median >= 1 for it in entry.result.record.speedup.values())
+
+
 def summary(entries: Sequence[Entry]) -> dict[str, Any]:
     """How the fastest of these kernels did on each case. Baselines are not among them."""
     view: dict[str, Any] = {
@@ -54,7 +59,7 @@ def summary(entries: Sequence[Entry]) -> dict[str, Any]:
         "best": best.name,
         "url": next(entry.url for entry in leaders if entry.kernel is best),
         "language": best.record.language,
-        "wins": sum(entry.kernel is best and entry.place == 0 for entry in leaders),
+        "wins": sum(entry.kernel is best and _wins(entry) for entry in leaders),
         "cases": len(leaders),
         "marks": [it for it in (precision, regime) if it not in (FULL_PRECISION, "burst")]
         + ["given inputs only"] * any(entry.kernel.record.given_only for entry in leaders),

@@ -127,6 +127,7 @@ def of_kernel(kernel: Contender, downloads: Downloads) -> dict[str, Any]:
     name, key = next(iter(kernel.record.source.items()), ("", ""))
     content = downloads.read(kernel.latest.blobs, key) if key else None
     return of_entry(kernel.entries[0], downloads) | {
+        "profiled": [it for it in kernel.entries if any(x.record.profile for x in it.history)],
         "source_name": name,
         "source": None if content is None else listing(name, content),
         "changes": list(_changes(kernel, downloads)) if kernel.parent else [],
