@@ -57,6 +57,7 @@ struct Launch {
   int shared_bytes = 0;
   int cluster = 1;       // Blocks along x.
   bool overlap = false;  // See native/cuda/dependent_launch.cuh.
+  bool load_balancing = false;  // Whether a cluster's blocks go where there is room, not far apart.
 };
 
 class Cubin {
@@ -69,7 +70,7 @@ class Cubin {
   int launch(const char* name, const Launch& how, const Arguments&... arguments) {
     Kernel* kernel;
     SPEEDTRAP_TRY(find(name, &kernel));
-    CUlaunchAttribute attributes[2];
+    CUlaunchAttribute attributes[3];
     const CUlaunchConfig config = configure(*kernel, how, attributes);
     const void* pointers[] = {&arguments...};
     return SPEEDTRAP_CU(cuLaunchKernelEx, &config, kernel->handle, const_cast<void**>(pointers),
@@ -85,7 +86,7 @@ class Cubin {
     const std::lock_guard guard(lock_);
     const auto [known, is_new] = kernel->clusters.try_emplace({gpu.context_id, how.cluster}, 0);
     if (is_new) {
-      CUlaunchAttribute attributes[2];
+      CUlaunchAttribute attributes[3];
       how.grid = how.cluster;
       const CUlaunchConfig config = configure(*kernel, how, attributes);
       if (SPEEDTRAP_CU(cuOccupancyMaxActiveClusters, &known->second, kernel->handle, &config))
@@ -152,11 +153,16 @@ class Cubin {
   }
 
   static CUlaunchConfig configure(const Kernel& kernel, const Launch& how,
-                                  CUlaunchAttribute (&attributes)[2]) {
+                                  CUlaunchAttribute (&attributes)[3]) {
     unsigned count = 0;
     if (how.cluster > 1) {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
       attributes[count++].value.clusterDim = {unsigned(how.cluster), 1, 1};
+    }
+    if (how.cluster > 1 && how.load_balancing) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE;
+      attributes[count++].value.clusterSchedulingPolicyPreference =
+          CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING;
     }
     if (how.overlap && kernel.can_overlap) {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;

@@ -28,16 +28,13 @@ constexpr bool kHasClusters = true;
 constexpr bool kHasClusters = false;
 #endif
 
-// Terms take twice the registers of 16-bit elements, which pays only on long rows.
-template <class Op, class T, int Count>
-constexpr bool kKeepsTerms = Op::kHasTerms && (Count == 8 || sizeof(T) == 4);
-
-// How many warps' registers must fit a multiprocessor.
-template <class Op, class T, int Count, Access access>
-constexpr int kResidentWarps = access == kScalars                             ? 16
-                               : kKeepsTerms<Op, T, Count> && sizeof(T) == 2 ? 20
-                               : access == kRagged                            ? 24
-                                                                              : 32;
+// How many warps' registers must fit a multiprocessor. Terms take twice those of 16-bit elements.
+template <class Op, class T, int Count, Access access, bool Twice>
+constexpr int resident_warps() {
+  if (access == kScalars) return 16;
+  if (Op::kHasTerms && sizeof(T) == 2 && Count == 8) return access == kAligned ? 24 : 20;
+  return access == kAligned || (Count < 8 && !Twice) ? 32 : 24;
+}
 
 // The vectors of a row that one thread takes: `step` elements apart, from column `first`. Ragged
 // rows start before column 0, so that the vectors of the result are aligned. With kScalars, a
@@ -206,7 +203,7 @@ SPEEDTRAP_DEVICE void map_rows(const RowArgs& p, const Op& op, const int cluster
   const int zero = cluster >> 16;
   const auto result = op.finish(summary);
   for_each_share(lanes * V::kSize + (kLong ? 0 : zero), [&](auto share) {
-    if constexpr (kKeepsTerms<Op, T, Count> && !Twice) {
+    if constexpr (Op::kHasTerms && !Twice) {
       const float factor = op.factor(own, summary);
       share.store([&](int i) { return V::from([&](int e) { return terms[i][e] * factor; }); }, out);
     } else {
@@ -229,7 +226,7 @@ SPEEDTRAP_DEVICE void map_rows(const RowArgs& p, const Op& op, const int cluster
 
 #define SPEEDTRAP_ROW_KERNEL(Op, name, Count, access, Twice)                                      \
   extern "C" __global__ void __launch_bounds__(                                                   \
-      32 * rowwise::kResidentWarps<Op, DTYPE, Count, rowwise::access>, 1)                         \
+      32 * rowwise::resident_warps<Op, DTYPE, Count, rowwise::access, Twice>(), 1)                \
       name(const RowArgs p, const Op op, const int cluster, const rowwise::Schedule schedule) {   \
     rowwise::map_rows<Op, DTYPE, Count, rowwise::access, Twice>(p, op, cluster, schedule);        \
   }
@@ -238,9 +235,9 @@ SPEEDTRAP_DEVICE void map_rows(const RowArgs& p, const Op& op, const int cluster
 #define SPEEDTRAP_ROW_KERNELS(Op)                                                                 \
   extern "C" __constant__ rowwise::Traits speedtrap_traits{                                       \
       rowwise::kHasClusters ? rowwise::kMostBlocks : 1,                                           \
-      {rowwise::kResidentWarps<Op, DTYPE, 8, rowwise::kAligned>,                                  \
-       rowwise::kResidentWarps<Op, DTYPE, 8, rowwise::kRagged>,                                   \
-       rowwise::kResidentWarps<Op, DTYPE, 8, rowwise::kScalars>}};                                \
+      {rowwise::resident_warps<Op, DTYPE, 8, rowwise::kAligned, false>(),                         \
+       rowwise::resident_warps<Op, DTYPE, 8, rowwise::kRagged, false>(),                          \
+       rowwise::resident_warps<Op, DTYPE, 8, rowwise::kScalars, false>()}};                       \
   SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_aligned_2, 2, kAligned, false)                          \
   SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_aligned_4, 4, kAligned, false)                          \
   SPEEDTRAP_ROW_KERNEL(Op, speedtrap_rows_aligned_8, 8, kAligned, false)                          \

@@ -45,7 +45,9 @@ int map_rows(host::Cubin& cubin, const RowArgs& p, const Settings& settings,
     host::Launch how{grid, {kMostThreads}, p.stream, 0, plan.blocks, true};
     if (plan.blocks > 1 && !cubin.resident_clusters(kernel, how, gpu)) continue;
     how.block = {plan.threads, plan.rows_per_block()};
-    return cubin.launch(kernel, how, p, settings, plan.blocks, schedule_for(plan, length, room));
+    how.load_balancing = plan.vectors == 8 && 4 * p.rows > 3 * room.resident_rows(plan);
+    const Schedule schedule = schedule_for(plan, p.rows, length, room);
+    return cubin.launch(kernel, how, p, settings, plan.blocks, schedule);
   }
 }
 

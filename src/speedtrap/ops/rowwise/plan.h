@@ -44,6 +44,9 @@ struct Room {
   int most_blocks, resident_warps, multiprocessors;
 
   int resident_blocks(const Plan& plan) const { return resident_warps * 32 / plan.threads; }
+  int resident_rows(const Plan& plan) const {
+    return resident_blocks(plan) * multiprocessors / plan.blocks;
+  }
 };
 
 // The fewest threads that hold a row of `length` vectors in that way.
@@ -55,15 +58,17 @@ inline Plan dealt(int64_t length, int vectors, int blocks) {
 }
 
 // A row that is too long for a small block. Registers are all that holds data in flight, so this is
-// the cluster whose blocks fill those of a multiprocessor best. Each further block of a cluster
-// costs a little, and a block that is alone on its multiprocessor has no other to overlap with.
+// the cluster of which a GPC holds the most. Each further block of a cluster costs a little, a block
+// needs others on its multiprocessor to overlap with, and very small blocks gain nothing.
 inline Plan plan_for_long_rows(int64_t length, const Room& room) {
+  constexpr int kGpcMultiprocessors = 16, kMostUsefulBlocks = 6;
   Plan best = dealt(length, 8, room.most_blocks);
   double best_score = 0;
   for (int blocks = 1; blocks <= room.most_blocks; ++blocks) {
     const Plan plan = dealt(length, 8, blocks);
-    const int resident = room.resident_blocks(plan);
-    const double score = double(length) / blocks * (resident - 0.3) * (1 - 0.015 * blocks);
+    const int resident = std::min(room.resident_blocks(plan), kMostUsefulBlocks);
+    const int clusters = kGpcMultiprocessors * resident / blocks;
+    const double score = clusters * (1 - 0.3 / resident) * (1 - 0.01 * blocks);
     if (length <= plan.capacity() && score > best_score) best = plan, best_score = score;
   }
   return best;
@@ -72,8 +77,9 @@ inline Plan plan_for_long_rows(int64_t length, const Room& room) {
 // `scarce` rows are too few to fill the GPU, and are spread out. A row beyond the capacity of the
 // plan is read twice, a few vectors a thread at a time.
 inline Plan plan_for(int64_t length, bool scarce, const Room& room) {
-  if (length > std::min(scarce ? 16384 : 1024, 4 * kMostThreads * room.most_blocks))
-    return plan_for_long_rows(length, room);
+  if (!scarce && length > 1024) return plan_for_long_rows(length, room);
+  if (length > std::min(8192, 4 * kMostThreads * room.most_blocks))
+    return dealt(length, 8, room.most_blocks);
   int blocks = 1;
   while (scarce && blocks < std::min(8, room.most_blocks) && length > blocks * 4 * 128) blocks *= 2;
   return dealt(length, length <= 16 ? 2 : 4, blocks);
@@ -82,12 +88,12 @@ inline Plan plan_for(int64_t length, bool scarce, const Room& room) {
 // Memory is idle for a block while it computes, unless it has asked for a later row. And rows that
 // all arrive at once are all written at once: started in turn, at a pace that even L2 cannot
 // exceed, the first are written while the last are read.
-inline Schedule schedule_for(const Plan& plan, int64_t length, const Room& room) {
+inline Schedule schedule_for(const Plan& plan, int64_t rows, int64_t length, const Room& room) {
   constexpr int kVectorsAhead = 3000, kVectorsPerCycle = 2;  // Both for each multiprocessor.
   if (plan.vectors < 8 || length > plan.capacity()) return {};
-  return {int(ceil_div(kVectorsAhead * room.multiprocessors, length)),
-          room.resident_blocks(plan) * room.multiprocessors / plan.blocks,
-          int(length / (kVectorsPerCycle * room.multiprocessors))};
+  const int resident = room.resident_rows(plan);
+  const int ahead = rows > resident ? ceil_div(kVectorsAhead * room.multiprocessors, length) : 0;
+  return {ahead, resident, int(length / (kVectorsPerCycle * room.multiprocessors))};
 }
 #endif
 
