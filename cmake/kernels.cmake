@@ -69,7 +69,7 @@ set(skinny A_ORDER=row TILE_M=64 TILE_N=64)
 foreach(order row col)
   speedtrap_gpu_kernel(pieces_${order} matmul/cuda/persistent.cu DEFINES ${persistent}
     DTYPE=bf16 OUT=fp32 B_ORDER=${order} FUSION=none PIECES=1 ALIGNED_C=0
-    SCHEDULE=promoted TILE_M=256 TILE_N=128 CLUSTER_M=1 CLUSTER_N=2)
+    SCHEDULE=promoted TILE_M=256 TILE_N=128)
 endforeach()
 speedtrap_gpu_kernel(sums matmul/cuda/skinny.cu DTYPES fp16 bf16
   DEFINES ${skinny} OUT=fp32 B_ORDER=col FUSION=none)
@@ -81,6 +81,6 @@ foreach(variant row col gated)
   set(halves DTYPES fp16 bf16 DEFINES OUT=DTYPE ${variant_${variant}})
   speedtrap_gpu_kernel(skinny_${variant} matmul/cuda/skinny.cu ${halves} ${skinny})
   speedtrap_gpu_kernel(persistent_${variant} matmul/cuda/persistent.cu ${halves} ${persistent}
-    PIECES=0 ALIGNED_C=1 SCHEDULE=deferred TILE_M=128 TILE_N=256 CLUSTER_M=2 CLUSTER_N=1)
+    PIECES=0 ALIGNED_C=1 SCHEDULE=deferred TILE_M=128 TILE_N=256)
 endforeach()
 speedtrap_embed_cubins()

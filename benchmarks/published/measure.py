@@ -112,7 +112,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="GROUP|PART", help="Default: all.")
     parser.add_argument("--limit", type=float, metavar="SECONDS", help="The longest a group runs.")
-    given = parser.parse_args()
+    given = parser.parse_intermixed_args()
     if unknown := [it for it in given.names if not batches([it])]:
         parser.error(f"there is no group or part {unknown[0]}")
     given.folder.mkdir(parents=True, exist_ok=True)

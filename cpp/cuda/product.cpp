@@ -84,6 +84,7 @@ void multiply_into(MatmulArgs p, const Epilogue& e, int32_t out) {
   GemmArgs args{p, e};
   args.product.dtype = out;
   args.splits = plan.splits, args.band = plan.band, args.stages = plan.stages;
+  args.cluster_m = plan.tiling.cluster_m, args.cluster_n = plan.tiling.cluster_n;
   args.hints = plan.hints, args.multiprocessors = card.multiprocessors;
   if (!planner::needs_reduce(problem, plan)) return run(workspace, *choice, card, args, a, b);
 

@@ -4,9 +4,14 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import typer
 
+from speedtrap.cli import app
+from speedtrap.formats.spec import named_kernel
+from speedtrap.ops.registry import get_op
 from speedtrap.records.blobs import FOLDER
 from speedtrap.records.store import read_records
+from speedtrap.workflows.cases import CaseOptions
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,6 +21,28 @@ def script(monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.syspath_prepend(ROOT / "benchmarks/published")
     return import_module
+
+
+def test_every_run_names_kernels_cases_and_scripts_that_exist(script, tmp_path):
+    script("measure").write_random_shapes(tmp_path)
+    bench, counts = typer.main.get_command(app).commands["bench"], {}
+    for part in (part for parts in script("parts").GROUPS.values() for part in parts):
+        for run in part.runs:
+            command, *words = (it.format(out="out", scratch=tmp_path) for it in run.words)
+            if command not in ("bench", "profile"):
+                assert Path(command).is_file()
+                continue
+            given = bench.make_context("bench", words).params
+            op = get_op(given["op"])
+            for name in (*(given["kernel"] or ()), *given["baseline"]):
+                assert name == "none" or Path(name).is_file() or named_kernel(op, name)
+            names = ("shape", "shapes", "suite", "dtype", "option")
+            dtype = op.default_dtype("cuda")
+            cases = CaseOptions(**{it: given[it] or None for it in names})
+            found = cases.cases(op, dtype, op.bench_cases(dtype, "cuda"))
+            counts[part.name] = counts.get(part.name, 0) + len(found)
+    assert all(counts.values())
+    assert (counts["gemm-random"], counts["attention-backward"]) == (300, 18)
 
 
 @pytest.mark.perf

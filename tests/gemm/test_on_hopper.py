@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -34,16 +35,19 @@ SHAPES = [(13, 264, 2064), (120, 329, 1040), (2568, 3080, 336)]
 
 
 def every_plan(op, dtype, layout, options, shape):
-    """One plan for each binary that the planner or `tune` can choose, with K split the most ways
-    that is offered."""
+    """For each binary that the planner or `tune` can choose, up to four of its launches, with K
+    split the most ways that is offered. Other kinds and shapes draw other launches."""
     op = get_op(op)
     case = op.case(shape, dtype, options=options)
     case = case.but(layout=layout if layout in op.layouts else case.layout)
     bench = Bench(op, case, seed=0)
     offered = plans(bench.problem, bench.card, every_tiling=True)
-    chosen = {(it.tiling, it.splits > 1): it for it in offered}
-    build_ahead((cubin_for(bench.problem, it) for it in chosen.values()), "every plan")
-    return op, case, {plan: bench.under(plan) for plan in chosen.values()}
+    launches, source = defaultdict(dict), random.Random(str(case))
+    for it in offered:
+        launches[cubin_for(bench.problem, it)][it.tiling, it.splits > 1] = it
+    build_ahead(launches, "every plan")
+    drawn = (source.sample([*it.values()], min(4, len(it))) for it in launches.values())
+    return op, case, {plan: bench.under(plan) for some in drawn for plan in some}
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

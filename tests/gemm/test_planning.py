@@ -88,7 +88,7 @@ def test_a_tuned_plan_is_used_though_the_planner_never_offers_it(own_table):
     assert tuned.tiling not in {it.tiling for it in plans(problem, H100)}
     table.store_plan(own_table, H100, problem, tuned)
     assert choose_plan(problem, H100)[0] == tuned
-    table.store_plan(own_table, H100, problem, Plan(Tiling("deferred", 128, 136)))
+    table.store_plan(own_table, H100, problem, Plan(Tiling("deferred", 128, 130)))
     with pytest.warns(UserWarning, match="cannot run"):
         assert "cost model" in choose_plan(problem, H100)[1]
 

@@ -28,20 +28,36 @@ struct Activations {
   }
 
   static SPEEDTRAP_DEVICE float silu(float x) { return damp(x, -1.44269504f * x); }
+  static SPEEDTRAP_DEVICE float gelu_tanh(float x) { return damp(x, tanh_exponent(x)); }
+  static SPEEDTRAP_DEVICE float gelu(float x) { return x * normal_cdf(x); }
 
-  // (1 + tanh u) / 2 is the logistic function of 2u.
-  static SPEEDTRAP_DEVICE float gelu_tanh(float x) {
-    return damp(x, x * fmaf(x * x, -0.102943240f, -2.30220820f));
+  // The derivatives.
+  static SPEEDTRAP_DEVICE float silu_slope(float x) {
+    const float open = damp(1, -1.44269504f * x);
+    return open + open * (1 - open) * x;
+  }
+  static SPEEDTRAP_DEVICE float gelu_tanh_slope(float x) {
+    const float open = damp(1, tanh_exponent(x));
+    return open + open * (1 - open) * x * fmaf(x * x, 0.214064449f, 1.59576912f);
+  }
+  static SPEEDTRAP_DEVICE float gelu_slope(float x) {
+    return normal_cdf(x) + 0.398942280f * x * exp2(-0.721347520f * x * x);
   }
 
-  static SPEEDTRAP_DEVICE float gelu(float x) {
-    if constexpr (!Fast) return x * normcdff(x);
+ private:
+  // (1 + tanh u) / 2 is the logistic function of 2u.
+  static SPEEDTRAP_DEVICE float tanh_exponent(float x) {
+    return x * fmaf(x * x, -0.102943240f, -2.30220820f);
+  }
+
+  static SPEEDTRAP_DEVICE float normal_cdf(float x) {
+    if constexpr (!Fast) return normcdff(x);
     // A minimax fit to log2 of the normal tail, weighted so that GELU is within 7e-7 everywhere.
     const float t = fabsf(x);
     float p = fmaf(-0.000500260072f, t, 0.00728238938f);
     p = fmaf(fmaf(p, t, -0.0523432853f), t, -0.459414014f);
     const float tail = exp2(fmaf(fmaf(p, t, -1.15105208f), t, -1.00000185f));
-    return x * (x < 0 ? tail : 1 - tail);
+    return x < 0 ? tail : 1 - tail;
   }
 };
 

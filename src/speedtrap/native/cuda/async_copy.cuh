@@ -1,7 +1,7 @@
 // cp.async: a thread copies 16 bytes from global to shared memory, and waits for them later.
 #pragma once
 
-#include "native/cuda/warp.cuh"
+#include "native/cuda/barrier.cuh"
 
 namespace speedtrap::cuda {
 
@@ -9,6 +9,12 @@ namespace speedtrap::cuda {
 SPEEDTRAP_DEVICE void copy_async(void* to, const void* from, bool exists) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(exists ? 16 : 0)
+               : "memory");
+}
+
+// Counts as this thread's arrival, once its copies so far have landed.
+SPEEDTRAP_DEVICE void arrive_after_copies(Barrier& barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier.address())
                : "memory");
 }
 

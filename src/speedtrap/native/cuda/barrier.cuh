@@ -45,6 +45,14 @@ class Barrier {
   uint64_t state_;
 };
 
+// Writes the twin of `to` in the block of that rank, and counts 4 bytes on the twin of `landed`.
+SPEEDTRAP_DEVICE void send_to_block(void* to, uint32_t bits, Barrier& landed, int rank) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
+               :
+               : "r"(address_in_block(to, rank)), "r"(bits), "r"(address_in_block(&landed, rank))
+               : "memory");
+}
+
 // Makes initialised barriers visible to the copy engine and to the rest of the cluster.
 SPEEDTRAP_DEVICE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");

@@ -40,9 +40,11 @@ SPEEDTRAP_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-// The same, but cheaper, since it orders no writes.
-SPEEDTRAP_DEVICE void meet_cluster() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+// The same, but cheaper, since it orders no writes. Other work may come between its two halves.
+SPEEDTRAP_DEVICE void arrive_in_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
+SPEEDTRAP_DEVICE void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+SPEEDTRAP_DEVICE void meet_cluster() { arrive_in_cluster(), await_cluster(); }
 
 }  // namespace speedtrap::cuda

@@ -17,4 +17,12 @@ SPEEDTRAP_DEVICE uint32_t pack_pair(float low, float high) {
   return pair;
 }
 
+template <class T>
+SPEEDTRAP_DEVICE float2 unpack_pair(uint32_t pair) {
+  if constexpr (std::is_same_v<T, bf16>)
+    return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+  else
+    return __half22float2(reinterpret_cast<const __half2&>(pair));
+}
+
 }  // namespace speedtrap::cuda

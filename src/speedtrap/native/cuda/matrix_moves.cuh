@@ -20,6 +20,13 @@ SPEEDTRAP_DEVICE void load_matrices_transposed(uint32_t* to, const void* row) {
                : "memory");
 }
 
+SPEEDTRAP_DEVICE void store_matrices(void* row, const uint32_t* from) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(row)),
+               "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+               : "memory");
+}
+
 SPEEDTRAP_DEVICE void store_matrices_transposed(void* row, const uint32_t* from) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                    shared_address(row)),

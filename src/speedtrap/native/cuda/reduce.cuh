@@ -34,19 +34,15 @@ class Inbox {
       publish_barriers();
     }
     __syncwarp();
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    arrive_in_cluster();
   }
 
   // By all threads, before any of them sends.
-  SPEEDTRAP_DEVICE void await_others() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+  SPEEDTRAP_DEVICE void await_others() { await_cluster(); }
 
   // To the twin of `to` in the block of that rank.
   SPEEDTRAP_DEVICE void send(float* to, float value, int rank) {
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];"
-                 :
-                 : "r"(address_in_block(to, rank)), "f"(value),
-                   "r"(address_in_block(&landed_, rank))
-                 : "memory");
+    send_to_block(to, __float_as_uint(value), landed_, rank);
   }
   SPEEDTRAP_DEVICE void send(float2* to, float2 value, int rank) {
     asm volatile(

@@ -1,6 +1,7 @@
 // Writes accumulators to global memory. Each warp writes its own 16 rows, and waits for no other.
 #pragma once
 
+#include "native/cuda/matrix_moves.cuh"
 #include "native/cuda/output.h"
 #include "native/cuda/tma.cuh"
 #include "native/cuda/wgmma.cuh"
@@ -56,15 +57,14 @@ struct alignas(1024) Patch {
   // The swizzle that TMA expects, which also spreads a column over all banks.
   SPEEDTRAP_DEVICE T& at(int row, int col) { return lines[row][col ^ (row & 7) * 8]; }
 
+  // What this lane passes to ldmatrix or stmatrix for the 16 columns from `col` on.
+  SPEEDTRAP_DEVICE T* matrices(int col) { return &at(lane_index() % 16, col + lane_index() / 16 * 8); }
+
   // `pairs` holds an accumulator's sums for `cols` columns, in their order, two to a register.
   SPEEDTRAP_DEVICE void fill(const uint32_t* pairs, int cols) {
 #pragma unroll
     for (int col = 0; col < kCols; col += 16, pairs += 4)
-      if (col < cols)
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                         shared_address(&at(lane_index() % 16, col + lane_index() / 16 * 8))),
-                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-                     : "memory");
+      if (col < cols) store_matrices(matrices(col), pairs);
   }
 
   // By TMA, from lane 0, which commits the store and must wait for it before the next fill.
@@ -74,15 +74,15 @@ struct alignas(1024) Patch {
     if (lane_index() == 0) tma_store(map, corner, lines, eviction), tma_commit_stores();
   }
 
-  // By the warp itself, for a patch of fewer columns in rows that are aligned to 16 bytes.
+  // By the warp itself, for a part of a patch, in rows that are aligned to 16 bytes.
   SPEEDTRAP_DEVICE void copy_aligned(const Output<T>& out, Box corner, int cols) {
     __syncwarp();
-    const int row = lane_index() / 2, first = lane_index() % 2 * 8;
-    T* const to = out.at({corner.x, corner.line + row, corner.plane});
-    const int room = corner.line + row < out.rows ? out.cols - corner.x : 0;
+    const int first = lane_index() / 8, col = lane_index() % 8 * 8;
+    T* to = out.at({corner.x + col, corner.line + first, corner.plane});
+    const int room = col < min(cols, out.cols - corner.x) ? out.rows - corner.line - first : 0;
 #pragma unroll
-    for (int col = 0; col < kCols; col += 16)
-      if (col < cols && col + first < room) move_eight(to + col + first, &at(row, col + first));
+    for (int row = 0; row < kRows; row += 4, to += 4 * out.row_stride)
+      if (row < room) move_eight(to, &at(first + row, col));
   }
 
   // As `fill` and `copy_aligned`, but each column of the accumulator becomes a row from `corner` on.
@@ -93,10 +93,7 @@ struct alignas(1024) Patch {
 #pragma unroll
     for (int row = 0; row < kCols; row += 16, pairs += 4)
       if (row < cols)
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                         shared_address(eight(row + lane / 16 * 8 + lane % 8, lane / 8 % 2))),
-                     "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-                     : "memory");
+        store_matrices_transposed(eight(row + lane / 16 * 8 + lane % 8, lane / 8 % 2), pairs);
     __syncwarp();
     corner.x += lane % 2 * 8, corner.line += lane / 2;
     T* to = out.at(corner);

@@ -39,9 +39,10 @@ struct BoxShape {
 };
 
 #ifndef __CUDACC_RTC__
-// Describes a tensor whose boxes hold `box_lines` lines of 128 bytes.
+// Describes a tensor whose boxes hold `box_lines` lines of 128 bytes. With `rounds`, fp32 values
+// are loaded as tf32.
 inline int make_tensor_map(CUtensorMap* map, const void* data, int item_size, const Extent& extent,
-                           int box_lines) {
+                           int box_lines, bool rounds = false) {
   const int64_t plane_stride = extent.planes > 1 ? extent.plane_stride : extent.line_stride;
   const cuuint64_t sizes[] = {cuuint64_t(extent.width), cuuint64_t(extent.lines),
                               cuuint64_t(extent.planes)};
@@ -51,6 +52,7 @@ inline int make_tensor_map(CUtensorMap* map, const void* data, int item_size, co
   const cuuint32_t steps[] = {1, 1, 1};
   const auto type = item_size == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                     : item_size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                    : rounds         ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                      : CU_TENSOR_MAP_DATA_TYPE_UINT32;
   SPEEDTRAP_TRY(host::ensure_context());
   const int status =
@@ -70,7 +72,7 @@ inline int make_tensor_map(CUtensorMap* map, const Operand& x, const BoxShape& b
   const Extent extent = box.k_major
                             ? Extent{x.depth, x.edge, x.edge_stride, x.planes, x.plane_stride}
                             : Extent{x.edge, x.depth, x.depth_stride, x.planes, x.plane_stride};
-  return make_tensor_map(map, x.data, box.item_size, extent, box.lines);
+  return make_tensor_map(map, x.data, box.item_size, extent, box.lines, box.item_size == 4);
 }
 #endif
 

@@ -9,18 +9,18 @@ namespace speedtrap::cuda {
 // `Edge` rows of A or columns of B, by 128 bytes of K. It is loaded in `Parts` equal parts, which
 // different blocks of a cluster can fetch for each other.
 //
-// K-major, it is one line for each row. MN-major, it is panels of 64 rows, with one line for each k.
+// K-major, it is one line for each row. MN-major, it is square panels, with one line for each k.
 template <class T, int Edge, Major Order, int Parts = 1>
 struct alignas(1024) Tile {
   static constexpr bool kKMajor = Order == Major::kK;
   static constexpr int kDepth = kLineBytes / sizeof(T);
   static constexpr int kSlices = 4;  // wgmma instructions to cross the depth.
-  static constexpr int kPanels = ceil_div(Edge, 64);
-  static constexpr int kLines = kKMajor ? Edge : kPanels * 64;
+  static constexpr int kPanels = ceil_div(Edge, kDepth);
+  static constexpr int kLines = kKMajor ? Edge : kPanels * kDepth;
   // Parts share out whole panels if they can, and else the lines of each.
   static constexpr bool kWholePanels = kPanels % Parts == 0;
-  static constexpr int kBoxLines = kKMajor ? Edge / Parts : kWholePanels ? 64 : 64 / Parts;
-  static_assert(kKMajor || sizeof(T) == 2, "wgmma transposes 16-bit types only");
+  static constexpr int kBoxLines = kKMajor ? Edge / Parts : kWholePanels ? kDepth : kDepth / Parts;
+  static_assert(kKMajor || sizeof(T) > 1, "wgmma transposes 16-bit types, and registers tf32");
   static_assert(kBoxLines % 8 == 0 && kBoxLines <= 256);
 
   T lines[kLines][kDepth];
@@ -42,7 +42,7 @@ struct alignas(1024) Tile {
       for (int i = 0; i < count; ++i) {
         const int panel = kWholePanels ? part * count + i : i;
         const int line = kWholePanels ? 0 : part * kBoxLines;
-        visit(panel * 64 + line, Box{edge + panel * 64, k + line, plane});
+        visit(panel * kDepth + line, Box{edge + panel * kDepth, k + line, plane});
       }
     }
   }

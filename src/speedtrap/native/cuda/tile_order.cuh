@@ -38,12 +38,10 @@ struct Divisor {
     unsigned quotient, remainder;
   };
 
-#ifdef __CUDACC__
-  SPEEDTRAP_DEVICE Result divide(unsigned x) const {
-    const unsigned quotient = (__umulhi(x, multiplier) + x) >> shift;
+  SPEEDTRAP_HOST_DEVICE Result divide(unsigned x) const {
+    const unsigned quotient = (unsigned(uint64_t{x} * multiplier >> 32) + x) >> shift;
     return {quotient, x - quotient * value};
   }
-#endif
 };
 
 // The same order with its divisions prepared on the host, for kernels that last microseconds.
@@ -59,13 +57,11 @@ struct PreparedTileOrder {
         whole_bands(order.rows / order.band),
         cols(order.cols) {}
 
-#ifdef __CUDACC__
-  SPEEDTRAP_DEVICE TileOrder::Place operator()(unsigned index) const {
+  SPEEDTRAP_HOST_DEVICE TileOrder::Place operator()(unsigned index) const {
     const auto [which, within] = band_tiles.divide(index);
     const auto [col, row] = which < whole_bands ? band.divide(within) : last_band.divide(within);
     return {int(which * band.value + row), int(which % 2 ? cols - 1 - col : col)};
   }
-#endif
 };
 
 }  // namespace speedtrap::cuda

@@ -40,6 +40,12 @@ SPEEDTRAP_DEVICE void tma_multicast(void* to, const CUtensorMap& map, Box box, B
       : "memory");
 }
 
+// Only into L2.
+SPEEDTRAP_DEVICE void tma_prefetch(const CUtensorMap& map, Box box) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(box.x), "r"(box.line), "r"(box.plane));
+}
+
 // Contiguous bytes that will not be read again. All three numbers are multiples of 16.
 SPEEDTRAP_DEVICE void bulk_load(void* to, const void* from, int bytes, Barrier& arrived) {
   asm volatile(

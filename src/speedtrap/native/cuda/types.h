@@ -24,6 +24,9 @@ using bf16 = __nv_bfloat16;
 enum class fp16 : uint16_t {};  // The host needs only their sizes.
 enum class bf16 : uint16_t {};
 #endif
+struct tf32 {  // fp32 in memory. TMA rounds it to 11 bits on its way to the tensor cores.
+  float value;
+};
 struct fp8 {  // e4m3. Only tensor cores read it.
   uint8_t bits;
 };

@@ -16,6 +16,10 @@ SPEEDTRAP_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// Shows the compiler that a value is the same across the warp, so that it can live in a uniform
+// register and a branch on it needs no reconvergence.
+SPEEDTRAP_DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
+
 // Named barriers, with `id` from 1 to 15. `threads` counts those that wait and that only arrive.
 SPEEDTRAP_DEVICE void sync_threads(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");

@@ -25,10 +25,10 @@ struct Accumulator {
   static SPEEDTRAP_DEVICE int row(int i) { return lane_index() / 4 + (i & 2) * 4; }
   static SPEEDTRAP_DEVICE int col(int i) { return i / 4 * 8 + lane_index() % 4 * 2 + (i & 1); }
 
-  // Issues sums = a @ b, or with `add`, sums += a @ b.
-  template <class T, Major OrderA, Major OrderB>
+  // Issues sums = a @ b, or with `add`, sums += a @ b, for the first `Width` columns.
+  template <int Width = N, class T, Major OrderA, Major OrderB>
   SPEEDTRAP_DEVICE void multiply(Slice<T, OrderA> a, Slice<T, OrderB> b, bool add) {
-    detail::Wgmma<N>::template issue<T, OrderA == Major::kMN, OrderB == Major::kMN>(
+    detail::Wgmma<Width>::template issue<T, OrderA == Major::kMN, OrderB == Major::kMN>(
         sums, a.descriptor, b.descriptor, add);
   }
 

@@ -17,6 +17,11 @@ struct GroupedMatmulArgs {
   MatmulArgs product;
   const int32_t* ends;
   int32_t along_k;
+  // The rest is for the Hopper kernel, and may be zero.
+  int32_t gate;          // An Activation. If set, b has 2n columns and c = gate(left) * right.
+  const int32_t* rows;   // Row i of the product is that row of a, which has `source_rows`.
+  int64_t source_rows;
+  void* counter;         // 16 bytes of workspace, with any contents.
 };
 
 }  // namespace speedtrap

@@ -28,6 +28,12 @@ def group_sizes(ends: Tensor, rows: int) -> list[int]:
     return sizes
 
 
+def run_product(binary: Binary, steps: Steps, *operands: TensorSpec, **fields: Any) -> None:
+    a, b, ends, c = operands
+    struct = read_struct(Path(__file__).with_name("args.h"), "GroupedMatmulArgs")
+    steps.run(binary, struct, product=product_fields(a, b, c, ends.numel()), ends=ends, **fields)
+
+
 class GroupedProduct(Operator[Tensor]):
     """Its inputs are two operands, and the groups' ends."""
 
@@ -45,11 +51,5 @@ class GroupedProduct(Operator[Tensor]):
         ends = steps.contiguous(ends, torch.int32)
         record(steps, x.mT if self.along_k else x, b, ends, c)
 
-    def run(self, binary: Binary, steps: Steps, *operands: TensorSpec) -> None:
-        a, b, ends, c = operands
-        struct = read_struct(Path(__file__).with_name("args.h"), "GroupedMatmulArgs")
-        product = product_fields(a, b, c, ends.numel())
-        steps.run(binary, struct, product=product, ends=ends, along_k=self.along_k)
-
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
-        self.prepare(partial(self.run, binary), steps, *operands)
+        self.prepare(partial(run_product, binary, along_k=self.along_k), steps, *operands)

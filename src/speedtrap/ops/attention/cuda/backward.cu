@@ -26,7 +26,7 @@ SPEEDTRAP_DEVICE void produce(const BackwardParams& p, Shared& shared) {
   const RowMap* const streamed_maps[] = {kKeepsKeys ? &p.q : &p.k, kKeepsKeys ? &p.grad : &p.v};
   Cursor at{STAGES}, kept_at{1};
   shared.jobs.produce<kKeepsKeys, 64 * kConsumers,
-                      BLOCK>(args.call, p.order, [&](const Job& job, JobQueue& queue) {
+                      BLOCK>(args.call, p.order, [&](const Job& job, auto& queue) {
     const auto for_kept_tiles = [&](auto visit) {
       const int head = kKeepsKeys ? unsigned(job.head) / unsigned(args.head_splits) : job.head;
 #pragma unroll

@@ -67,7 +67,7 @@ SPEEDTRAP_DEVICE void load_block(KeyTile& to, const RowMap& map, const ForwardPa
 SPEEDTRAP_DEVICE void produce(const ForwardParams& p, Shared& shared) {
   Cursor at{STAGES}, q_at{1};
   shared.jobs.produce<false, 64 * CONSUMERS, KEYS, PAGED>(
-      p.call, p.order, [&](const Job& job, JobQueue& queue) {
+      p.call, p.order, [&](const Job& job, auto& queue) {
         const auto queries = [&](int i) {
           return RowRange{job.batch, job.head, job.row + 64 * i, job.rows - 64 * i};
         };

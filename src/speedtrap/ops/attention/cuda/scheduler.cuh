@@ -2,6 +2,7 @@
 // and streams blocks of the other kind past it.
 #pragma once
 
+#include "native/cuda/job_queue.cuh"
 #include "native/cuda/pipeline.cuh"
 #include "ops/attention/cuda/job_order.h"
 #include "ops/attention/cuda/mask.cuh"
@@ -69,48 +70,6 @@ SPEEDTRAP_DEVICE bool find_job(Job& job, const AttentionArgs& a, const JobOrder&
   return true;
 }
 
-// A counter in global memory that deals out the jobs after each block's first. For one thread of
-// each block.
-//
-// Its memory comes uninitialised, and a memset would cost a launch. So block 0 clears it and then
-// sets a tag, the others wait for that before they first count, and the last to count removes it.
-class JobQueue {
- public:
-  SPEEDTRAP_DEVICE explicit JobQueue(const JobOrder& order) : order_(order) {
-    if (blockIdx.x == 0 && order.jobs > gridDim.x) {
-      *count() = 0;
-      asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(tag()), "l"(kTag) : "memory");
-    }
-  }
-
-  // The answer is not needed until `take`, so a call some time before that hides its latency.
-  SPEEDTRAP_DEVICE void request() {
-    if (order_.jobs <= gridDim.x) return;
-    while (!is_open_) {
-      uint64_t seen;
-      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(tag()) : "memory");
-      is_open_ = seen == kTag;
-    }
-    ticket_ = atomicAdd(count(), 1);
-  }
-
-  // The number of the next job, which may be past the last.
-  SPEEDTRAP_DEVICE unsigned take() {
-    if (is_open_ && ticket_ == order_.jobs - 1) *tag() = 0;
-    return gridDim.x + ticket_;
-  }
-
- private:
-  static constexpr uint64_t kTag = 0x9d2c5680a7e13b4f;
-
-  SPEEDTRAP_DEVICE uint64_t* tag() const { return static_cast<uint64_t*>(order_.counter); }
-  SPEEDTRAP_DEVICE unsigned* count() const { return reinterpret_cast<unsigned*>(tag() + 1); }
-
-  const JobOrder& order_;
-  unsigned ticket_ = 0;
-  bool is_open_ = false;
-};
-
 // Jobs on their way from a block's producer to its consumers.
 class JobRing {
  public:
@@ -124,7 +83,7 @@ class JobRing {
   // told of it. `load` must call queue.request() once.
   template <bool KeepsKeys, int TileRows, int BlockRows, bool Paged = false, class Load>
   SPEEDTRAP_DEVICE void produce(const AttentionArgs& a, const JobOrder& order, Load&& load) {
-    JobQueue queue(order);
+    JobQueue<JobOrder> queue(order);
     Cursor at{kStages};
     for (unsigned index = blockIdx.x;; index = queue.take()) {
       empty_[at.stage].wait(at.parity ^ 1);
@@ -158,9 +117,5 @@ class JobRing {
   Job jobs_[kStages];
   Barrier full_[kStages], empty_[kStages];
 };
-
-// Shows the compiler that a value is the same across the warp, so that it can live in a uniform
-// register and a branch on it needs no reconvergence.
-SPEEDTRAP_DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 
 }  // namespace speedtrap::flash

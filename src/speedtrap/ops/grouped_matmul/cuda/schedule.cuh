@@ -7,13 +7,14 @@
 
 namespace speedtrap::cuda {
 
-// One tile of c, whose rows stop at `row_end`, summed over k from `k_begin` to `k_end`.
+// Tiles of c side by side, one for each block of a cluster: the `column`th such in their row. Their
+// rows stop at `row_end`, and they are summed over k from `k_begin` to `k_end`.
 struct GroupedJob {
-  int group, row, row_end, col, k_begin, k_end;
+  int group, row, row_end, column, k_begin, k_end;
 };
 
 // It lives in shared memory.
-template <int TileM, int TileN, bool AlongK>
+template <int TileM, bool AlongK>
 class GroupedSchedule {
  public:
   // By one whole warp. Where groups cut the rows, one more holds those after the last.
@@ -41,14 +42,14 @@ class GroupedSchedule {
 
   template <class Params>
   SPEEDTRAP_DEVICE int count(const Params& p) const {
-    return first_tile(p, p.groups + !AlongK) * ceil_div(p.out.cols, TileN);
+    return first_tile(p, p.groups + !AlongK) * p.across;
   }
 
   // A group's jobs are neighbours. They go down a band of rows and then across it, so that those
   // which run at the same time share their operands in L2.
   template <class Params>
   SPEEDTRAP_DEVICE GroupedJob job(const Params& p, int index) const {
-    const int across = ceil_div(p.out.cols, TileN), tile = index / across;
+    const int across = p.across, tile = index / across;
     int g = 0;
     for (int end = p.groups + !AlongK; end - g > 1;) {
       const int middle = (g + end) / 2;
@@ -59,9 +60,13 @@ class GroupedSchedule {
     }
     const int band = (tile - first_tile(p, g)) / kBand * kBand, top = first_tile(p, g) + band;
     const int height = min(kBand, first_tile(p, g + 1) - top), within = index - top * across;
-    const int row = (band + within % height) * TileM, col = within / height * TileN;
-    if (AlongK) return {g, row, p.out.rows, col, starts_[g], starts_[g + 1]};
-    return {g, starts_[g] + row, starts_[g + 1], col, 0, g < p.groups ? p.k : 0};
+    const int row_tile = band + within % height, column = within / height;
+    if (AlongK) return {g, row_tile * TileM, p.out.rows, column, starts_[g], starts_[g + 1]};
+    // A group's blocks of 64 rows are shared out evenly, since a short tile waits for its loads.
+    const int tiles = first_tile(p, g + 1) - first_tile(p, g);
+    const int blocks = ceil_div(starts_[g + 1] - starts_[g], 64), each = blocks / tiles;
+    const auto start = [&](int i) { return starts_[g] + 64 * (i * each + min(i, blocks - tiles * each)); };
+    return {g, start(row_tile), min(start(row_tile + 1), starts_[g + 1]), column, 0, g < p.groups ? p.k : 0};
   }
 
  private:

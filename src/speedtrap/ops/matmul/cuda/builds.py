@@ -58,7 +58,7 @@ def cubin_for(problem: Problem, plan: Plan) -> Cubin:
 
 @cache
 def _offered_cubins(kind: Problem) -> list[Cubin]:
-    return [cubin_for(kind, plan) for plan in offered(kind)]
+    return [*dict.fromkeys(cubin_for(kind, plan) for plan in offered(kind))]
 
 
 def builds_like(problem: Problem) -> list[Cubin]:
@@ -78,12 +78,16 @@ def builds_like(problem: Problem) -> list[Cubin]:
 
 
 def builds_for(
-    fusion: str, types: Iterable[tuple[str, str]], orders: Iterable[tuple[str, str]]
+    fusion: str,
+    types: Iterable[tuple[str, str]],
+    orders: Iterable[tuple[str, str]],
+    second: str = NONE,
 ) -> list[Binary]:
     """Those of several kinds of product, and the planner. A type is that of a and of c."""
     kinds = [
-        Problem(1, 1, 1, 1, dtype, out, *order, fusion, aligned)
+        Problem(1, 1, 1, 1, dtype, out, *order, fusion, aligned, second=second)
         for (dtype, out), order, aligned in product(types, orders, (True, False))
+        if aligned or second == NONE
     ]
     found = dict.fromkeys(cubin for kind in kinds for cubin in builds_like(kind))
     return [*sorted(found, key=lambda cubin: cubin.source.stem != "persistent"), PLANNER]

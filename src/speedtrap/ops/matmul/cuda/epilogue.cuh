@@ -22,10 +22,34 @@ SPEEDTRAP_DEVICE void with_activation(int activation, Body&& body) {
   }
 }
 
+// The same for a gated product.
+template <class Out, class Body>
+SPEEDTRAP_DEVICE void with_gate(int activation, Body&& body) {
+  using A = ActivationsFor<Out>;
+  if (activation == kGeluTanh) return body([](float x) { return A::gelu_tanh(x); });
+  body([](float x) { return A::silu(x); });
+}
+
+// Replaces the left half of an accumulator by its activation times the right half.
+template <class Out, int N, int Count>
+SPEEDTRAP_DEVICE void apply_gate(int activation, Accumulator<N> (&sums)[Count]) {
+  with_gate<Out>(activation, [&](auto activate) {
+#pragma unroll
+    for (int i = 0; i < Count * N / 4; ++i) {
+      float* const gate = sums[i / (N / 4)].sums + i % (N / 4);
+      *gate = activate(*gate) * gate[N / 4];
+      asm volatile("" : "+f"(*gate));  // In place, or a build that keeps the input spills.
+    }
+  });
+}
+
 // The element of c at (row, col). `partner` is the sum n columns further on, if it is gated.
 template <class Out>
 SPEEDTRAP_DEVICE Out finish_element(const Epilogue& e, int row, int col, float sum, float partner) {
-  if (e.gated) return Out(ActivationsFor<Out>::silu(sum) * partner);
+  if (e.gated) {
+    with_gate<Out>(e.activation, [&](auto activate) { sum = activate(sum); });
+    return Out(sum * partner);
+  }
   if (e.row_scale)
     sum *= e.row_scale[row * int64_t{e.row_scale_stride}] *
            e.col_scale[col * int64_t{e.col_scale_stride}];
@@ -66,7 +90,7 @@ struct ColumnValues {
 // The part of an Epilogue that a build of the persistent kernel can do.
 enum class Fusion { none, linear, scaled, gated };
 
-// `fetch` runs before the tile's products, so that its loads have arrived when `apply` needs them.
+// `fetch` runs before the tile's products, so that its loads have arrived when they are needed.
 template <Fusion Kind, class Out, int N, int Count>
 struct TileEpilogue {
   ColumnValues<N> columns;
@@ -85,10 +109,18 @@ struct TileEpilogue {
     }
   }
 
-  // A gated result replaces the left half of each accumulator.
-  SPEEDTRAP_DEVICE void apply(const Epilogue& e, Accumulator<N> (&sums)[Count]) const {
-    if constexpr (Kind == Fusion::linear) {
+  SPEEDTRAP_DEVICE void scale_or_add_bias(Accumulator<N> (&sums)[Count]) const {
+    if constexpr (Kind == Fusion::linear)
       columns.apply(sums, [](float& sum, float bias, int, int) { sum += bias; });
+    if constexpr (Kind == Fusion::scaled)
+      columns.apply(sums, [&](float& sum, float scale, int index, int half) {
+        sum *= scale * row_scales[index][half];
+      });
+  }
+
+  static SPEEDTRAP_DEVICE void activate(const Epilogue& e, Accumulator<N> (&sums)[Count]) {
+    if constexpr (Kind == Fusion::gated) apply_gate<Out>(e.activation, sums);
+    if constexpr (Kind == Fusion::linear)
       with_activation<Out>(e.activation, [&](auto activate) {
 #pragma unroll
         for (int i = 0; i < Count * N / 2; ++i) {
@@ -96,17 +128,6 @@ struct TileEpilogue {
           sum = activate(sum);
         }
       });
-    } else if constexpr (Kind == Fusion::scaled) {
-      columns.apply(sums, [&](float& sum, float scale, int index, int half) {
-        sum *= scale * row_scales[index][half];
-      });
-    } else if constexpr (Kind == Fusion::gated) {
-#pragma unroll
-      for (int i = 0; i < Count * N / 4; ++i) {
-        float* const gate = sums[i / (N / 4)].sums + i % (N / 4);
-        *gate = ActivationsFor<Out>::silu(*gate) * gate[N / 4];
-      }
-    }
   }
 };
 

@@ -18,8 +18,11 @@ from speedtrap.ops.matmul.cuda.problem import (
     COPY_A,
     COPY_B,
     GATED,
+    GATED_GRADIENT,
+    GRADIENT,
     LINEAR,
     NONE,
+    RESIDUAL,
     SCALED,
     SIMT,
     Card,
@@ -27,22 +30,27 @@ from speedtrap.ops.matmul.cuda.problem import (
     Problem,
 )
 from speedtrap.ops.matmul.cuda.rewrite import CACHE_LINE, TMA_ALIGN
-from speedtrap.ops.matmul.layouts import COL, ROW, order_of, product_fields
+from speedtrap.ops.matmul.layouts import COL, ROW, matrix_fields, order_of, product_fields
 from speedtrap.toolchains.nvrtc import Cubin
 from speedtrap.toolchains.structs import read_struct
 
 
 class Epilogue(NamedTuple):
-    """See gemm_args.h. The tensors are contiguous."""
+    """See gemm_args.h. The bias and the scales are contiguous."""
 
     bias: TensorSpec | None = None
     activation: str | None = None
     scales: tuple[TensorSpec, TensorSpec] | None = None
     """For rows and for columns; each has one value, or one for each."""
     gated: bool = False
+    second: TensorSpec | None = None
+    role: str = NONE
+    """What is done with `second`."""
 
     @property
     def fusion(self) -> str:
+        if self.role in (RESIDUAL, GRADIENT, GATED_GRADIENT):
+            return LINEAR if self.role == RESIDUAL else NONE
         if self.gated or self.scales:
             return GATED if self.gated else SCALED
         return NONE if self.bias is None and self.activation is None else LINEAR
@@ -80,14 +88,23 @@ def _straddles(x: TensorSpec) -> bool:
     return bool(in_place and max(x.strides[-2:]) * x.element_size() % CACHE_LINE)
 
 
-def describe(a: TensorSpec, b: TensorSpec, c: TensorSpec, epilogue: Epilogue = PLAIN) -> Problem:
+def is_aligned(c: TensorSpec) -> bool:
+    """Whether TMA can write it."""
+    return order_of(c, TMA_ALIGN) == ROW and c.shape[-1] * c.element_size() % TMA_ALIGN == 0
+
+
+def describe(
+    steps: Steps, a: TensorSpec, b: TensorSpec, c: TensorSpec, epilogue: Epilogue = PLAIN
+) -> Problem:
     m, n = c.shape[-2:]
     return Problem(
         *(m, n, a.shape[-1], c.shape[0] if c.dim() == 3 else 1),
         *(dtype_name(a.dtype), dtype_name(c.dtype), _order(a), _order(b), epilogue.fusion),
-        aligned_c=order_of(c, TMA_ALIGN) == ROW and n * c.element_size() % 16 == 0,
+        aligned_c=is_aligned(c),
         straddling_a=_straddles(a),
         straddling_b=_straddles(b),
+        second=epilogue.role,
+        invariant=steps.batch_invariant,
     )
 
 
@@ -104,6 +121,10 @@ def _run(steps: Steps, decision: Decision, cubin: Cubin, *operands: Any, **buffe
         stages=plan.stages,
         hints=plan.hints,
         multiprocessors=card.multiprocessors,
+        cluster_m=plan.tiling.cluster_m,
+        cluster_n=plan.tiling.cluster_n,
+        tile_cols=plan.tiling.n if plan.tiling.n % 16 else 0,
+        second=matrix_fields(epilogue.second) if epilogue.second else {},
         **buffers,
     )
 
@@ -133,13 +154,21 @@ def _product(
 
 
 def multiply(
-    steps: Steps, a: TensorSpec, b: TensorSpec, c: TensorSpec, epilogue: Epilogue = PLAIN
+    steps: Steps,
+    a: TensorSpec,
+    b: TensorSpec,
+    c: TensorSpec,
+    epilogue: Epilogue = PLAIN,
+    tf32: bool = False,
 ) -> None:
     """Records c = epilogue(a @ b), for matrices or 3-D batches with no size zero.
 
-    c has contiguous rows. fp8 operands have K contiguous, and so has a gated b.
+    c has contiguous rows. fp8 operands have K contiguous, and so has a gated b. With `tf32`, so has
+    a, and so has b if there is an epilogue.
     """
-    problem, card = describe(a, b, c, epilogue), card_of(steps.device.index)
+    problem, card = describe(steps, a, b, c, epilogue), card_of(steps.device.index)
+    if tf32:
+        problem = problem._replace(dtype="tf32")
     plan, reason = (
         (steps.tuning, "it was asked for") if steps.tuning else choose_plan(problem, card)
     )

@@ -14,6 +14,7 @@ struct Epilogue {
   int32_t row_scale_stride, col_scale_stride;  // 0 for one scale in all.
   int32_t activation;
   int32_t gated;  // If set, b has 2n columns and c = silu(left half) * right half.
+                  // The one other activation that it can have is kGeluTanh.
 };
 
 // A caller that only has a MatmulArgs can write GemmArgs{product}: zero picks each default.
@@ -27,6 +28,9 @@ struct GemmArgs {
   int32_t* flag;    // Device memory for the fp32 kernels: see split.cu.
   void* workspace;  // For Stream-K: its flags, and a tile of fp32 for each SM.
   int32_t multiprocessors;  // The number of SMs that these settings were chosen for.
+  int32_t cluster_m, cluster_n;  // Tiles whose blocks share loads: 1, 2 or 4 each, and 8 in all.
+  int32_t tile_cols;        // Lets persistent.cu use tiles 8 columns narrower than its build's.
+  Matrix second;            // Row-major, for the builds that have a `Second`.
 
   SPEEDTRAP_HOST_DEVICE bool suits(int count) const {
     return !multiprocessors || multiprocessors == count;
@@ -39,6 +43,7 @@ enum Hint : int32_t {
   kGpcByRow = 4,     // The SMs of a GPC work on the same rows of tiles. See placement.h.
   kGpcByColumn = 8,  // They work on the same columns.
   kGpcRows = 16,     // Times 1 to 15, with kGpcByRow: how many rows of tiles a GPC takes.
+  kOneWayK = 1024,   // Every tile is summed from the start of K to its end.
 };
 
 }  // namespace speedtrap

@@ -23,38 +23,61 @@ SPEEDTRAP_DEVICE Eviction eviction_for(int hints, Hint hint) {
 template <class Tile>
 struct Loader {
   const OperandMaps& maps;
+  const OperandShape& shape;
 
   SPEEDTRAP_DEVICE void prefetch_maps() const {
-    const bool has_short_box = Tile::kKMajor && maps.edge % Tile::kBoxLines;
-    if (maps.edge >= Tile::kBoxLines || !has_short_box) prefetch_map(maps.whole);
-    if (has_short_box || maps.wide_before > 0) prefetch_map(maps.ragged);
+    if (!Tile::kKMajor || shape.ragged_at != 0) prefetch_map(maps.whole);
+    if (shape.ragged_at >= 0) prefetch_map(maps.ragged);
   }
 
-  // What `load` delivers for one part of the tile that starts at `edge`.
-  SPEEDTRAP_DEVICE int bytes(int edge, int part) const {
+  // What one block loads of a tile, as in Tile::for_boxes, but with parts counted at run time.
+  struct Part {
+    int edge, line;
+    unsigned panels;  // A bit for each box that it loads. K-major, there is at most one.
+  };
+
+  // `parts` is 1, 2 or 4.
+  SPEEDTRAP_DEVICE Part part_of(int edge, int part = 0, int parts = 1) const {
+    const int line = part * box_lines(parts);
+    if constexpr (Tile::kKMajor) return {edge + line, line, edge + line < shape.edge};
+    const unsigned inside = (1u << panels_inside(edge)) - 1;
+    if (box_lines(parts) < Tile::kDepth) return {edge, line, inside};
+    const int each = Tile::kPanels >> (parts >> 1);
+    return {edge, 0, inside & ((1u << each) - 1) << part * each};
+  }
+
+  // What the first `parts` parts deliver together.
+  SPEEDTRAP_DEVICE int bytes(int edge, int parts = 1) const {
+    if constexpr (!Tile::kKMajor) return panels_inside(edge) * Tile::kDepth * kLineBytes;
+    const int each = box_lines(parts);
+    const auto lines_at = [&](int at) { return at == shape.ragged_at ? shape.edge - at : each; };
     int lines = 0;
-    Tile::for_boxes(edge, 0, 0, part, [&](int, Box box) { lines += lines_in(box); });
+#pragma unroll
+    for (int part = 0; part < 4; ++part, edge += each)
+      if (part < parts && edge < shape.edge) lines += lines_at(edge);
     return lines * kLineBytes;
   }
 
-  // As Tile::load.
-  SPEEDTRAP_DEVICE void load(Tile& tile, int edge, int k, Barrier& arrived, int plane, int part,
+  // Into this block alone, or into each block of the mask `blocks`.
+  SPEEDTRAP_DEVICE void load(Tile& tile, const Part& part, int k, Barrier& arrived, int plane,
                              uint16_t blocks, Eviction eviction) const {
-    Tile::for_boxes(edge, k, plane, part, [&](int line, Box box) {
-      const int lines = lines_in(box);
-      if (!lines) return;
-      const bool ragged = Tile::kKMajor ? lines < Tile::kBoxLines : box.line < maps.wide_before;
-      const CUtensorMap& map = ragged ? maps.ragged : maps.whole;
-      if (blocks)
-        tma_multicast(tile.lines[line], map, box, arrived, blocks, eviction);
-      else
-        tma_load(tile.lines[line], map, box, arrived, eviction);
-    });
+    const bool ragged = Tile::kKMajor ? part.edge == shape.ragged_at : k + part.line < shape.ragged_at;
+    const CUtensorMap& map = ragged ? maps.ragged : maps.whole;
+#pragma unroll
+    for (int i = 0; i < (Tile::kKMajor ? 1 : Tile::kPanels); ++i) {
+      if (!(part.panels >> i & 1)) continue;
+      const Box box = Tile::kKMajor ? Box{k, part.edge, plane}
+                                    : Box{part.edge + i * Tile::kDepth, k + part.line, plane};
+      void* const to = tile.lines[i * Tile::kDepth + part.line];
+      blocks ? tma_multicast(to, map, box, arrived, blocks, eviction)
+             : tma_load(to, map, box, arrived, eviction);
+    }
   }
 
-  SPEEDTRAP_DEVICE int lines_in(Box box) const {
-    if (Tile::kKMajor) return max(0, min(Tile::kBoxLines, maps.edge - box.line));
-    return box.x < maps.edge ? Tile::kBoxLines : 0;
+  SPEEDTRAP_DEVICE int box_lines(int parts) const { return parts == 1 ? Tile::kBoxLines : shape.box_lines; }
+
+  SPEEDTRAP_DEVICE int panels_inside(int edge) const {
+    return min(unsigned(max(shape.edge - edge, 0) + Tile::kDepth - 1) / Tile::kDepth, Tile::kPanels);
   }
 };
 

@@ -64,6 +64,11 @@ def rank(
     return unpack(Ranked, answer)
 
 
+def rank_offered(problem: Problem, card: Card) -> Sequence[Ranked]:
+    """`rank` of `plans`, without bringing hundreds of them to Python and back."""
+    return unpack(Ranked, PLANNER.ask("choose", problem, card))
+
+
 def workspace_bytes(tiling: Tiling, card: Card) -> int:
     """For Stream-K."""
     return int(unpack(int, PLANNER.ask("workspace_bytes", tiling, card))[0])

@@ -10,6 +10,10 @@
 #include "ops/matmul/cuda/loader.cuh"
 #include "ops/matmul/cuda/persistent_params.h"
 
+#ifndef SECOND
+#define SECOND none
+#endif
+
 namespace speedtrap::cuda {
 namespace {
 
@@ -25,24 +29,31 @@ using In = DTYPE;
 using Out = OUT;  // fp32 also serves for the partial sums of a split K.
 constexpr int kTileM = TILE_M, kTileN = TILE_N;
 constexpr int kConsumers = CONSUMERS;  // Warpgroups.
-constexpr int kClusterM = CLUSTER_M, kClusterN = CLUSTER_N;
 constexpr Schedule kSchedule = Schedule::SCHEDULE;
 constexpr Fusion kFusion = Fusion::FUSION;
 constexpr bool kAlignedC = ALIGNED_C;  // TMA can address the rows of c, and they end on 16 bytes.
 constexpr bool kFromPieces = PIECES;  // Each operand is three bf16 planes that sum to fp32 values.
 
 // The kernel works on the transposed product: its A is b, and its rows are the columns of c. Only
-// a tile's width can be any multiple of 16, and this turns that freedom to the rows of c.
+// a tile's width can be any multiple of 8, and this turns that freedom to the rows of c.
 constexpr bool kSwapped = SWAPPED;
 static_assert(!kSwapped || ((kAlignedC || sizeof(Out) == 4) && kFusion == Fusion::none));
 constexpr bool kStoresByTma = kAlignedC && !kSwapped;
 
+// A launch may leave the last 8 columns out of every tile, which spares a build for that width.
+constexpr bool kCanNarrow = kAlignedC && kTileN % 64 && kSchedule == Schedule::deferred;
+
+constexpr Second kSecond = Second::SECOND;
+constexpr bool kKeeps = kSecond == Second::kept, kReadsSecond = kSecond > Second::kept;
+static_assert(kSecond == Second::none || (kStoresByTma && kTileN % 128 == 0 && !STREAM_K));
+
 constexpr bool kStreamK = STREAM_K;  // See persistent_params.h.
 static_assert(!kStreamK || (kSchedule != Schedule::pingpong && !kFromPieces));
 
-constexpr int kTeamBarrier = 1, kTurnBarriers = 2;
+// Named barriers. Those in the plural are one for each consumer.
+constexpr int kStartBarrier = 1, kTeamBarrier = 2, kTurnBarriers = 3, kWarpgroupBarriers = 5;
 constexpr bool kPingPong = kSchedule == Schedule::pingpong, kGated = kFusion == Fusion::gated;
-constexpr int kCluster = kClusterM * kClusterN;
+constexpr bool kDefers = kSchedule == Schedule::deferred;
 constexpr int kThreads = (kConsumers + 1) * kWarpgroup;
 constexpr int kTeam = kPingPong ? 1 : kConsumers;  // Consumers that share a tile.
 constexpr int kAccumulators = kTileM / kTeam / 64;  // For each consumer.
@@ -50,11 +61,9 @@ constexpr int kOutCols = kGated ? kTileN / 2 : kTileN;
 
 // Blocks in a row of the cluster share a tile of A, and those in a column share one of B.
 constexpr Major kMajors[] = {major_of_a(Order::A_ORDER), major_of_b(Order::B_ORDER)};
-using TileA = Tile<In, kTileM, kMajors[kSwapped], kClusterN>;
-using TileB = Tile<In, kTileN, kMajors[!kSwapped], kGated ? 2 : kClusterM>;
-using LoaderA = Loader<TileA>;
-using LoaderB = Loader<TileB>;
-static_assert(!kGated || (TileB::kKMajor && kClusterM <= 2));
+using TileA = Tile<In, kTileM, kMajors[kSwapped]>;
+using TileB = Tile<In, kTileN, kMajors[!kSwapped], kGated ? 2 : 1>;
+static_assert(!kGated || TileB::kKMajor);
 
 struct Stage {
   TileA a;
@@ -66,18 +75,39 @@ struct Stage {
 using Narrow = std::conditional_t<sizeof(Out) == 2, Out, bf16>;  // fp32 builds use no patches.
 using OutPatch = Patch<Narrow>;
 constexpr int kRoom = kMostSharedBytes - 1024, kPatchesBytes = 4 * kConsumers * sizeof(OutPatch);
-constexpr int kStages = std::min<int>(12, (kRoom - kPatchesBytes) / sizeof(Stage));
+constexpr int kFewestPatches = kSecond == Second::none ? 1 : 2;
+constexpr int kStages = std::min<int>(12, (kRoom - kFewestPatches * kPatchesBytes) / sizeof(Stage));
 constexpr int kPatches = std::min<int>(2, (kRoom - kStages * sizeof(Stage)) / kPatchesBytes);
 
 struct Shared {
   Stage stages[kStages];
   OutPatch patches[4 * kConsumers][kPatches];
-  Pipeline<kStages, kCluster> pipeline;
+  Pipeline<kStages, kLargestCluster> pipeline;
+  Barrier second_arrived[4 * kConsumers];  // In a warp's patches.
 };
 
-using Params = PersistentParams<Out, kStreamK>;
+using Tail = std::conditional_t<kSecond != Second::none, TensorMap, char>;
+using Params = PersistentParams<Out, std::conditional_t<kStreamK, StreamK, Tail>>;
+using Sums = Accumulator<kTileN>[kAccumulators];
 
-SPEEDTRAP_DEVICE int my_rank() { return kCluster > 1 ? blockIdx.x % kCluster : 0; }
+SPEEDTRAP_DEVICE int tile_cols(const Params& p) { return kCanNarrow ? p.tile_cols : kOutCols; }
+
+SPEEDTRAP_DEVICE void release(const Params& p, Shared& shared, int stage) {
+  shared.pipeline.release(stage, p.cluster.size);
+}
+
+// split.cu may have left the product to another kernel.
+SPEEDTRAP_DEVICE bool has_work(const Params& p) {
+  if constexpr (!kFromPieces) return true;
+  wait_for_earlier_kernels();
+  return !*p.flag;
+}
+
+// Each warp of the producers' warpgroup calls this once, before it touches a barrier.
+SPEEDTRAP_DEVICE bool await_start(const Params& p, bool clustered) {
+  clustered ? await_cluster() : sync_threads(kStartBarrier, kThreads);
+  return has_work(p);
+}
 
 }  // namespace
 }  // namespace speedtrap::cuda

@@ -1,7 +1,9 @@
-// The persistent GEMM's consumers: warpgroups that multiply what the producer has loaded.
+// The persistent GEMM's consumers: warpgroups that multiply what the producers have loaded.
 #pragma once
 
+#include "ops/matmul/cuda/persistent_combiner.cuh"
 #include "ops/matmul/cuda/persistent_fixup.cuh"
+#include "ops/matmul/cuda/persistent_tf32.cuh"
 
 namespace speedtrap::cuda {
 namespace {
@@ -12,9 +14,9 @@ constexpr int kReleaseAfter = kStages < 4 ? 0 : TileA::kSlices - 1;
 
 // The mainloop. One group of wgmma is always queued behind the one that runs, and `meanwhile` is
 // called once a step while they do. Returns the last stage, which the caller must release.
-template <class Meanwhile>
-SPEEDTRAP_DEVICE int multiply_job(int steps, Shared& shared, Cursor& at, int first_row, Sums& sums,
-                                  Meanwhile&& meanwhile) {
+template <int Width = kTileN, class Meanwhile>
+SPEEDTRAP_DEVICE int multiply_job(const Params& p, int steps, Shared& shared, Cursor& at,
+                                  int first_row, Sums& sums, Meanwhile&& meanwhile) {
   int previous = 0;
   __builtin_assume(steps > 0);
 #pragma unroll 1
@@ -26,11 +28,12 @@ SPEEDTRAP_DEVICE int multiply_job(int steps, Shared& shared, Cursor& at, int fir
     for (int k = 0; k < TileA::kSlices; ++k) {
 #pragma unroll
       for (int i = 0; i < kAccumulators; ++i)
-        sums[i].multiply(stage.a.slice(first_row + 64 * i, k), stage.b.slice(0, k), step || k);
+        sums[i].template multiply<Width>(stage.a.slice(first_row + 64 * i, k), stage.b.slice(0, k),
+                                         step || k);
       if (k == kReleaseAfter) {
         wgmma_commit();
         wgmma_wait<1>();
-        if (step) shared.pipeline.release(previous);
+        if (step) release(p, shared, previous);
       }
     }
     if (kReleaseAfter < TileA::kSlices - 1) wgmma_commit();
@@ -40,17 +43,17 @@ SPEEDTRAP_DEVICE int multiply_job(int steps, Shared& shared, Cursor& at, int fir
   return previous;
 }
 
-SPEEDTRAP_DEVICE void await_sums(Shared& shared, int final_stage, Sums& sums) {
+SPEEDTRAP_DEVICE void await_sums(const Params& p, Shared& shared, int final_stage, Sums& sums) {
   wgmma_wait<0>();
 #pragma unroll
   for (auto& accumulator : sums) accumulator.settle();
-  shared.pipeline.release(final_stage);
+  release(p, shared, final_stage);
 }
 
 // Tensor cores truncate as they add, and for fp8 keep only 14 bits. So here they sum one stage at
 // a time, and the ordinary units add up the stages, while the other consumer multiplies.
-SPEEDTRAP_DEVICE void multiply_job_promoted(int steps, Shared& shared, Cursor& at, int first_row,
-                                            Sums& sums) {
+SPEEDTRAP_DEVICE void multiply_job_promoted(const Params& p, int steps, Shared& shared, Cursor& at,
+                                            int first_row, Sums& sums) {
   Accumulator<kTileN> partial;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, at.advance()) {
@@ -66,7 +69,7 @@ SPEEDTRAP_DEVICE void multiply_job_promoted(int steps, Shared& shared, Cursor& a
       wgmma_commit();
       wgmma_wait<0>();
       partial.settle();
-      if (i == kAccumulators - 1) shared.pipeline.release(at.stage);
+      if (i == kAccumulators - 1) release(p, shared, at.stage);
 #pragma unroll
       for (int j = 0; j < kTileN / 2; ++j) sums[i].sums[j] += partial.sums[j];
     }
@@ -82,54 +85,64 @@ SPEEDTRAP_DEVICE int minor_steps(const Params& p, int split) {
   return max(1, min(5 * p.piece_steps - split * p.steps, p.steps));
 }
 
+template <class OwnWriter>
+SPEEDTRAP_DEVICE void write_all_held(OwnWriter& writer) {
+#pragma unroll 1
+  while (writer.holding()) writer.write_one_held();
+}
+
 // `warp` counts the consumers' warps from 0.
+template <class OwnWriter = std::conditional_t<kReadsSecond, Combiner, Writer>>
 SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
   const int consumer = warp / 4, first_row = kPingPong ? 0 : consumer * kAccumulators * 64;
   const unsigned skipped = kPingPong ? consumer : 0;
   Cursor at{kStages};
   if (skipped) at.skip(p.steps);
-  Writer writer(p, shared, warp);
+  OwnWriter writer(p, shared, warp);
   TileEpilogue<kFusion, Out, kTileN, kAccumulators> epilogue;
   Sums sums;
 
-  for (TileScheduler tiles(p, skipped); tiles.more(); tiles.advance(kPingPong ? 2 : 1)) {
+  for (TileScheduler tiles(p, p.cluster, skipped); tiles.more(); tiles.advance(kPingPong ? 2 : 1)) {
     const bool last = tiles.last();
+    Box corner;
     const auto locate = [&] {
       const Job job = tiles.job();
-      return Box{job.col, job.row + first_row + warp % 4 * 16, int(job.item * p.splits.value + job.split)};
-    };
-    // Locating the tile takes divisions. Unless the epilogue must load from there first, they are
-    // done while the last wgmma runs.
-    constexpr bool early = kFusion == Fusion::linear || kFusion == Fusion::scaled ||
-                           kSchedule == Schedule::promoted;
-    Box corner;
-    if constexpr (early) {
-      corner = locate();
+      corner = {job.col, job.row + first_row + warp % 4 * 16, int(job.item * p.splits.value + job.split)};
       epilogue.fetch(p.epilogue, corner.line, corner.x, p.out.rows, p.out.cols);
-    }
+    };
+    // Locating the tile takes divisions, which are done while the last wgmma runs. But an epilogue
+    // that must load from there starts first, if there are registers to spare.
+    constexpr bool early = (kFusion == Fusion::linear && !kReadsSecond) || kFusion == Fusion::scaled ||
+                           kSchedule == Schedule::promoted || kTransposesA;
+    if constexpr (early) locate();
 
     if constexpr (kSchedule == Schedule::promoted) {
       const int minor = kFromPieces ? minor_steps(p, tiles.job().split) : 0;
       if constexpr (kFromPieces) {
-        await_sums(shared, multiply_job(minor, shared, at, first_row, sums, [] {}), sums);
+        await_sums(p, shared, multiply_job(p, minor, shared, at, first_row, sums, [] {}), sums);
       } else {
 #pragma unroll
         for (auto& accumulator : sums) accumulator = {};
       }
-      multiply_job_promoted(tiles.steps() - minor, shared, at, first_row, sums);
+      multiply_job_promoted(p, tiles.steps() - minor, shared, at, first_row, sums);
+    } else if constexpr (kTransposesA) {
+      multiply_job_transposing(p, tiles.steps(), shared, at, warp, sums[0]);
     } else {
       if (kPingPong && !tiles.first()) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
-      const int final_stage = multiply_job(tiles.steps(), shared, at, first_row, sums, [&] {
-        if constexpr (kSchedule == Schedule::deferred)
+      const auto meanwhile = [&] {
+        if constexpr (kDefers)
           if (writer.holding()) writer.write_one_held();
-      });
+      };
+      const int final_stage =
+          tile_cols(p) < kOutCols
+              ? multiply_job<kTileN - 8>(p, tiles.steps(), shared, at, first_row, sums, meanwhile)
+              : multiply_job(p, tiles.steps(), shared, at, first_row, sums, meanwhile);
       if (kPingPong && !last) arrive_threads(kTurnBarriers + 1 - consumer, 2 * kWarpgroup);
       if constexpr (kPingPong) at.skip(p.steps);
-      if constexpr (kSchedule == Schedule::deferred)
-        while (writer.holding()) writer.write_one_held();
-      if constexpr (!early) corner = locate();
+      if constexpr (kDefers) write_all_held(writer);
+      if constexpr (!early) locate();
       asm volatile("" : "+r"(corner.x), "+r"(corner.line), "+r"(corner.plane));
-      await_sums(shared, final_stage, sums);
+      await_sums(p, shared, final_stage, sums);
     }
 
     if (tiles.is_peer()) {
@@ -137,8 +150,12 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
       continue;
     }
     if (tiles.is_owner()) add_partials(tiles, shared, at, sums);
-    epilogue.apply(p.epilogue, sums);
-    if constexpr (sizeof(Out) == 4) {
+    epilogue.scale_or_add_bias(sums);
+    if constexpr (kKeeps) kDefers && !last ? writer.hold(sums, corner) : writer.keep_now(sums, corner);
+    if constexpr (!kReadsSecond) epilogue.activate(p.epilogue, sums);
+    if constexpr (kTransposesA) {
+      store_row_pairs(p.out, corner, warp, sums[0]);
+    } else if constexpr (sizeof(Out) == 4) {
 #pragma unroll
       for (int i = 0; i < kAccumulators; ++i) {
         const int line = corner.line + 64 * i;
@@ -147,12 +164,15 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
         else
           store_directly<kOutCols>(p.out, {corner.x, line, corner.plane}, sums[i]);
       }
-    } else if (kSchedule == Schedule::deferred && !last) {
+    } else if constexpr (kReadsSecond) {
       writer.hold(sums, corner);
+      if (!kDefers || last) write_all_held(writer);
+      if (last) break;
+    } else if (last) {
+      writer.write_last(sums, corner);
+      break;  // Tells the compiler that nothing held is still needed.
     } else {
-      if (last) sync_threads(kTeamBarrier, kTeam * kWarpgroup);
-      writer.write_now(sums, corner, last);
-      if (last) break;  // Tells the compiler that nothing held is still needed.
+      kDefers && !kKeeps ? writer.hold(sums, corner) : writer.write_now(sums, corner);
     }
   }
   if (lane_index() == 0) tma_wait_stores<0>();

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "ops/matmul/cuda/persistent_scheduler.cuh"
-#include "ops/matmul/cuda/persistent_writer.cuh"
 
 namespace speedtrap::cuda {
 namespace {
@@ -20,8 +19,9 @@ SPEEDTRAP_DEVICE float* four_of(Sums& sums, int row) {
 }
 
 // Each block of each peer has a slot in the workspace for each job: a flag, and a tile of sums.
-SPEEDTRAP_DEVICE int slot_of(const StreamK& plan, int peer, int job) {
-  return (peer * plan.jobs + job) * kCluster + my_rank();
+SPEEDTRAP_DEVICE int slot_of(const TileScheduler& tiles, int peer, int job) {
+  const Params& p = tiles.params();
+  return (peer * tiles.stream_k().jobs + job) * p.cluster.size + p.cluster.my_rank();
 }
 
 SPEEDTRAP_DEVICE char* sums_in(const StreamK& plan, int slot) {
@@ -48,7 +48,7 @@ SPEEDTRAP_DEVICE void await_flag(const StreamK& plan, int slot) {
 // since no owner is ready for them any sooner.
 SPEEDTRAP_DEVICE void store_partials(const TileScheduler& tiles, Sums& sums) {
   const StreamK& plan = tiles.stream_k();
-  const auto slot = [&](int job) { return slot_of(plan, tiles.peer(), job); };
+  const auto slot = [&](int job) { return slot_of(tiles, tiles.peer(), job); };
   char* const to = sums_in(plan, slot(tiles.stream_k_job())) + 16 * threadIdx.x;
 #pragma unroll
   for (int row = 0; row < kRows; ++row) {
@@ -62,19 +62,20 @@ SPEEDTRAP_DEVICE void store_partials(const TileScheduler& tiles, Sums& sums) {
     set_flag(plan, slot(job));
 }
 
-// By an owner's producer.
-SPEEDTRAP_DEVICE void load_partials(const TileScheduler& tiles, Shared& shared, Cursor& at) {
+// By both of an owner's producers. One `loads`, and the other only arrives.
+SPEEDTRAP_DEVICE void load_partials(const TileScheduler& tiles, Shared& shared, Cursor& at,
+                                    bool loads) {
   const StreamK& plan = tiles.stream_k();
 #pragma unroll 1
   for (int peer = 0; peer < plan.peers; ++peer) {
-    const int slot = slot_of(plan, peer, tiles.stream_k_job());
-    await_flag(plan, slot);
+    const int slot = slot_of(tiles, peer, tiles.stream_k_job());
+    if (loads) await_flag(plan, slot);
 #pragma unroll 1
     for (int row = 0; row < kRows; row += kRowsALoad, at.advance()) {
       const int bytes = min(kRowsALoad, kRows - row) * kRowBytes;
-      Barrier& full = shared.pipeline.acquire(at, bytes);
+      Barrier& full = shared.pipeline.acquire(at, loads ? bytes : 0);
       const char* from = sums_in(plan, slot) + row * kRowBytes;
-      bulk_load(&shared.stages[at.stage], from, bytes, full);
+      if (loads) bulk_load(&shared.stages[at.stage], from, bytes, full);
     }
   }
 }
@@ -94,7 +95,7 @@ SPEEDTRAP_DEVICE void add_partials(const TileScheduler& tiles, Shared& shared, C
         x[0] += y.x, x[1] += y.y, x[2] += y.z, x[3] += y.w;
       }
       __syncwarp();
-      shared.pipeline.release(at.stage);
+      release(tiles.params(), shared, at.stage);
       at.advance();
     }
   }

@@ -4,22 +4,32 @@
 // step is one stage of the mainloop: 128 bytes of K.
 #pragma once
 
-#include <type_traits>
-
 #include "native/cuda/output.h"
 #include "native/cuda/tile_order.cuh"
 #include "ops/matmul/cuda/operands.h"
+#include "ops/matmul/cuda/prefetch.h"
 
 namespace speedtrap::cuda {
 
-constexpr int kMostMultiprocessors = 144;
+constexpr int kMostMultiprocessors = 144, kLargestCluster = 8;
+
+// What a build does with GemmArgs::second, a matrix z of c's type. For a gated product, z has the
+// columns of the gate and then those of the up projection.
+enum class Second {
+  none,
+  kept,            // z receives what the activation is applied to.
+  residual,        // z is added to the rounded c. There is no activation.
+  gradient,        // c is multiplied by the activation's derivative at z.
+  gated_gradient,  // The product is the gradient of a gated result, and c becomes that of z.
+};
 
 // What the macros of one build came to. persistent_config.cuh explains each.
 struct PersistentTraits {
   BoxShape a, b;
-  int tile_m, tile_n, out_cols, cluster_m, cluster_n, threads, shared_bytes;
+  int tile_m, tile_n, out_cols, threads, shared_bytes;
   int out_item_size, store_rows;  // The second is the height of a TMA store; 0 if there are none.
-  bool gated, swapped, aligned_c, from_pieces, stream_k;
+  Second second;
+  bool gated, swapped, aligned_c, from_pieces, stream_k, can_narrow;
 };
 
 constexpr int kMostSegments = 12;
@@ -51,22 +61,45 @@ struct StreamK {
   uint64_t *flags, token;
 };
 
-template <class Out, bool WithStreamK>
+// The host locates each cluster's first job, since divisions would delay the first load.
+struct alignas(4) FirstJob {
+  uint8_t index, row, col, plane;
+};
+
+// Blocks whose tiles lie side by side, and which load what they have in common for each other. Each
+// count is a power of two. Ranks run down the rows first.
+struct ClusterShape {
+  uint8_t rows = 1, cols = 1, size = 1, rows_log2 = 0, size_log2 = 0;
+
+#ifdef __CUDACC__
+  SPEEDTRAP_DEVICE int index() const { return blockIdx.x >> size_log2; }
+  SPEEDTRAP_DEVICE int my_rank() const { return blockIdx.x & (size - 1); }
+  SPEEDTRAP_DEVICE int my_row() const { return blockIdx.x & (rows - 1); }
+  SPEEDTRAP_DEVICE int my_col() const { return my_rank() >> rows_log2; }
+#endif
+};
+
+// `Tail` is a StreamK, the TensorMap of a second matrix, or a char. The driver copies only as much
+// as a build takes.
+template <class Out, class Tail>
 struct PersistentParams {
-  OperandMaps a, b;
-  TensorMap c;
-  Output<Out> out;
-  Epilogue epilogue;
-  PreparedTileOrder order;
-  Divisor tiles, splits;
+  OperandShape a, b;  // From here to `cluster` is one line of the constant cache.
+  Divisor splits;
   unsigned jobs;    // Those that are run whole. Stream-K's are numbered after them.
   int steps;        // In one job.
   int piece_steps;  // In all of K.
-  int a_batched, b_batched, hints;
-  uint8_t first_job[kMostMultiprocessors];  // Of each cluster.
+  int hints, tile_cols;
+  ClusterShape cluster;
+  Prefetch prefetch;
+  Divisor tiles;
+  PreparedTileOrder order;
+  Output<Out> out;
+  Epilogue epilogue;
   const int32_t* flag;
-  // Last, so that a build without it takes a prefix of the struct.
-  std::conditional_t<WithStreamK, StreamK, char> stream_k;
+  FirstJob first[kMostMultiprocessors];
+  OperandMaps a_maps, b_maps;
+  TensorMap c;
+  Tail tail;
 };
 
 }  // namespace speedtrap::cuda

@@ -1,4 +1,5 @@
-// The persistent GEMM's producer: one thread that keeps the ring of stages full.
+// The persistent GEMM's producers, which keep the ring of stages full. Each operand has a thread of
+// its own in a warp of its own: one thread for both takes longer over a step than a small tile does.
 #pragma once
 
 #include "ops/matmul/cuda/persistent_fixup.cuh"
@@ -6,63 +7,96 @@
 namespace speedtrap::cuda {
 namespace {
 
-struct Source {
-  int k, plane_a, plane_b;
-};
+// Without `Clustered`, the sharing of loads is compiled out. That starts the first load sooner.
+template <bool IsA, bool Clustered>
+class Producer {
+ public:
+  SPEEDTRAP_DEVICE Producer(const Params& p, Shared& shared)
+      : p_(p), shared_(shared), loader_{IsA ? p.a_maps : p.b_maps, IsA ? p.a : p.b} {}
 
-SPEEDTRAP_DEVICE Source source_of(const Params& p, const Job& job, int step) {
-  step += job.split * p.steps;
-  const int a = job.item * p.a_batched, b = job.item * p.b_batched;
-  if constexpr (!kFromPieces) return {step * TileA::kDepth, a, b};
-  // Six products of pieces (0 is the largest), the smallest first: 2*0, 0*2, 1*1, 1*0, 0*1, 0*0.
-  // A last split that overhangs reads beyond K, where all is zero.
-  const int product = min(step / p.piece_steps, 5);
-  return {(step - product * p.piece_steps) * TileA::kDepth, 3 * a + (0x001102 >> 4 * product & 3),
-          3 * b + (0x010120 >> 4 * product & 3)};
-}
-
-// All that arrives in a stage, from this block's loads and from those of the others.
-SPEEDTRAP_DEVICE int stage_bytes(const Params& p, const Job& job) {
-  int bytes = kGated ? 2 * LoaderB{p.b}.bytes(job.col, 0) : 0;
-  for (int part = 0; part < kClusterN; ++part) bytes += LoaderA{p.a}.bytes(job.row, part);
-  for (int part = 0; part < kClusterM && !kGated; ++part) bytes += LoaderB{p.b}.bytes(job.col, part);
-  return bytes;
-}
-
-SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared) {
-  const int rank = my_rank(), rank_m = rank % kClusterM, rank_n = rank / kClusterM;
-  uint16_t my_row = 0, my_column = 0;  // The blocks to multicast to; none if it is only this one.
-  if (kClusterN > 1)
-    for (int n = 0; n < kClusterN; ++n) my_row |= 1 << (n * kClusterM + rank_m);
-  if (kClusterM > 1) my_column = ((1 << kClusterM) - 1) << rank_n * kClusterM;
-  const Eviction evict_a = eviction_for(p.hints, kEvictA), evict_b = eviction_for(p.hints, kEvictB);
-
-  Cursor at{kStages};
-  bool backwards = false;  // A job starts at the end of K where the last stopped, still in L2.
-  for (TileScheduler tiles(p); tiles.more(); tiles.advance()) {
-    const Job job = tiles.job();
-    const int bytes = stage_bytes(p, job), first = tiles.first_step(), end = first + tiles.steps();
-    if (kStreamK || tiles.first()) wait_for_earlier_kernels();
+  // By the whole warp.
+  SPEEDTRAP_DEVICE void run() {
+    TileScheduler tiles(p_, cluster_);
+    Loads loads = loads_of(tiles, tiles.first_job());
+    // This never holds. It keeps ptxas from putting the work above behind the barrier.
+    if ((loads.bytes | loads.first_step | loads.part.edge | int(loads.part.panels + blocks_)) < 0) return;
+    if (!await_start(p_, Clustered) || !elect_one()) return;
+    wait_for_earlier_kernels();
+    Cursor at{kStages};
+    // A job starts at the end of K where the last one stopped, which is still in L2.
+    for (bool backwards = false;;) {
+      int step = loads.first_step + (backwards ? p_.steps - 1 - tiles.first_step() * 2 : 0);
 #pragma unroll 1
-    for (int step = first; step < end; ++step, at.advance()) {
-      const Source from = source_of(p, job, backwards ? p.steps - 1 - step : step);
-      Stage& stage = shared.stages[at.stage];
-      Barrier& full = shared.pipeline.acquire(at, bytes);
-      LoaderA{p.a}.load(stage.a, job.row, from.k, full, from.plane_a, rank_n, my_row, evict_a);
-      if constexpr (kGated) {  // The tile's two parts are the same columns of b's two halves.
-        for (int half = rank_m; half < 2; half += kClusterM)
-          LoaderB{p.b}.load(stage.b, job.col - half * kOutCols, from.k, full, half, half,
-                            my_column, evict_b);
-      } else {
-        LoaderB{p.b}.load(stage.b, job.col, from.k, full, from.plane_b, rank_m, my_column,
-                          evict_b);
-      }
+      for (int left = tiles.steps(); left; --left, step += backwards ? -1 : 1, at.advance())
+        load(loads, step, shared_.stages[at.stage], shared_.pipeline.acquire(at, loads.bytes));
+      backwards ^= !kFromPieces && tiles.whole() && !(p_.hints & kOneWayK);
+      if (tiles.is_owner()) load_partials(tiles, shared_, at, IsA);
+      tiles.advance();
+      if (!tiles.more()) break;
+      loads = loads_of(tiles, tiles.job());
     }
-    backwards ^= !kFromPieces && tiles.whole();
-    if (tiles.is_owner()) load_partials(tiles, shared, at);
+    if (IsA && Clustered) shared_.pipeline.finish(at);
   }
-  shared.pipeline.finish(at);
-}
+
+ private:
+  using OwnTile = std::conditional_t<IsA, TileA, TileB>;
+  static constexpr bool kHasHalves = kGated && !IsA;
+
+  struct Loads {
+    typename Loader<OwnTile>::Part part;
+    int plane, first_step;
+    int bytes;  // All that arrives in a stage, from this block's loads and from its sharers'.
+  };
+
+  SPEEDTRAP_DEVICE int sharers() const { return IsA ? cluster_.cols : cluster_.rows; }
+
+  // The blocks to multicast to; none if it is only this one.
+  SPEEDTRAP_DEVICE uint16_t mask_of_sharers() const {
+    const int rows = cluster_.rows;
+    if (sharers() == 1) return 0;
+    if (!IsA) return ((1 << rows) - 1) << cluster_.my_col() * rows;
+    const int first_row = rows == 1 ? 0xff : rows == 2 ? 0x55 : 0x11;
+    return (first_row & ((1 << cluster_.size) - 1)) << cluster_.my_row();
+  }
+
+  SPEEDTRAP_DEVICE Loads loads_of(const TileScheduler& tiles, const Job& job) const {
+    const int edge = IsA ? job.row : job.col;
+    const int plane = job.item * loader_.shape.batched, step = job.split * p_.steps + tiles.first_step();
+    if (kHasHalves) return {loader_.part_of(edge), plane, step, 2 * loader_.bytes(edge)};
+    const auto part = loader_.part_of(edge, IsA ? cluster_.my_col() : cluster_.my_row(), sharers());
+    return {part, plane, step, loader_.bytes(edge, sharers())};
+  }
+
+  SPEEDTRAP_DEVICE void load(const Loads& loads, int step, Stage& stage, Barrier& full) const {
+    const Eviction eviction = eviction_for(p_.hints, IsA ? kEvictA : kEvictB);
+
+    int plane = loads.plane;
+    if constexpr (kFromPieces) {
+      // Six products of pieces (0 is the largest), the smallest first: 2*0, 0*2, 1*1, 1*0, 0*1, 0*0.
+      // A last split that overhangs reads beyond K, where all is zero.
+      const int product = min(step / p_.piece_steps, 5);
+      step -= product * p_.piece_steps;
+      plane = 3 * plane + ((IsA ? 0x001102 : 0x010120) >> 4 * product & 3);
+    }
+    const int k = step * OwnTile::kDepth;
+    if constexpr (IsA) {
+      loader_.load(stage.a, loads.part, k, full, plane, blocks_, eviction);
+    } else if constexpr (kHasHalves) {  // The tile's parts are the same columns of b's two halves.
+#pragma unroll 1
+      for (int half = cluster_.my_row(); half < 2; half += sharers())
+        loader_.load(stage.b, {loads.part.edge, half * kOutCols, loads.part.panels}, k, full, half,
+                     blocks_, eviction);
+    } else {
+      loader_.load(stage.b, loads.part, k, full, plane, blocks_, eviction);
+    }
+  }
+
+  const Params& p_;
+  Shared& shared_;
+  const Loader<OwnTile> loader_;
+  const ClusterShape cluster_ = Clustered ? p_.cluster : ClusterShape{};
+  const uint16_t blocks_ = mask_of_sharers();
+};
 
 }  // namespace
 }  // namespace speedtrap::cuda

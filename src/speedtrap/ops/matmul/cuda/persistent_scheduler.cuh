@@ -14,9 +14,9 @@ struct Job {
 class TileScheduler {
  public:
   // The cluster's first `skipped` jobs are left to another consumer.
-  SPEEDTRAP_DEVICE TileScheduler(const Params& p, unsigned skipped = 0)
-      : p_(p), stride_(gridDim.x / kCluster) {
-    index_ = first_job() + skipped * stride_;
+  SPEEDTRAP_DEVICE TileScheduler(const Params& p, const ClusterShape& cluster, unsigned skipped = 0)
+      : p_(p), cluster_(cluster), stride_(gridDim.x >> cluster.size_log2) {
+    index_ = first_index() + skipped * stride_;
     if (kStreamK && index_ >= p.jobs) start_stream_k();
   }
 
@@ -28,15 +28,18 @@ class TileScheduler {
   }
 
   SPEEDTRAP_DEVICE Job job() const {
-    const int rank = my_rank();
     const auto [plane, tile] = p_.tiles.divide(index_);
-    const auto [item, split] = p_.splits.divide(plane);
     const auto place = p_.order(tile);
-    return {(place.row * kClusterM + rank % kClusterM) * kTileM,
-            (place.col * kClusterN + rank / kClusterM) * kOutCols, int(item), int(split)};
+    return job_at(place.row, place.col, plane);
   }
 
-  SPEEDTRAP_DEVICE bool first() const { return index_ == first_job(); }
+  // The same for the cluster's first, in fewer instructions.
+  SPEEDTRAP_DEVICE Job first_job() const {
+    const FirstJob first = p_.first[cluster_.index()];
+    return job_at(first.row, first.col, first.plane);
+  }
+
+  SPEEDTRAP_DEVICE bool first() const { return index_ == first_index(); }
 
   SPEEDTRAP_DEVICE bool last() const {
     if constexpr (kStreamK)
@@ -53,17 +56,24 @@ class TileScheduler {
   SPEEDTRAP_DEVICE bool is_peer() const { return kStreamK && segment_ >= kFirstPeer; }
   SPEEDTRAP_DEVICE int peer() const { return segment_ - kFirstPeer; }
   SPEEDTRAP_DEVICE int stream_k_job() const { return index_ - p_.jobs; }
+  SPEEDTRAP_DEVICE const Params& params() const { return p_; }
   SPEEDTRAP_DEVICE int stride() const { return stride_; }
   SPEEDTRAP_DEVICE const StreamK& stream_k() const {
-    return reinterpret_cast<const StreamK&>(p_.stream_k);
+    return reinterpret_cast<const StreamK&>(p_.tail);
   }
 
  private:
-  SPEEDTRAP_DEVICE unsigned first_job() const { return p_.first_job[blockIdx.x / kCluster]; }
+  SPEEDTRAP_DEVICE Job job_at(int row, int col, unsigned plane) const {
+    const auto [item, split] = p_.splits.divide(plane);
+    return {(row * cluster_.rows + cluster_.my_row()) * kTileM,
+            (col * cluster_.cols + cluster_.my_col()) * tile_cols(p_), int(item), int(split)};
+  }
+
+  SPEEDTRAP_DEVICE unsigned first_index() const { return p_.first[cluster_.index()].index; }
   SPEEDTRAP_DEVICE unsigned end() const { return p_.jobs + (kStreamK ? stream_k().jobs : 0); }
   SPEEDTRAP_DEVICE const StreamK::Segment& segment() const { return stream_k().segments[segment_]; }
   SPEEDTRAP_DEVICE StreamK::Assignment assignment() const {
-    return stream_k().assignments[blockIdx.x / kCluster];
+    return stream_k().assignments[cluster_.index()];
   }
 
   SPEEDTRAP_DEVICE void start_stream_k() {
@@ -72,6 +82,7 @@ class TileScheduler {
   }
 
   const Params& p_;
+  const ClusterShape& cluster_;
   unsigned index_, stride_;
   int segment_ = kWhole;
 };

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from speedtrap.ops.matmul.cuda.builds import cubin_for
-from speedtrap.ops.matmul.cuda.native_planner import Ranked, can_run, plans, rank
+from speedtrap.ops.matmul.cuda.native_planner import Ranked, can_run, rank_offered
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem
 from speedtrap.ops.matmul.cuda.table import table_path, tuned_plans
 
 
 @lru_cache(256)  # Layers of one shape differ in signature, and each asks.
 def ranked(problem: Problem, card: Card) -> Sequence[Ranked]:
-    return rank(problem, card, plans(problem, card))
+    return rank_offered(problem, card)
 
 
 def choose_plan(problem: Problem, card: Card) -> tuple[Plan, str]:

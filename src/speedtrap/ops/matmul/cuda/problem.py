@@ -8,6 +8,9 @@ from typing import NamedTuple
 NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 """What an epilogue does: see `Fusion` in epilogue.cuh."""
 
+KEPT, RESIDUAL, GRADIENT, GATED_GRADIENT = "kept", "residual", "gradient", "gated_gradient"
+"""What it does with a second matrix: see `Second` in persistent_params.h."""
+
 SKINNY, SIMT = "skinny", "simt"
 EVICT_A, EVICT_B, GPC_BY_ROW, GPC_BY_COLUMN, GPC_ROWS = 1, 2, 4, 8, 16
 """See `Hint` in gemm_args.h."""
@@ -32,6 +35,9 @@ class Problem(NamedTuple):
     straddling_a: bool = False
     """Whether the operand's lines start between cache lines, which doubles its loads' cost."""
     straddling_b: bool = False
+    second: str = NONE
+    invariant: bool = False
+    """Whether a row's bits must not depend on the other rows."""
 
     @property
     def columns(self) -> int:
@@ -40,12 +46,15 @@ class Problem(NamedTuple):
 
     def kind(self) -> "Problem":
         """What decides which cubins it may need: all but its sizes and strides."""
-        return self._replace(m=1, n=1, k=1, batch=1, straddling_a=False, straddling_b=False)
+        return self._replace(
+            m=1, n=1, k=1, batch=1, straddling_a=False, straddling_b=False, invariant=False
+        )
 
     def kind_name(self) -> str:
         """Such as `bf16 products (a row-major, b col-major, linear epilogue)`."""
         traits = [f"a {self.a_order}-major", f"b {self.b_order}-major"]
         traits += [f"{self.fusion} epilogue"] * (self.fusion != NONE)
+        traits += [self.second.replace("_", " ")] * (self.second != NONE)
         traits += [f"{self.out} result"] * (self.out != self.dtype)
         traits += ["unaligned result"] * (not self.aligned_c)
         return f"{self.dtype} products ({', '.join(traits)})"
@@ -65,7 +74,7 @@ class Card(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """What is fixed when a kernel is built."""
+    """A build of a kernel, and the size of its tiles and clusters."""
 
     schedule: str
     """`SKINNY`, `SIMT`, or a `Schedule` of persistent_config.cuh."""

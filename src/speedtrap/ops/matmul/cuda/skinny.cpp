@@ -17,15 +17,14 @@ SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::GemmArgs* args)
   if (!args->suits(gpu.multiprocessors)) return kWrongPlan;
 
   SkinnyParams<char> p{};
-  SPEEDTRAP_TRY(describe(p.a, a, build.a));
-  SPEEDTRAP_TRY(describe(p.b, b, build.b));
+  SPEEDTRAP_TRY(describe(p.a_maps, p.a, a, build.a, build.tile_m));
+  SPEEDTRAP_TRY(describe(p.b_maps, p.b, b, build.b, build.out_cols));
   const Matrix& c = product.c;
   p.out = {static_cast<char*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
   p.epilogue = args->epilogue, p.hints = args->hints;
-  p.a_batched = a.planes > 1, p.b_batched = b.planes > 1;
-  p.steps = ceil_div(product.k, kLineBytes / build.b.item_size);
-  p.splits = std::clamp(args->splits, 1, std::min(kMostSplits, p.steps));
-  for (int i = 0; i <= p.splits; ++i) p.first_steps[i] = int64_t{i} * p.steps / p.splits;
+  const int steps = ceil_div(product.k, kLineBytes / build.b.item_size);
+  p.splits = std::clamp(args->splits, 1, std::min(kMostSplits, steps));
+  for (int i = 0; i <= p.splits; ++i) p.first_steps[i] = int64_t{i} * steps / p.splits;
   // By default two blocks fit on an SM, so that the next kernel can start beside this one.
   const int usual = 111 * 1024 / build.stage_bytes;
   p.stages = std::clamp(args->stages ? args->stages : usual, build.fewest_stages, build.most_stages);

@@ -11,6 +11,7 @@
 #include "native/cuda/store.cuh"
 #include "ops/matmul/cuda/epilogue.cuh"
 #include "ops/matmul/cuda/loader.cuh"
+#include "ops/matmul/cuda/prefetch.h"
 #include "ops/matmul/cuda/skinny_params.h"
 
 namespace speedtrap::cuda {
@@ -19,8 +20,9 @@ namespace {
 using In = DTYPE;
 using Out = OUT;
 constexpr int kTileM = TILE_M, kTileN = TILE_N;
-constexpr int kConsumerWarps = kTileN / 16, kThreads = 32 * (kConsumerWarps + 1);
+constexpr int kConsumerWarps = kTileN / 16, kThreads = 32 * (kConsumerWarps + 2);
 constexpr int kMostStages = 24;
+constexpr int kStartBarrier = 1, kConsumersBarrier = 2;
 
 using TileA = Tile<In, kTileM, major_of_a(Order::A_ORDER)>;
 constexpr bool kGated = Fusion::FUSION == Fusion::gated;
@@ -38,28 +40,30 @@ using Ring = Pipeline<kMostStages>;
 constexpr int kFewestStages = std::max<int>(2, ceil_div(sizeof(BlockSums), sizeof(Stage)));
 
 using Params = SkinnyParams<Out>;
-using LoaderA = Loader<TileA>;
-using LoaderB = Loader<TileB>;
 
 struct Place {
   int row, col, item, split, first_step, steps;
 };
 
-SPEEDTRAP_DEVICE void produce(const Params& p, const Place& me, Stage* stages, Ring& ring) {
-  const int bytes = LoaderA{p.a}.bytes(me.row, 0) +
-                    LoaderB{p.b}.bytes(me.col, 0) * (kGated ? 2 : 1);
+// By a whole warp for each operand, as in persistent_producer.cuh. The halves of a gated b are its
+// two planes.
+template <int Halves, class Tile>
+SPEEDTRAP_DEVICE void produce(const Params& p, const Place& me, Loader<Tile> loader, int edge,
+                              Eviction eviction, Tile Stage::*tile, Stage* stages, Ring& ring) {
+  const int bytes = Halves * loader.bytes(edge), plane = me.item * loader.shape.batched;
+  auto part = loader.part_of(edge);
+  sync_threads(kStartBarrier, kThreads);
+  if (!elect_one()) return;
   wait_for_earlier_kernels();
   Cursor at{p.stages};
 #pragma unroll 1
-  for (int step = 0; step < me.steps; ++step, at.advance()) {
-    const int k = (me.first_step + step) * TileB::kDepth;
-    Stage& stage = stages[at.stage];
+  for (int step = me.first_step; step < me.first_step + me.steps; ++step, at.advance()) {
     Barrier& full = ring.acquire(at, bytes);
-    for (int half = 0; half < (kGated ? 2 : 1); ++half)
-      LoaderB{p.b}.load(stage.b, me.col - half * kOutCols, k, full,
-                        kGated ? half : me.item * p.b_batched, half, 0,
-                        eviction_for(p.hints, kEvictB));
-    LoaderA{p.a}.load(stage.a, me.row, k, full, me.item * p.a_batched, 0, 0, Eviction::kNormal);
+    for (int half = 0; half < Halves; ++half) {
+      part.line = half * kOutCols;
+      loader.load(stages[at.stage].*tile, part, step * Tile::kDepth, full, Halves > 1 ? half : plane,
+                  0, eviction);
+    }
   }
 }
 
@@ -68,24 +72,28 @@ SPEEDTRAP_DEVICE void consume(const Params& p, const Place& me, Stage* stages, R
   Accumulator<kTileM> sums{}, partial;
   auto& target = promoted ? partial : sums;
   Cursor at{p.stages};
+  target.settle();
 #pragma unroll 1
-  for (int step = 0; step < me.steps; ++step, at.advance()) {
+  for (int step = 0, previous = 0; step < me.steps; ++step, previous = at.stage, at.advance()) {
     const Stage& stage = stages[at.stage];
     ring.wait(at);
-    target.settle();
     wgmma_begin();
 #pragma unroll
     for (int k = 0; k < TileB::kSlices; ++k)
       target.multiply(stage.b.slice(warp / 4 * 64, k), stage.a.slice(0, k), k || !promoted);
     wgmma_commit();
-    wgmma_wait<0>();  // Memory is the limit, so freeing the stage early is worth a pause.
-    target.settle();
-    ring.release(at.stage);
-    if constexpr (promoted)
+    wgmma_wait<promoted ? 0 : 1>();
+    if (promoted || step) ring.release(promoted ? at.stage : previous);
+    if constexpr (promoted) {
+      partial.settle();
 #pragma unroll
       for (int i = 0; i < kTileM / 2; ++i) sums.sums[i] += partial.sums[i];
+      partial.settle();
+    }
   }
-  sync_threads(1, 32 * kConsumerWarps);
+  wgmma_wait<0>();
+  sums.settle();
+  sync_threads(kConsumersBarrier, 32 * kConsumerWarps);
   auto& block_sums = *reinterpret_cast<BlockSums*>(stages);
 #pragma unroll
   for (int i = 0; i < kTileM / 2; ++i)
@@ -148,14 +156,26 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   const int warp = warp_index(), split = cluster_rank();
   const Place me{int(blockIdx.y) * kTileM, cluster_index() * kOutCols, int(blockIdx.z), split,
                  p.first_steps[split], p.first_steps[split + 1] - p.first_steps[split]};
-  if (warp == 0 && elect_one()) LoaderB{p.b}.prefetch_maps(), LoaderA{p.a}.prefetch_maps();
-  if (warp == kConsumerWarps && elect_one()) ring.init(kConsumerWarps, p.stages);
-  __syncthreads();
+  const Loader<TileA> of_a{p.a_maps, p.a};
+  const Loader<TileB> of_b{p.b_maps, p.b};
 
-  if (warp < kConsumerWarps)
+  if (warp == kConsumerWarps) {
+    produce<kGated ? 2 : 1>(p, me, of_b, me.col, eviction_for(p.hints, kEvictB), &Stage::b, stages, ring);
+  } else if (warp > kConsumerWarps) {
+    produce<1>(p, me, of_a, me.row, Eviction::kNormal, &Stage::a, stages, ring);
+  } else {
+    if (elect_one()) {
+      if (warp == 0) ring.init_full(2, p.stages);
+      if (warp == 3) ring.init_empty(kConsumerWarps, p.stages);
+      if (warp == 1) of_b.prefetch_maps();
+      if (warp == 2) of_a.prefetch_maps();
+    }
+    __syncwarp();
+    sync_threads(kStartBarrier, kThreads);
+    if (threadIdx.x == 0) Prefetch::line_of(p.out.at({me.col, me.row, me.item}));  // For the TLB.
+    __syncwarp();
     consume(p, me, stages, ring, warp);
-  else if (elect_one())
-    produce(p, me, stages, ring);
+  }
   __syncwarp();
   admit_next_kernel();  // Any sooner, and its blocks would crowd onto the idle multiprocessors.
   wait_for_earlier_kernels();

@@ -19,11 +19,12 @@ struct SkinnyTraits {
 // A step is one stage of the mainloop: 128 bytes of K.
 template <class Out>
 struct SkinnyParams {
-  OperandMaps a, b;
+  OperandShape a, b;
+  int splits, stages, hints;
+  int first_steps[kMostSplits + 1];  // Of each split of K.
   Output<Out> out;
   Epilogue epilogue;
-  int splits, steps, stages, a_batched, b_batched, hints;
-  int first_steps[kMostSplits + 1];  // Of each split of K.
+  OperandMaps a_maps, b_maps;
 };
 
 }  // namespace speedtrap::cuda

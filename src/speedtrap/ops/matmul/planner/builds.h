@@ -38,15 +38,14 @@ inline Build product_build(const Problem& p, const Plan& plan) {
       .with("A_ORDER", p.a_order)
       .with("B_ORDER", p.b_order)
       .with("TILE_M", t.m)
-      .with("TILE_N", t.n)
+      .with("TILE_N", t.built_n())
       .with("OUT", partial ? kFp32 : p.out);
   if (t.schedule == kSkinny)  // It decides the rest of its epilogue at run time.
     return build.with("FUSION", p.fusion == kGated ? kGated : kNone);
+  if (p.second != kNone) build.with("SECOND", p.second);
   return build.with("FUSION", partial ? kNone : p.fusion)
       .with("SCHEDULE", t.schedule)
       .with("CONSUMERS", t.consumers)
-      .with("CLUSTER_M", t.cluster_m)
-      .with("CLUSTER_N", t.cluster_n)
       .with("ALIGNED_C", p.aligned_c && !partial && p.out != kFp32)
       .with("PIECES", pieces)
       .with("SWAPPED", t.swapped)

@@ -19,6 +19,8 @@ constexpr double kShortK = 1024;
 // A further segment saves K / segments², and costs about as much as this much of K.
 constexpr double kSegmentK = 128;
 
+constexpr double kLongProduct = 6e10;  // In multiply-adds.
+
 // Stages for a skinny kernel that takes a whole multiprocessor; the kernel trims it to fit.
 constexpr int64_t kDeepRing = 16;
 
@@ -32,14 +34,27 @@ inline int64_t most_splits(const Problem& p) {
   return std::min(p.k / 128, kWorkspaceBytes / 8 / p.m / p.n / p.batch);
 }
 
-// Each of the next four takes the problem as the tiling sees it.
+// Each of the next five takes the problem as the tiling sees it.
+
+// Leaves out the clusters that cannot pay, of a build that may run in any.
+inline bool is_likely(const Problem& p, const Tiling& t, const Card& card) {
+  const int64_t rows = ceil_div(p.m, t.m), cols = ceil_div(p.n, t.n);
+  if (t.cluster_m > rows || t.cluster_n > cols) return false;
+  const bool straddles = p.straddling_a || p.straddling_b;
+  const int64_t waves = ceil_div(rows * cols * p.batch, card.multiprocessors);
+  if (t.cluster() > 2 && waves > 2 && !straddles) return false;
+  // A long product is limited by power, of which it saves most by sharing its longer operand.
+  const bool is_long = double(p.m) * p.n * p.k * p.batch > kLongProduct && std::min(p.m, p.n) > 1024;
+  if (!is_long || !card.places(2)) return true;
+  return t.n == t.built_n() && (t.n >= t.m ? t.cluster_m : t.cluster_n) > 1;
+}
 
 inline void add_whole_k(Plans& plans, const Problem& p, const Tiling& t, const Card& card) {
   // Short tiles load the most for each product, so with many rows they serve one wave only.
   const int64_t blocks = ceil_div(p.m, t.m) * ceil_div(p.n, t.n) * p.batch;
   const bool one_wave = t.n < 256 && blocks <= card.multiprocessors;
   if (t.m > 64 || p.m <= 64 || one_wave || p.dtype == kFp32)
-    plans.push_back({t, 1, 0, 0, hints_for(p, t, 1, card)});
+    plans.push_back({t, 1, 0, 0, hints_for(p, t, 1, card) | (p.invariant ? kOneWayK : 0)});
 }
 
 // Splits that nearly fill the card once, twice or more, or half of it if the parts are short.
@@ -70,8 +85,8 @@ inline void add_skinny(Plans& plans, const Problem& p, const Tiling& t, const Ca
   const bool too_tall = t.m > 16 && 2 * p.m <= t.m;
   if (too_tall || p.batch > 65535 || (p.m > 2 * t.m && blocks > card.multiprocessors)) return;
   for (const int64_t splits : {1, 2, 3, 4, 6, 8}) {
-    const int64_t room = p.m <= 32 ? 2 * card.multiprocessors : card.places(splits);
-    const bool fits = blocks * splits <= room && card.places(splits);
+    const int64_t room = (p.m <= 32 ? 2 : 1) * card.multiprocessors;
+    const bool fits = blocks * splits <= room && card.places(splits) && !p.invariant;
     if (splits > 1 && !(fits && p.k >= 128 * splits)) continue;
     const int64_t hints = hints_for(p, t, splits, card) & kEvictB;
     plans.push_back({t, splits, 0, 0, hints});
@@ -94,15 +109,16 @@ inline Plans with_copies(const Plans& in_place, const Problem& p) {
 
 inline Plans plans(const Problem& p, const Card& card, bool every_tiling = false) {
   Plans in_place;
-  const auto offer = [&](const Tilings& listed, auto add) {
+  const auto offer = [&](const Tilings& listed, auto add, bool any_cluster) {
     for (const Tiling& t : listed)
-      if (card.places(t.cluster()) > 0 && (every_tiling || tilings::is_offered(p, t)))
+      if (card.places(t.cluster()) > 0 && (!any_cluster || is_likely(t.view(p), t, card)) &&
+          (every_tiling || tilings::is_offered(p, t)))
         add(in_place, t.view(p), t, card);
   };
-  offer(tilings::whole_k(p), add_whole_k);
-  offer(tilings::split_k(p), add_split_k);
-  offer(tilings::stream_k(p), add_stream_k);
-  offer(tilings::skinny(p), add_skinny);
+  offer(tilings::whole_k(p), add_whole_k, tilings::has_any_cluster(p));
+  offer(tilings::split_k(p), add_split_k, false);
+  offer(tilings::stream_k(p), add_stream_k, tilings::is_plain(p));
+  offer(tilings::skinny(p), add_skinny, false);
   return with_copies(in_place, p);
 }
 
@@ -110,11 +126,14 @@ inline Plans plans(const Problem& p, const Card& card, bool every_tiling = false
 inline bool can_run(Problem p, const Plan& plan) {
   const Tiling& t = plan.tiling;
   if (plan.splits < 1) return false;
+  if (p.invariant && (t.schedule == kSkinny ? plan.splits > 1 : !(plan.hints & kOneWayK)))
+    return false;
   if (t.schedule == kSkinny) return contains(tilings::skinny(p), t) && plan.splits <= 8;
   if (t.stream_k)
     return contains(tilings::stream_k(p), t) && plan.splits <= stream_k::kMostSegments;
   if (plan.splits > 1) return contains(tilings::split_k(p), t) && plan.splits <= most_splits(p);
   p.m = 1;
+  if (p.dtype == kTf32) return contains(tilings::whole_k(p), t);
   for (const Name order : {kRow, kCol}) {
     p.b_order = order;
     if (contains(tilings::whole_k(p), t)) return true;

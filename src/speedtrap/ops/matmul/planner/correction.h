@@ -43,7 +43,7 @@ inline std::vector<double> features(const Work& w, const Estimate& estimate) {
   for (const int64_t size : {p.m * p.k, w.n * p.k, p.m * w.n}) add(scaled(size, 1 << 18, 1 << 27));
   for (const int64_t line : {line_a, line_b, w.n, p.m}) add(scaled(line & -line, 8, 1024));
   add(w.straddling_a, w.straddling_b, w.copied_a, w.copied_b);
-  add(w.loaded_n != t.n, p.a_order == kCol, p.b_order == kRow);
+  add(p.b_order == kRow && w.loaded_n != t.n, p.a_order == kCol, p.b_order == kRow);
   add(t.schedule == kSkinny, t.schedule == kDeferred, t.schedule == kPingpong);
   add(scaled(t.m, 16, 256), scaled(t.n, 64, 256), t.m == 64, t.m == 192, t.n % 64 > 0);
   add(std::log2(t.cluster_m), std::log2(t.cluster_n), t.cluster() > 1, t.cluster() > 2, t.swapped);
@@ -51,7 +51,23 @@ inline std::vector<double> features(const Work& w, const Estimate& estimate) {
   t.stream_k ? add(1, 2.0 / w.tiles_each - 1, 2 / w.shares - 1, w.waves > 1) : add(0, 0, 0, 0);
   add((plan.hints & kEvictA) > 0, (plan.hints & kEvictB) > 0);
   add(gpc_rows > 0, gpc_rows == 1, scaled(gpc_rows, 1, 16));
+  add(t.n % 16 > 0, scaled(t.n, 32, 64), scaled(w.jobs, 1, 128), scaled(w.all_steps, 1, 16));
+  // The straddling lines that a block loads for a step, and the blocks that only fill up a cluster.
+  const double lines_a = std::min(t.m, p.m), lines_b = std::min(w.loaded_n, w.n);
+  add(w.straddling_a * lines_a / t.cluster_n / 128, w.straddling_b * lines_b / t.cluster_m / 128);
+  add(scaled(double(w.rows * t.cluster_m) / ceil_div(p.m, t.m), 1, 1.5),
+      scaled(double(w.cols * t.cluster_n) / ceil_div(w.n, t.n), 1, 1.5));
   return x;
+}
+
+// In four sums, since each addition waits for the last one of its own.
+inline double dot(const std::vector<double>& x, const double* y) {
+  double a = 0, b = 0, c = 0, d = 0;
+  size_t i = 0;
+  for (; i + 4 <= x.size(); i += 4)
+    a += x[i] * y[i], b += x[i + 1] * y[i + 1], c += x[i + 2] * y[i + 2], d += x[i + 3] * y[i + 3];
+  for (; i < x.size(); ++i) a += x[i] * y[i];
+  return (a + b) + (c + d);
 }
 
 // What to multiply an estimate by.
@@ -67,8 +83,8 @@ inline double factor(std::vector<double> features, const double* networks = kTra
     for (int layer = 1; layer <= layers; ++layer) {
       std::vector<double> units(widths[layer]);
       for (double& unit : units) {
-        for (const double input : x) unit += input * *weight++;
-        unit = std::tanh(unit + *weight++);
+        unit = std::tanh(dot(x, weight) + weight[x.size()]);
+        weight += x.size() + 1;
       }
       x.swap(units);
     }

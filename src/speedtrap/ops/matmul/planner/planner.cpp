@@ -80,6 +80,10 @@ Reply planner_rank(const Problem* p, const Card* card, const Plan* offered, cons
   });
 }
 
+Reply planner_choose(const Problem* p, const Card* card) {
+  return reply([&] { return rank(*p, *card, plans(checked(*p), *card)); });
+}
+
 Reply planner_estimates(const Trial* trials, const int64_t* count, const Constants* constants) {
   return reply([&] {
     std::vector<Estimate> found;

@@ -24,10 +24,12 @@ struct Name {
 };
 
 constexpr Name kBf16{"bf16"}, kFp16{"fp16"}, kFp32{"fp32"}, kFp8{"fp8"};
+constexpr Name kTf32{"tf32"};  // fp32 operands that are rounded as they are loaded.
 constexpr Name kRow{"row"}, kCol{"col"};
 
 // What an epilogue does: see Fusion in epilogue.cuh.
 constexpr Name kNone{"none"}, kLinear{"linear"}, kScaled{"scaled"}, kGated{"gated"};
+constexpr Name kKept{"kept"};
 
 // Each Schedule of persistent_config.cuh, then the two other kernels.
 constexpr Name kPlain{"plain"}, kDeferred{"deferred"}, kPingpong{"pingpong"}, kPromoted{"promoted"};
@@ -36,7 +38,9 @@ constexpr Name kSkinny{"skinny"}, kSimt{"simt"};
 // Hints for the host, beside Hint of gemm_args.h: realign a straddling operand first.
 constexpr int64_t kCopyA = 256, kCopyB = 512;
 
-inline int64_t item_size(Name dtype) { return dtype == kFp32 ? 4 : dtype == kFp8 ? 1 : 2; }
+inline int64_t item_size(Name dtype) {
+  return dtype == kFp32 || dtype == kTf32 ? 4 : dtype == kFp8 ? 1 : 2;
+}
 
 inline int64_t ceil_div(int64_t x, int64_t y) {
   if (y <= 0) throw std::invalid_argument("the plan does not suit this problem and card");
@@ -51,6 +55,8 @@ struct Problem {
   bool aligned_c = true;  // Whether TMA can write the result.
   // Whether the operand's lines start between cache lines, which doubles its loads' cost.
   bool straddling_a = false, straddling_b = false;
+  Name second = kNone;     // See Second in persistent_params.h.
+  bool invariant = false;  // Whether a row's bits must not depend on the other rows.
 
   // Those of b, which are twice the result's if the product is gated.
   int64_t columns() const { return fusion == kGated ? 2 * n : n; }
@@ -79,7 +85,7 @@ struct Card {
   }
 };
 
-// What is fixed when a kernel is built.
+// A build of a kernel, and the size of its tiles and clusters.
 struct Tiling {
   Name schedule;
   int64_t m, n, cluster_m = 1, cluster_n = 1, consumers = 2;
@@ -89,6 +95,13 @@ struct Tiling {
   bool stream_k = false;
 
   int64_t cluster() const { return cluster_m * cluster_n; }
+
+  // One whose width is an odd multiple of 8 runs on the build that is 8 wider, and passes its own
+  // as GemmArgs::tile_cols.
+  int64_t built_n() const { return (n + 15) / 16 * 16; }
+
+  // What all tilings on its build have in common.
+  Tiling build() const { return {schedule, m, built_n(), 1, 1, consumers, swapped, stream_k}; }
 
   // The problem as this tiling's kernel sees it.
   Problem view(const Problem& p) const { return swapped ? p.transposed() : p; }

@@ -47,6 +47,21 @@ inline Tilings as_stream_k(Tilings tilings) {
   return tilings;
 }
 
+// Each of these builds in every cluster that can share its tiles out. With `narrower`, also with
+// tiles of 8 columns fewer, where the build allows: see kCanNarrow in persistent_config.cuh.
+inline Tilings every_launch_of(const Tilings& builds, bool narrower = true) {
+  constexpr int64_t kClusters[][2] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}};
+  Tilings all;
+  for (Tiling it : builds)
+    for (const auto [rows, cols] : kClusters) {
+      if (it.n % (8 * rows)) continue;
+      it.cluster_m = rows, it.cluster_n = cols;
+      all.push_back(it);
+      if (narrower && it.schedule == kDeferred && it.n % 64) all.emplace_back(it).n -= 8;
+    }
+  return all;
+}
+
 inline bool contains(const Tilings& tilings, const Tiling& tiling) {
   return std::find(tilings.begin(), tilings.end(), tiling) != tilings.end();
 }

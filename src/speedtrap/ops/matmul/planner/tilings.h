@@ -1,4 +1,5 @@
-// The tilings that each kind of problem can run on. Each costs a build, so rare kinds get fewer.
+// The tilings that each kind of problem can run on. Each size of tile costs a build, so rare kinds get
+// fewer.
 //
 // `speedtrap tune` searches them all. The planner leaves out those that are listed for tuning,
 // which are then not built.
@@ -15,20 +16,29 @@ struct Lists {
   Tilings some = few + of(kDeferred, "64x64");
   Tilings gated = fewest + of(kDeferred, "64x128 64x256");
   Tilings unaligned = some + of(kDeferred, "128x208/2x1");
-  Tilings more = some + of(kDeferred, "128x224/2x1") + of(kPingpong, "128x128/2x1") +
-                 of(kPlain, "192x192/2x1");
-  Tilings narrow = of(kDeferred, "128x160 128x96 64x96/2x1");
-  Tilings most = more + of(kDeferred, "128x192 128x192/2x2 128x176/2x1 128x128/2x2 128x64") +
-                 of(kDeferred, "64x128/2x2 64x128/4x1 64x64/2x1 64x64/2x2") +
-                 of(kPlain, "256x144/1x2 192x192/1x2 192x144/2x1 192x128") +
-                 swapped(kDeferred, "128x240/2x1 128x208/2x1 128x176/2x1 128x144/2x1") +
-                 swapped(kDeferred, "192x112/1x2 128x160 128x112 128x96/2x2") +
-                 swapped(kPlain, "256x160/1x2 256x144/1x2");
+
+  // For 16-bit results that TMA can write, the tiles are listed and the clusters are free.
+  Tilings usual = of(kPingpong, "128x128 128x192") + of(kPlain, "192x192") +
+                  of(kDeferred, "128x256 128x224 128x160 64x128 64x64");
+  Tilings linear = every_launch_of(usual + of(kDeferred, "128x96 64x96"));
+  Tilings plain = usual + of(kDeferred, "128x192 128x176 128x128") +
+                  swapped(kDeferred, "128x240 128x208 128x176 128x160 128x144 128x112 128x96") +
+                  swapped(kDeferred, "192x160 192x144 192x112 64x112 64x80") + swapped(kPlain, "256x160");
+  Tilings plain_for_tuning = of(kPlain, "256x144 192x160 192x144 192x128") +
+                             of(kDeferred, "128x64 64x256") + swapped(kPlain, "256x144 192x160") +
+                             swapped(kDeferred, "64x160");
   // A row-major b loads best in widths of 64, so there the other sizes are left to swapped tilings.
-  Tilings col_b = narrow + of(kDeferred, "192x112/1x2 128x208/2x1 128x144/2x1 128x112 128x80") +
-                  of(kDeferred, "64x256 64x96/4x1") + of(kPlain, "192x160/1x2");
-  Tilings row_b = of(kDeferred, "256x128/1x2 128x160/4x2 64x192 64x192/2x2") +
-                  swapped(kDeferred, "128x80 64x160") + swapped(kPlain, "192x160/1x2");
+  Tilings col_b = every_launch_of(
+      plain + plain_for_tuning + of(kDeferred, "128x240 128x208 128x144 128x112 128x96 128x80") +
+      of(kDeferred, "192x160 192x112 64x96 64x80 64x32") + swapped(kDeferred, "64x48"));
+  Tilings row_b = every_launch_of(plain + plain_for_tuning + of(kDeferred, "256x128 192x64 64x192") +
+                                  swapped(kDeferred, "128x80 64x144 64x96 64x32"));
+
+  // Those with a second matrix.
+  Tilings with_second = fewest + of(kDeferred, "64x128");
+
+  Tilings tf32 = of(kPlain, "128x256/2x1 128x128 64x64");
+  Tilings tf32_row_b = swapped(kPlain, "128x256/2x1 128x256/1x2 128x128 128x64");
 
   Tilings few_split = of(kDeferred, "256x64/1x2") + of(kPlain, "128x128/2x1");
   Tilings split = few_split + of(kPlain, "128x128/4x2 64x128/2x2") +
@@ -36,9 +46,9 @@ struct Lists {
 
   Tilings gated_stream_k = of(kDeferred, "128x256/2x1 128x128");
   Tilings few_stream_k = gated_stream_k + of(kDeferred, "64x128 64x128/4x1");
-  Tilings stream_k = few_stream_k + of(kDeferred, "128x192/2x2 128x192/2x1") +
-                     swapped(kDeferred, "128x144/2x2 128x112/2x2 128x96/2x2") +
-                     swapped(kDeferred, "128x208/1x2 128x112 64x80");
+  Tilings stream_k = every_launch_of(of(kDeferred, "128x256 128x192 128x128 64x128") +
+                                         swapped(kDeferred, "128x208 128x144 128x112 128x96 64x80"),
+                                     false);
 
   Tilings tall_promoted = of(kPromoted, "256x128/1x2");
   Tilings square_promoted = of(kPromoted, "128x128");
@@ -50,17 +60,10 @@ struct Lists {
   Tilings skinny = few_skinny + of(kSkinny, "96x64 128x64");
   Tilings simt = of(kSimt, "64x64");
 
-  // For a plain product, by the order of b. In benchmarks/gemm/sweep.jsonl.xz, the planner's
-  // choices lose less than 0.1% on average without them.
-  Tilings rarely_best = of(kPingpong, "128x128/2x1") + of(kDeferred, "128x176/2x1") +
-                        of(kPlain, "192x144/2x1 128x128/4x2") +
-                        swapped(kDeferred, "128x240/2x1 192x112/1x2") +
-                        swapped(kPlain, "256x144/1x2 128x144/2x2 64x96/4x2") +
-                        of(kSkinny, "64x128 96x64 128x64") + as_stream_k(of(kDeferred, "128x128"));
-  Tilings for_tuning_col_b = rarely_best + of(kDeferred, "64x256 64x128/2x2 64x96/4x1 64x64/2x2");
-  Tilings for_tuning_row_b =
-      rarely_best + swapped(kDeferred, "128x80 128x96/2x2") +
-      as_stream_k(of(kDeferred, "128x192/2x2") + swapped(kDeferred, "128x112"));
+  // The builds that a plain product is not offered. In benchmarks/gemm/sweep.jsonl.xz, the planner's
+  // choices lose next to nothing without them.
+  Tilings for_tuning = plain_for_tuning + swapped(kPlain, "128x144 64x96") + of(kPlain, "64x128") +
+                       of(kSkinny, "64x128 128x128") + as_stream_k(of(kDeferred, "128x128"));
 };
 
 inline const Lists& lists() {
@@ -70,6 +73,10 @@ inline const Lists& lists() {
 
 inline Tilings whole_k(const Problem& p) {
   const Lists& l = lists();
+  if (p.second != kNone) return l.with_second;
+  if (p.dtype == kTf32) return p.b_order == kCol ? l.tf32 : l.tf32_row_b;
+  // Whether the pieces of fp32 are used depends on every value of the operands.
+  if (p.dtype == kFp32 && p.invariant) return l.simt;
   if (p.dtype == kFp32) return l.tall_promoted + l.square_promoted + l.simt;
   if (p.dtype == kFp8) return p.out == kFp32 ? l.promoted : l.tall_promoted + l.promoted;
   // With few rows, a cluster of two would often be half empty.
@@ -77,13 +84,17 @@ inline Tilings whole_k(const Problem& p) {
   if (p.a_order == kCol) return p.aligned_c ? l.few : l.fewest;
   if (p.out == kFp32) return l.some;
   if (!p.aligned_c) return p.fusion == kNone ? l.unaligned : l.few;
-  if (p.fusion != kNone) return l.more + l.narrow;
-  return l.most + (p.b_order == kCol ? l.col_b : l.row_b);
+  if (p.fusion != kNone) return l.linear;
+  return p.b_order == kCol ? l.col_b : l.row_b;
 }
+
+// Whether only the tilings of whole_k can serve it.
+inline bool is_special(const Problem& p) { return p.second != kNone || p.dtype == kTf32; }
 
 // Those that add up their parts through a workspace.
 inline Tilings split_k(const Problem& p) {
   const Lists& l = lists();
+  if (is_special(p) || p.invariant) return {};
   if (p.dtype == kFp32) return l.square_promoted + l.simt;
   if (p.dtype == kFp8) return l.square_promoted;
   if (p.fusion == kGated) return {};
@@ -93,6 +104,7 @@ inline Tilings split_k(const Problem& p) {
 // Those that share out the K of their last wave.
 inline Tilings stream_k(const Problem& p) {
   const Lists& l = lists();
+  if (is_special(p) || p.invariant) return {};
   if (p.dtype == kFp32 || p.out == kFp32 || !p.aligned_c) return {};
   if (p.dtype == kFp8) return as_stream_k(l.promoted);
   if (p.fusion == kGated) return as_stream_k(l.gated_stream_k);
@@ -101,25 +113,34 @@ inline Tilings stream_k(const Problem& p) {
 
 inline Tilings skinny(const Problem& p) {
   const Lists& l = lists();
+  if (is_special(p)) return {};
   if (p.dtype == kFp8) return l.fp8_skinny;
   if (p.dtype == kFp32 || p.a_order == kCol) return {};
   return p.fusion == kGated || p.out == kFp32 ? l.few_skinny : l.skinny;
 }
 
-// Whether the planner may choose it without a tuning table.
-inline bool is_offered(const Problem& p, const Tiling& tiling) {
-  const Lists& l = lists();
-  const bool plain = p.fusion == kNone && p.a_order == kRow && p.aligned_c && p.out != kFp32;
-  return !plain || !contains(p.b_order == kCol ? l.for_tuning_col_b : l.for_tuning_row_b, tiling);
+// Whether whole_k lists every cluster for it.
+inline bool has_any_cluster(const Problem& p) {
+  const bool is_usual = p.a_order == kRow && p.aligned_c && p.out != kFp32 && !is_special(p);
+  return is_usual && (p.fusion == kNone || p.fusion == kLinear);
 }
 
-// A plan for each tiling that the planner may choose for some size. It has 2 splits if the tiling
-// is one of split_k, or else 1.
+inline bool is_plain(const Problem& p) { return has_any_cluster(p) && p.fusion == kNone; }
+
+// Whether the planner may choose it without a tuning table.
+inline bool is_offered(const Problem& p, const Tiling& tiling) {
+  return !is_plain(p) || (tiling.cluster() <= 4 && !contains(lists().for_tuning, tiling.build()));
+}
+
+// A plan for each build that the planner may choose for some size. It has 2 splits if the build is
+// one of split_k, or else 1.
 inline std::vector<Plan> offered(const Problem& kind, bool every_tiling = false) {
   std::vector<Plan> found;
   const auto add = [&](const Tilings& tilings, int64_t splits) {
+    Tilings builds;
     for (const Tiling& it : tilings)
-      if (every_tiling || is_offered(kind, it)) found.push_back({it, splits});
+      if ((every_tiling || is_offered(kind, it)) && !contains(builds, it.build()))
+        found.push_back({builds.emplace_back(it.build()), splits});
   };
   add(whole_k(kind) + stream_k(kind) + skinny(kind), 1);
   add(split_k(kind), 2);

@@ -25,7 +25,7 @@ struct Work {
     n = p.columns();
     rows = ceil_div(p.m, t.m * t.cluster_m);
     cols = ceil_div(n, t.n * t.cluster_n);
-    all_steps = ceil_div(p.k, p.dtype == kFp8 ? 128 : 64) * (p.dtype == kFp32 ? 6 : 1);
+    all_steps = ceil_div(p.k, p.dtype == kFp32 ? 64 : 128 / item_size(p.dtype)) * (p.dtype == kFp32 ? 6 : 1);
     splits = t.stream_k ? 1 : plan.splits;
     steps = ceil_div(all_steps, splits);
     jobs = rows * cols * p.batch * splits * t.cluster();
@@ -37,11 +37,11 @@ struct Work {
       shares = plan.splits - 1 + 1.0 / tiles_each;
       run -= steps * (1 - 1 / shares);
     }
-    loaded_n = p.b_order == kRow ? ceil_div(t.n, 64) * 64 : t.n;
+    loaded_n = p.b_order == kRow ? ceil_div(t.n, 64) * 64 : t.built_n();
     copied_a = plan.hints & (t.swapped ? kCopyB : kCopyA);
     copied_b = plan.hints & (t.swapped ? kCopyA : kCopyB);
     // Panels of a row-major b start between cache lines if the tiles before them end there.
-    const bool shifted = loaded_n != t.n && n > t.n;
+    const bool shifted = p.b_order == kRow && loaded_n != t.n && n > t.n;
     straddling_a = p.straddling_a && !copied_a;
     straddling_b = shifted || (p.straddling_b && !copied_b);
   }
