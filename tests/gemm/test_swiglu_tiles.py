@@ -3,8 +3,8 @@ import torch
 
 from speedtrap.library.prepared import PreparedKernel
 from speedtrap.ops.swiglu.cuda import kernels
+from speedtrap.ops.swiglu.gate import GATE
 from speedtrap.ops.swiglu.op import OP
-from speedtrap.ops.swiglu.training import GATE
 
 
 @pytest.mark.parametrize(("m", "n"), [(3, 5000), (70, 300), (5000, 3)])

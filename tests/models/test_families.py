@@ -11,7 +11,12 @@ import speedtrap
 
 LLAMA = {"linear", "attention", "rope", "rms_norm", "add_rms_norm", "swiglu"}
 GEMMA = {"linear", "attention", "rope", "gemma_rms_norm", "add_gemma_rms_norm", "swiglu_gate"}
-EXPERTS = {"grouped_matmul", "grouped_matmul_dispatch", "grouped_matmul_combine", "swiglu_gate"}
+EXPERTS = {
+    "grouped_matmul",
+    "grouped_matmul_dispatch",
+    "grouped_matmul_combine",
+    "grouped_matmul_fused",
+}
 OPS = {
     **dict.fromkeys(["llama", "mistral", "qwen2", "qwen3"], LLAMA),
     **dict.fromkeys(["gemma2", "gemma3_text"], GEMMA),

@@ -7,7 +7,7 @@ from library.samples import assert_near, gradients
 import speedtrap
 from speedtrap.ops.grouped_matmul.routing import steps
 from speedtrap.ops.linear_cross_entropy.chunks import rows_per_chunk
-from speedtrap.ops.swiglu.training import GATE, GATES, swiglu_gate
+from speedtrap.ops.swiglu.gate import GATE, GATES, swiglu_gate
 
 each_dtype = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 on_each_device = pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_routing(tokens, choices, experts, cols, dtype, device):
     torch.testing.assert_close(routed, steps.DISPATCH.eager(x, ids, experts), rtol=0, atol=0)
 
     def ours(x, weights):
-        rows, places, _ = steps.grouped_matmul_dispatch(x, ids, experts)
+        rows, places, *_ = steps.grouped_matmul_dispatch(x, ids, experts)
         return steps.grouped_matmul_combine(2 * rows, places, weights)
 
     def exact(x, weights):

@@ -25,6 +25,7 @@ class Gradient:
     def setup_context(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         if self._op.only_first_has_gradient:
             ctx.mark_non_differentiable(*output[1:])
+        if self._op.only_first_has_gradient or self._op.takes_missing_gradients:
             ctx.set_materialize_grads(False)
         kept = self._op.saved(output, *inputs[:-1])
         ctx.save_for_backward(*[x if isinstance(x, Tensor) else None for x in kept])

@@ -44,6 +44,8 @@ class Operator(ABC, Generic[Result]):
     """Of its results. `gradients` is then given None for those of the others."""
     batch_invariant_on: ClassVar[tuple[str, ...]] = ()
     """The devices on which, under `batch_invariant`, it either keeps that promise or raises."""
+    takes_missing_gradients: ClassVar[bool] = False
+    """Whether `gradients` is given None, and not zeros, for a result that nothing used."""
     autocast: ClassVar[Rule | None] = None
     """One of the rules in autocast.py."""
     laid_out_like: ClassVar[dict[str, str]] = {}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -24,13 +25,26 @@ def _with_defaults(op: Operator[Any], given: tuple[Any, ...]) -> tuple[Any, ...]
     return given + (*op.defaults, None)[len(given) :]
 
 
+@contextmanager
+def _no_imports_on_demand() -> Iterator[None]:
+    """PyTorch looks a name up before it defines it, and ops/namespace.py would answer that by
+    importing modules that need the one which is still being imported."""
+    names = vars(torch.ops.speedtrap)
+    hook = names.pop("__getattr__")
+    try:
+        yield
+    finally:
+        names["__getattr__"] = hook
+
+
 def register(op: Operator[Any], run: Callable[[str | None, Sequence[Any]], Any]) -> Any:
     """Returns the new operator. `run(kernel, inputs)` is its implementation."""
     # Every op takes any strides, but a compiler must not change those that a result follows.
     strides = torch.Tag.needs_exact_strides if op.laid_out_like else torch.Tag.flexible_layout
     schema = schema_of(op.function, len(op.shapes.outputs), bool(op.laid_out_like))
-    _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, strides))
-    registered = getattr(torch.ops.speedtrap, op.name).default
+    with _no_imports_on_demand():
+        _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, strides))
+        registered = getattr(torch.ops.speedtrap, op.name).default
 
     def on_device(*given: Any) -> Any:
         *inputs, kernel = _with_defaults(op, given)

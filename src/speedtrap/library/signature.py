@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -22,9 +23,10 @@ _SCHEMA_TYPES: dict[Any, str] = {
 
 
 def input_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """What a kernel is given, in order: all but `kernel` and `out`."""
+    """What a kernel is given, in order: those before `out` and `kernel`. Any after them are options
+    that the public function turns into other steps."""
     parameters = inspect.signature(function, eval_str=True).parameters.values()
-    return [it for it in parameters if it.name not in ("kernel", "out")]
+    return [*takewhile(lambda it: it.name not in ("kernel", "out"), parameters)]
 
 
 def schema_of(function: Callable[..., Any], results: int, exact_strides: bool) -> str:

@@ -44,7 +44,7 @@ def _call(
         raise UsageError(message) from None
     given.apply_defaults()
     wanted, out = given.arguments.pop("kernel"), given.arguments.pop("out", None)
-    inputs = tuple(given.arguments.values())
+    inputs = tuple(given.arguments[name] for name in op.input_names)
     inputs = op.caller.after_autocast(inputs) if out is None else inputs
     op.validate(inputs, out)
     return inputs, op.lead(inputs), wanted

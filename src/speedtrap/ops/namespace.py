@@ -16,7 +16,7 @@ from typing import Any
 
 _HERE = os.path.dirname(__file__)
 OPS = sorted(it for it in os.listdir(_HERE) if os.path.exists(os.path.join(_HERE, it, "op.py")))
-_MODULES_OF_STEPS = ("training", "joined", "routing.steps")
+_MODULES_OF_STEPS = ("training", "joined", "fused", "routing.steps")
 
 
 def _register_on_demand(torch: ModuleType) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 from transformers.integrations import moe
 
+from speedtrap.library.arguments import needs_grad
 from speedtrap.library.autocast import narrowed
 from speedtrap.models.huggingface import MARK, PREFIX
 from speedtrap.models.layer import is_ordinary_call, kernel_test
@@ -13,7 +14,7 @@ from speedtrap.models.rewrites.parts import activation_name, plain_activation
 from speedtrap.models.rules.linear import takes_product
 from speedtrap.ops.grouped_matmul.op import OP, grouped_matmul
 from speedtrap.ops.grouped_matmul.routing import steps
-from speedtrap.ops.swiglu.training import GATE, GATES, swiglu_gate
+from speedtrap.ops.swiglu.gate import GATE, GATES
 
 _REPLACED = [name for name in ("auto", "grouped_mm") if name in moe.ALL_EXPERTS_FUNCTIONS]
 _OTHER_FORMS = ("has_bias", "has_post_expert_norm", "_is_expert_parallel")
@@ -33,8 +34,14 @@ def experts(module: Any, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor | No
         return None
     if not module.is_transposed:
         first, second = first.mT, second.mT
-    rows, places, ends = steps.grouped_matmul_dispatch(x.to(narrowed(x)), ids, first.shape[0])
-    rows = grouped_matmul(swiglu_gate(grouped_matmul(rows, first, ends), activation), second, ends)
+    cast, count = x.to(narrowed(x)), first.shape[0]
+    if needs_grad(x, first):  # The gradient of the weights reads the sorted rows.
+        rows, places, ends, _ = steps.grouped_matmul_dispatch(cast, ids, count)
+        rows = grouped_matmul(rows, first, ends, gate=activation)
+    else:
+        _, places, ends, tokens = steps.grouped_matmul_dispatch(cast[:, :0], ids, count)
+        rows = grouped_matmul(cast, first, ends, rows=tokens, gate=activation)
+    rows = grouped_matmul(rows, second, ends)
     return steps.grouped_matmul_combine(rows, places, weights.float()).to(x.dtype)
 
 

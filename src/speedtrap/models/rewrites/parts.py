@@ -1,6 +1,7 @@
 """Recognises the layers that a fused op takes the place of."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from torch import Tensor, nn
@@ -9,10 +10,12 @@ from torch.compiler import is_dynamo_compiling
 from speedtrap.library.arguments import needs_grad
 from speedtrap.library.autocast import narrowed
 from speedtrap.models.layer import DECLINED, kernel_test, only_runs
+from speedtrap.models.rules.conv1d import Conv1D
 from speedtrap.models.rules.linear import Linear, takes_product
-from speedtrap.ops.linear.joined import is_swiglu, joined_product, linear_joined
+from speedtrap.ops.linear.joined import gates_in_epilogue, joined_product, linear_joined
 from speedtrap.ops.linear.op import OP as LINEAR
-from speedtrap.ops.swiglu.training import GATE
+from speedtrap.ops.linear.projection import projection
+from speedtrap.ops.swiglu.gate import GATE
 
 has_product_kernel, _has_gate_kernel = kernel_test(LINEAR), kernel_test(GATE)
 
@@ -41,7 +44,9 @@ def plain_activation(layer: Any) -> str | None:
     return name if name and only_runs(layer, type(layer).forward) else None
 
 
-def one_product(x: Tensor, layers: Sequence[Any], gate: str | None = None) -> Tensor | None:
+def one_product(
+    x: Tensor, layers: Sequence[Any], gate: str | None = None
+) -> tuple[Tensor, Tensor | None] | None:
     """`joined_product` for linear layers, or None if they must each be called."""
     if not all(only_runs(it, Linear.forward) for it in layers):
         return None
@@ -52,12 +57,37 @@ def one_product(x: Tensor, layers: Sequence[Any], gate: str | None = None) -> Te
     # Autocast would copy the joined weight for every call, and cannot keep that copy.
     if len(biases) not in (0, len(layers)) or not x.dtype == narrowed(x) == weights[0].dtype:
         return None
-    is_gated_apart = gate is not None and not is_swiglu(x, weights, biases, gate)
+    is_gated_apart = gate is not None and not gates_in_epilogue(x, weights, biases, gate)
     if not (_has_gate_kernel if is_gated_apart else has_product_kernel)(x.device, x.dtype):
         return None
     if is_dynamo_compiling():
-        return None if needs_grad(x, *weights, *biases) else linear_joined(x, weights, biases, gate)
+        if needs_grad(x, *weights, *biases):
+            return None
+        return linear_joined(x, weights, biases, gate), None
     try:
         return joined_product(x, weights, biases, gate)
     except DECLINED:
         return None
+
+
+def plain_layer(layer: Any, x: Tensor) -> tuple[Tensor, Tensor | None] | None:
+    """The weight, with a row for each output, and the bias, if a product of ours may take the place
+    of calling that layer."""
+    is_transposed = only_runs(layer, Conv1D.forward)
+    if not (is_transposed or only_runs(layer, Linear.forward)):
+        return None
+    weight, bias = layer.weight, layer.bias
+    if not (takes_product(x, weight, bias) and has_product_kernel(x.device, narrowed(x))):
+        return None
+    return weight.t() if is_transposed else weight, bias
+
+
+def last_layer(layer: Any, hidden: Tensor, z: Tensor | None, activation: str, step: Any) -> Any:
+    """`layer(hidden)`. If the activation's input z was kept, `step` gives its gradient."""
+    if z is not None and z.requires_grad and not is_dynamo_compiling():
+        weight, bias = plain_layer(layer, hidden) or (None, None)
+        # Autocast would cast the weight for the forward product only.
+        if weight is not None and weight.dtype == hidden.dtype == narrowed(hidden):
+            with suppress(*DECLINED):
+                return projection(hidden, weight, bias, z, activation, step)
+    return layer(hidden)

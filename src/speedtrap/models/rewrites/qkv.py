@@ -20,7 +20,7 @@ def projections(x: Tensor, *layers: Any) -> Any:
     if (joined := one_product(x, layers)) is None:
         return None
     # Autograd lets the parts of this split be changed in place, as three separate results could be.
-    return joined.unsafe_split_with_sizes([it.weight.shape[0] for it in layers], -1)
+    return joined[0].unsafe_split_with_sizes([it.weight.shape[0] for it in layers], -1)
 
 
 def _op_for(module: nn.Module, names: Names) -> str | None:

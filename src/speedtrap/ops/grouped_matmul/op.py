@@ -1,7 +1,7 @@
 """grouped_matmul(x, weights, ends): m rows in all, in `groups` groups, each with a k x n weight.
 
 The option `sizes` deals the rows out: `uneven` as a router does, `even`, `sparse` with most groups
-empty, or `short`, where the groups stop before the last row.
+empty, `short`, where the groups stop before the last row, or `padded`: uneven, in multiples of 128.
 """
 
 from collections.abc import Sequence
@@ -16,9 +16,11 @@ from speedtrap.core.dtypes import ITEM_SIZE
 from speedtrap.core.errors import unknown
 from speedtrap.core.kernel import Kernel
 from speedtrap.core.op import Inputs, Reference
+from speedtrap.library.arguments import needs_grad
 from speedtrap.library.op import LibraryOp
 from speedtrap.library.operator import Operator
 from speedtrap.ops.grouped_matmul.declare import grouped_kernels
+from speedtrap.ops.grouped_matmul.fused import FUSED, grouped_matmul_fused
 from speedtrap.ops.grouped_matmul.product import GroupedProduct, group_sizes
 from speedtrap.ops.grouped_matmul.routing import steps
 from speedtrap.ops.grouped_matmul.training import WEIGHT_GRADIENT, grouped_matmul_weight_gradient
@@ -26,7 +28,7 @@ from speedtrap.ops.inputs import Draw, arrange
 from speedtrap.ops.matmul.operands import LAYOUTS
 from speedtrap.ops.matmul.reference import product_in
 
-_DEALS = ("uneven", "even", "sparse", "short")
+_DEALS = ("uneven", "even", "sparse", "short", "padded")
 _DISTRIBUTIONS = ("normal", "integers", "non-finite")
 _SIZES = [
     *[(0, 8, 8, 2), (5, 0, 8, 2), (5, 8, 0, 2), (5, 8, 8, 0), (1, 1, 1, 1), (37, 45, 83, 3)],
@@ -35,14 +37,28 @@ _SIZES = [
 
 
 def grouped_matmul(
-    x: Tensor, weights: Tensor, ends: Tensor, *, kernel: str | None = None
+    x: Tensor,
+    weights: Tensor,
+    ends: Tensor,
+    *,
+    kernel: str | None = None,
+    rows: Tensor | None = None,
+    gate: str | None = None,
 ) -> Tensor:
     """Multiplies the rows of x from `ends[g - 1]` up to `ends[g]` by `weights[g]`, for each g.
 
     x is (m, k) and weights (groups, k, n), as for `torch._grouped_mm`. `ends` is read on the
     device. Groups may be empty, and rows after the last one give zeros.
+
+    With `rows`, it multiplies `x[rows]`. With `gate`, "silu" or "gelu_tanh", the result is that
+    activation of the product's left half, times its right half.
     """
-    return OP.call(kernel, x, weights, ends)
+    if rows is None and gate is None:
+        return OP.call(kernel, x, weights, ends)
+    if kernel is None and not needs_grad(x, weights):
+        return grouped_matmul_fused(x, weights, ends, rows, gate)
+    FUSED.validate(FUSED.caller.after_autocast((x, weights, ends, rows, gate)))
+    return FUSED.eager(x, weights, ends, rows, gate, kernel=kernel)
 
 
 def _ends(case: Case) -> Tensor:
@@ -53,6 +69,8 @@ def _ends(case: Case) -> Tensor:
     generator = torch.Generator().manual_seed(groups)
     shares = torch.randn(groups, generator=generator, device="cpu", dtype=torch.float64)
     shares = (shares * {"even": 0, "sparse": 8}.get(deal, 0.7)).softmax(0).cumsum(0)
+    if deal == "padded":
+        return (shares * (rows // 128)).round().int() * 128
     return (shares * (rows * 2 // 3 if deal == "short" else rows)).round().int()
 
 
@@ -81,7 +99,7 @@ class GroupedMatmul(GroupedProduct, LibraryOp[Tensor]):
         return [grouped_matmul(grad, weights.mT, ends) if wanted[0] else None, of_weights]
 
     def own_steps(self) -> list[Operator[Any]]:
-        return [WEIGHT_GRADIENT, steps.DISPATCH, steps.COMBINE, steps.COMBINE_BACKWARD]
+        return [FUSED, WEIGHT_GRADIENT, steps.DISPATCH, steps.COMBINE, steps.COMBINE_BACKWARD]
 
     def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
         count: int = output.numel() * inputs[0].shape[1]

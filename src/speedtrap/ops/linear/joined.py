@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from speedtrap.library.arguments import needs_grad
 from speedtrap.ops.linear.op import linear
-from speedtrap.ops.swiglu.op import swiglu
-from speedtrap.ops.swiglu.training import swiglu_gate
+from speedtrap.ops.swiglu.gate import swiglu_gate
+from speedtrap.ops.swiglu.training import gated_product, swiglu_keeping
 from speedtrap.torch_internals import bare_apply, shares_storage
 
 _WHOLE = "speedtrap_whole"
@@ -90,24 +90,31 @@ def _joined(parts: Sequence[Tensor]) -> Tensor | None:
     return whole
 
 
-def is_swiglu(
-    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], gate: str | None
+def gates_in_epilogue(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], gate: str
 ) -> bool:
-    """Whether the product's own epilogue gates it. Training keeps the product's result instead."""
+    """If not, the gate is a pass of its own, and training keeps the product's result."""
+    if x.is_cuda and x.dtype is not torch.float32:
+        return not biases
     return gate == "silu" and not biases and not needs_grad(x, *weights)
 
 
 def joined_product(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], gate: str | None
-) -> Tensor | None:
+) -> tuple[Tensor, Tensor | None] | None:
     """The layers' results side by side, or with `gate`, that activation of the first times the
-    second. None if the weights, or the biases if there are any, are not joined."""
+    second; and the gate's input, if `swiglu_keeping` kept it. None if the weights, or the biases if
+    there are any, are not joined."""
     weight, bias = _joined(weights), _joined(biases) if biases else None
     if weight is None or (biases and bias is None):
         return None
-    if is_swiglu(x, weights, biases, gate):
-        return swiglu(x, weight)
-    return linear(x, weight, bias) if gate is None else swiglu_gate(linear(x, weight, bias), gate)
+    if gate is None:
+        return linear(x, weight, bias), None
+    if not gates_in_epilogue(x, weights, biases, gate):
+        return swiglu_gate(linear(x, weight, bias), gate), None
+    if needs_grad(x, weight):
+        return swiglu_keeping(x, weight, gate)
+    return gated_product(x, weight, gate), None
 
 
 @torch.library.custom_op("speedtrap::linear_joined", mutates_args=())
@@ -116,8 +123,8 @@ def linear_joined(
 ) -> Tensor:
     """The same for torch.compile, which cannot see addresses. It has no gradient."""
     with torch.no_grad():
-        if (result := joined_product(x, weights, biases, gate)) is not None:
-            return result
+        if (joined := joined_product(x, weights, biases, gate)) is not None:
+            return joined[0]
         pairs = zip_longest(weights, biases)
         result = torch.cat([linear(x, *it) for it in pairs], -1)
         return result if gate is None else swiglu_gate(result, gate)

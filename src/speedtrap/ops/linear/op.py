@@ -16,18 +16,28 @@ from speedtrap.core.case import Case
 from speedtrap.core.dtypes import FULL_PRECISION, ITEM_SIZE
 from speedtrap.core.errors import UsageError, unknown
 from speedtrap.core.op import Inputs, Reference
-from speedtrap.library.arguments import as_rows
+from speedtrap.library.arguments import check_tensor
+from speedtrap.library.autocast import narrowed
+from speedtrap.library.operator import Operator
 from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw
 from speedtrap.ops.linear.activations import ACTIVATION_CODES, ACTIVATIONS, through_activation
+from speedtrap.ops.linear.fused_step import is_worth_keeping, through_layer
 from speedtrap.ops.linear.launch import prepare_linear
 from speedtrap.ops.linear.layer import Layer, layer_operands
+from speedtrap.ops.linear.training import (
+    BACKWARD,
+    KEEPING,
+    RESIDUAL,
+    linear_keeping,
+    linear_residual,
+)
 from speedtrap.ops.matmul.layouts import product_fields
-from speedtrap.ops.matmul.op import matmul
 from speedtrap.ops.matmul.reference import product_in, product_reference
 from speedtrap.toolchains.native import Binary
 
 _NAMES = [name or "none" for name in ACTIVATIONS]
+_SMOOTH = ("gelu", "gelu_tanh", "silu")
 _TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -38,24 +48,29 @@ def linear(
     *,
     activation: str | None = None,
     kernel: str | None = None,
+    residual: Tensor | None = None,
 ) -> Tensor:
     """`activation(x @ weight.T + bias)`, rounded once. x has any number of leading dimensions.
 
-    `activation` is "relu", "gelu", "gelu_tanh", "silu" or None.
+    `activation` is "relu", "gelu", "gelu_tanh", "silu" or None. `residual` is added to that result
+    as `+` would add it, in the product's epilogue where that is faster.
     """
+    if residual is not None:
+        check_tensor("residual", residual)
+        if kernel is None and activation is None and _is_like_result(residual, x, weight):
+            return linear_residual(x, weight, bias, residual)
+        return linear(x, weight, bias, activation=activation, kernel=kernel) + residual
+    # ReLU's gradient needs only its result.
+    if activation in _SMOOTH and kernel is None and is_worth_keeping(x, weight, bias):
+        return linear_keeping(x, weight, bias, activation)[0]
     return OP.call(kernel, x, weight, bias, activation)
 
 
-def through_layer(
-    wanted: Sequence[bool], grad: Tensor, x: Tensor, weight: Tensor
-) -> list[Tensor | None]:
-    """The gradients of x, weight and any bias, from that of `x @ weight.T + bias`."""
-    rows = as_rows(grad)
-    of_x = None
-    if wanted[0]:
-        of_x = matmul(grad, weight) if grad.dim() > 1 else matmul(rows, weight).view(x.shape)
-    of_weight = matmul(rows.mT, as_rows(x)) if wanted[1] else None
-    return [of_x, of_weight, rows.sum(0) if any(wanted[2:3]) else None]
+def _is_like_result(residual: Tensor, x: Any, weight: Any) -> bool:
+    if not (isinstance(x, Tensor) and isinstance(weight, Tensor) and x.is_cuda):
+        return False
+    shape = (*x.shape[:-1], *weight.shape[:1])
+    return (residual.shape, residual.dtype, residual.device) == (shape, narrowed(x), x.device)
 
 
 def _options(bias: object = True, activation: object = "gelu") -> dict[str, Any]:
@@ -87,10 +102,12 @@ class Linear(Layer):
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
         grad, x, weight, bias, activation, rectified = values
         if activation is not None:
-            # The fused kernel never stores the activation's input, so it is computed again.
             z = linear(x, weight, bias) if rectified is None else rectified
             grad = through_activation(grad, z, activation)
         return through_layer(wanted, grad, x, weight)
+
+    def own_steps(self) -> list[Operator[Any]]:
+        return [RESIDUAL, KEEPING, BACKWARD]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         def record(steps: Steps, *tidy: Any) -> None:

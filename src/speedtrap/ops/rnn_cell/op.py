@@ -17,7 +17,7 @@ from speedtrap.library import autocast
 from speedtrap.library.op import LibraryOp
 from speedtrap.library.steps import Steps
 from speedtrap.ops.inputs import Draw, arrange
-from speedtrap.ops.linear.op import through_layer
+from speedtrap.ops.linear.fused_step import through_layer
 from speedtrap.ops.matmul.reference import product_in
 from speedtrap.ops.rnn_cell.launch import cell_of
 from speedtrap.toolchains.native import Binary

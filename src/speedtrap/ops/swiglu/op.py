@@ -15,17 +15,21 @@ from speedtrap.library.operator import Operator
 from speedtrap.library.steps import Steps
 from speedtrap.library.tensor_spec import TensorSpec
 from speedtrap.ops.inputs import Draw
+from speedtrap.ops.linear.fused_step import is_worth_keeping, through_layer
 from speedtrap.ops.linear.layer import Layer, layer_operands
-from speedtrap.ops.linear.op import linear, through_layer
+from speedtrap.ops.linear.op import linear
 from speedtrap.ops.matmul.layouts import product_fields
 from speedtrap.ops.matmul.reference import product_in, product_reference
+from speedtrap.ops.swiglu import training
+from speedtrap.ops.swiglu.gate import BACKWARD, GATE
 from speedtrap.ops.swiglu.launch import prepare_swiglu
-from speedtrap.ops.swiglu.training import BACKWARD, GATE
 from speedtrap.toolchains.native import Binary
 
 
 def swiglu(x: Tensor, weight: Tensor, *, kernel: str | None = None) -> Tensor:
     """`silu(x @ gate.T) * (x @ up.T)`, where `weight` is the rows of gate, then those of up."""
+    if kernel is None and is_worth_keeping(x, weight):
+        return training.swiglu_keeping(x, weight, "silu")[0]
     return OP.call(kernel, x, weight)
 
 
@@ -35,12 +39,11 @@ class Swiglu(Layer):
 
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
         grad, x, weight = values
-        # The fused kernel stores neither projection, so both are computed again.
         of_both = BACKWARD.run(grad, linear(x, weight), "silu")
         return through_layer(wanted, of_both, x, weight)
 
     def own_steps(self) -> list[Operator[Any]]:
-        return [GATE, BACKWARD]
+        return [GATE, BACKWARD, training.WITH_GELU, training.KEEPING, training.BACKWARD]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
         def record(steps: Steps, x: TensorSpec, weight: TensorSpec, out: TensorSpec) -> None:

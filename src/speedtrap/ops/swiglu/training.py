@@ -1,75 +1,73 @@
-"""A gated MLP's gate apart from its product, so that training can keep the product's result."""
+"""Gated products that keep the gate's input, that end in its gradient, or that use GELU."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from speedtrap.core.errors import unknown
-from speedtrap.core.kernel import Kernel
-from speedtrap.library.backward_step import BackwardStep
-from speedtrap.library.operator import Operator
 from speedtrap.library.shapes import ShapeRule
-from speedtrap.library.steps import Steps
-from speedtrap.ops.linear.activations import ACTIVATIONS, through_activation
-from speedtrap.ops.row_group.declare import row_group_kernels
-from speedtrap.ops.row_group.launch import row_fields
-from speedtrap.toolchains.native import Binary
-from speedtrap.toolchains.structs import read_struct
-
-GATES = ("silu", "gelu_tanh")
+from speedtrap.ops.linear import training
+from speedtrap.ops.linear.fused_step import FusedStep, plain_linear, through_layer
+from speedtrap.ops.swiglu import gate
 
 
-def swiglu_gate(both: Tensor, activation: str, *, kernel: str | None = None) -> Tensor:
-    """`activation(gate) * up`, where each row of `both` is the gate and then up."""
-    return GATE.call(kernel, both, activation)
+def swiglu_with_gelu(x: Tensor, weight: Tensor, *, kernel: str | None = None) -> Tensor:
+    """`swiglu` with the tanh form of GELU in the place of SiLU."""
+    return WITH_GELU.call(kernel, x, weight)
 
 
-def swiglu_gate_backward(
-    grad: Tensor, both: Tensor, activation: str, *, kernel: str | None = None
+def swiglu_keeping(
+    x: Tensor, weight: Tensor, activation: str, *, kernel: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The gated product, and `x @ weight.T`."""
+    return KEEPING.call(kernel, x, weight, activation)
+
+
+def swiglu_backward(
+    grad: Tensor, weight: Tensor, both: Tensor, activation: str, *, kernel: str | None = None
 ) -> Tensor:
-    return BACKWARD.call(kernel, grad, both, activation)
+    """The gradient of `both`, from that of `linear(swiglu_gate(both, activation), weight)`."""
+    return BACKWARD.call(kernel, grad, weight, both, activation)
 
 
-class _OnGateKernel(Operator[Tensor]):
-    def check_more(self, *inputs: Any) -> None:
-        if inputs[-1] not in GATES:
-            raise unknown("activation", str(inputs[-1]), GATES)
+def gated_product(x: Tensor, weight: Tensor, activation: str) -> Tensor:
+    """It keeps nothing, and so a gradient computes the product again."""
+    from speedtrap.ops.swiglu.op import OP  # Which imports this module.
 
-    def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
-        *grad, both, activation, result = operands
-        narrow_first = {"grad": grad[0], "result": result} if grad else {"result": result}
-        fields = row_fields(steps, narrow_first | {"both": both})
-        struct = read_struct(self.source.with_name("gate_args.h"), "GateArgs")
-        steps.run(binary, struct, **fields, is_gelu=activation != "silu")
-
-    def own_kernels(self) -> list[Kernel]:
-        return row_group_kernels(self, self.source.with_name("gate.cpp"), "One pass over memory")
+    return OP.call(None, x, weight) if activation == "silu" else swiglu_with_gelu(x, weight)
 
 
-class Gate(_OnGateKernel):
-    announces_fallback = False
-
+class WithGelu(FusedStep[Tensor]):
     def eager(self, *inputs: Any) -> Tensor:
-        both, activation = inputs
-        gate, up = both.tensor_split(2, -1)
-        gated: Tensor = ACTIVATIONS[activation](gate) * up
-        return gated
+        return gate.swiglu_gate(plain_linear(*inputs), "gelu_tanh")
 
-    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor]:
-        return [BACKWARD.run(*values)]
+    def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor | None]:
+        grad, x, weight = values
+        of_both = gate.BACKWARD.run(grad, plain_linear(x, weight), "gelu_tanh")
+        return through_layer(wanted, of_both, x, weight)
+
+    def multiply_adds(self, output: Tensor, *inputs: Any) -> int:
+        return int(2 * output.numel() * inputs[0].shape[-1])
 
 
-class GateBackward(_OnGateKernel, BackwardStep[Tensor]):
+class Keeping(training.Keeping):
+    def eager(self, *inputs: Any) -> tuple[Tensor, Tensor]:
+        return gated_product(*inputs), plain_linear(*inputs[:2])
+
+    def through(self, grad: Tensor, z: Tensor, activation: str) -> Tensor:
+        return gate.BACKWARD.run(grad, z, activation)
+
+
+class Backward(training.Backward):
     def eager(self, *inputs: Any) -> Tensor:
-        grad, both, activation = inputs
-        gate, up = both.tensor_split(2, -1)
-        of_gate = through_activation(grad * up, gate, activation)
-        return torch.cat([of_gate, grad * ACTIVATIONS[activation](gate)], -1)
+        grad, weight, both, activation = inputs
+        return KEEPING.through(plain_linear(grad, weight.mT), both, activation)
 
 
-GATE = Gate(swiglu_gate, ShapeRule("both[..., 2n] -> out[..., n]"))
-BACKWARD = GateBackward(
-    swiglu_gate_backward, ShapeRule("both[..., 2n], grad[..., n] -> grad_both[..., 2n]")
+WITH_GELU = WithGelu(swiglu_with_gelu, ShapeRule("x[..., k], weight[2n, k] -> out[..., n]"))
+KEEPING = Keeping(
+    swiglu_keeping, ShapeRule("x[..., k], weight[2n, k] -> out[..., n], both[..., 2n]")
+)
+BACKWARD = Backward(
+    swiglu_backward, ShapeRule("grad[..., k], both[..., 2n], weight[k, n] -> grad_both[..., 2n]")
 )

@@ -11,7 +11,8 @@ struct SortArgs {
   const int64_t* ids;
   int32_t* places;  // The sorted row of each choice.
   int32_t* ends;    // Of each expert's sorted rows.
-  int32_t count, experts;
+  int32_t* tokens;  // The token of each sorted row.
+  int32_t count, experts, choices;
   void* stream;
 };
 

@@ -32,7 +32,10 @@ extern "C" __global__ void __launch_bounds__(1024) speedtrap_sort_by_expert(cons
 #pragma unroll 4
   for (int first = begin; first < end; first += 32) {
     const unsigned found = __ballot_sync(~0u, bucket(first + lane) == expert);
-    if (found >> lane & 1) p.places[first + lane] = next + __popc(found & ((1u << lane) - 1));
+    if (found >> lane & 1) {
+      const int place = next + __popc(found & ((1u << lane) - 1));
+      p.places[first + lane] = place, p.tokens[place] = (first + lane) / p.choices;
+    }
     next += __popc(found);
   }
 }

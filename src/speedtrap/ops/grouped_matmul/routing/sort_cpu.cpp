@@ -11,6 +11,6 @@ SPEEDTRAP_KERNEL(const speedtrap::SortArgs* p) {
   for (int i = 0; i < p->count; ++i) ++next[bucket(i) + 1];
   for (int expert = 0; expert < p->experts; ++expert)
     p->ends[expert] = next[expert + 1] += next[expert];
-  for (int i = 0; i < p->count; ++i) p->places[i] = next[bucket(i)]++;
+  for (int i = 0; i < p->count; ++i) p->tokens[p->places[i] = next[bucket(i)]++] = i / p->choices;
   return speedtrap::kOk;
 }

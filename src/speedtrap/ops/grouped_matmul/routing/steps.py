@@ -36,8 +36,9 @@ _ROUTES = "int places[tokens, choices], fp32 weights[tokens, choices]"
 
 def grouped_matmul_dispatch(
     x: Tensor, ids: Tensor, experts: int, *, kernel: str | None = None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The sorted rows, the place of each choice among them, and the end of each expert's."""
+) -> tuple[Tensor, ...]:
+    """The sorted rows, the place of each choice among them, the end of each expert's, and
+    the token of each."""
     return DISPATCH.call(kernel, x, ids, experts)
 
 
@@ -67,36 +68,36 @@ def _scattered(choices: Tensor, places: Tensor) -> Tensor:
     return choices.flatten(0, 1)[places.flatten().argsort()]
 
 
-class Dispatch(Operator[tuple[Tensor, Tensor, Tensor]]):
+class Dispatch(Operator[tuple[Tensor, ...]]):
     only_first_has_gradient = True
 
     def result_shapes(self, by_rule: list[Shape], *inputs: Any) -> list[Shape]:
         x, ids, experts = inputs
-        return [(ids.numel(), x.shape[1]), by_rule[1], (experts,)]
+        return [(ids.numel(), x.shape[1]), by_rule[1], (experts,), (ids.numel(),)]
 
-    def eager(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def eager(self, *inputs: Any) -> tuple[Tensor, ...]:
         x, ids, experts = inputs
         in_order, order = (
             ids.where((ids >= 0) & (ids < experts), experts).flatten().sort(stable=True)
         )
         ends = torch.searchsorted(in_order, torch.arange(experts, device=x.device), right=True)
-        return x[order // ids.shape[1]], order.argsort().view(ids.shape).int(), ends.int()
+        tokens = order // ids.shape[1]
+        return x[tokens], order.argsort().view(ids.shape).int(), ends.int(), tokens.int()
 
-    def saved(self, output: tuple[Tensor, Tensor, Tensor], *inputs: Any) -> Sequence[Any]:
+    def saved(self, output: tuple[Tensor, ...], *inputs: Any) -> Sequence[Any]:
         return [output[1]]
 
     def gradients(self, wanted: Sequence[bool], *values: Any) -> list[Tensor]:
-        return [grouped_matmul_combine(values[0], values[3], None)]
+        return [grouped_matmul_combine(values[0], values[-1], None)]
 
     def prepare_native(self, binary: Binary, steps: Steps, *operands: Any) -> None:
-        x, ids, experts, rows, places, ends = operands
+        x, ids, experts, rows, places, ends, tokens = operands
         if ids.numel() >> 30:
             raise Unsupported("it sorts fewer than 2³⁰ rows")
         ids = steps.contiguous(ids, torch.int64)
         sort, struct = _SORTS[steps.device.type], read_struct(_HERE / "args.h", "SortArgs")
-        steps.run(
-            sort, struct, ids=ids, places=places, ends=ends, count=ids.numel(), experts=experts
-        )
+        sizes = {"count": ids.numel(), "experts": experts, "choices": ids.shape[1]}
+        steps.run(sort, struct, ids=ids, places=places, ends=ends, tokens=tokens, **sizes)
         if rows.numel():
             _route(steps, binary, {"tokens": x, "sorted": rows}, places=places)
 
@@ -151,7 +152,7 @@ DISPATCH = Dispatch(
     grouped_matmul_dispatch,
     ShapeRule(
         "x[tokens, n], int ids[tokens, choices] "
-        "-> rows[tokens, n], int places[tokens, choices], int ends[choices]"
+        "-> rows[tokens, n], int places[tokens, choices], int ends[choices], int sources[tokens]"
     ),
 )
 COMBINE = Combine(
