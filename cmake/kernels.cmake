@@ -29,7 +29,7 @@ speedtrap_row_group_kernel(cross_entropy cross_entropy/rows.cpp)
 speedtrap_cpu_kernel(rnn_cell rnn_cell/cpu/layers.cpp)
 speedtrap_gpu_kernel(rnn_cell_cuda rnn_cell/cuda/cell.cu ${floats})
 speedtrap_gpu_kernel(rnn_cell_combine rnn_cell/cuda/combine.cu ${floats})
-foreach(op matmul linear swiglu embed_matmul)
+foreach(op matmul linear swiglu embed_matmul grouped_matmul)
   speedtrap_cpu_kernel(${op} ${op}/cpu/blocked.cpp)
 endforeach()
 
@@ -52,6 +52,16 @@ foreach(size 64 128 256)
       CONSUMERS=2 Q_IN_REGISTERS=0)
     speedtrap_gpu_kernel(decode_${size}_${capped} attention/cuda/decode.cu ${kind} ${decode_${size}} PAGED=0)
     speedtrap_gpu_kernel(paged_${size}_${capped} attention/cuda/decode.cu ${kind} ${paged_${size}} PAGED=1)
+  endforeach()
+endforeach()
+
+# The builds of ops/grouped_matmul/cuda/declare.py for a plain product.
+set(large TILE_M=128 TILE_N=256 CLUSTER=1)
+set(small TILE_M=64 TILE_N=64 CLUSTER=1)
+foreach(order row col)
+  foreach(size large small)
+    speedtrap_gpu_kernel(grouped_${order}_${size} grouped_matmul/cuda/grouped.cu DTYPES fp16 bf16
+      DEFINES B_ORDER=${order} ALONG_K=0 GATHERS=0 ${${size}})
   endforeach()
 endforeach()
 

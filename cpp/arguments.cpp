@@ -12,11 +12,6 @@
 namespace speedtrap::api {
 namespace {
 
-const char* name_of(Dtype dtype) {
-  constexpr const char* names[] = {"fp32", "fp16", "bf16", "int64"};
-  return static_cast<size_t>(dtype) < std::size(names) ? names[static_cast<int>(dtype)] : "unknown";
-}
-
 // One past the address of its last element.
 uintptr_t end_of(const Tensor& x) {
   int64_t span = x.elements() > 0;
@@ -41,6 +36,11 @@ bool overlaps_itself(const Tensor& x) {
 
 void invalid(const std::string& message) { throw Error(Error::Kind::invalid_argument, message); }
 void unsupported(const std::string& message) { throw Error(Error::Kind::unsupported, message); }
+
+const char* name_of(Dtype dtype) {
+  constexpr const char* names[] = {"fp32", "fp16", "bf16", "int64", "int32"};
+  return static_cast<size_t>(dtype) < std::size(names) ? names[static_cast<int>(dtype)] : "unknown";
+}
 
 std::string describe(const Shape& shape) {
   std::string text;

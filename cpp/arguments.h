@@ -19,6 +19,7 @@ struct Named {
 
 [[noreturn]] void invalid(const std::string& message);
 [[noreturn]] void unsupported(const std::string& message);
+const char* name_of(Dtype dtype);
 std::string describe(const Shape& shape);
 
 // It has sound strides, and the device of `lead`.

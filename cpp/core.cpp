@@ -6,7 +6,7 @@ namespace speedtrap {
 inline namespace v1 {
 
 int64_t item_size(Dtype dtype) {
-  return dtype == Dtype::int64 ? 8 : dtype == Dtype::fp32 ? 4 : 2;
+  return dtype == Dtype::int64 ? 8 : dtype == Dtype::fp32 || dtype == Dtype::int32 ? 4 : 2;
 }
 
 Tensor::Tensor(const void* data, Dtype dtype, Shape sizes, Device device, Shape steps)

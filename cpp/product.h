@@ -4,6 +4,7 @@
 #include "cpp/arguments.h"
 #include "cpp/runtime.h"
 #include "cpp/shapes.h"
+#include "ops/grouped_matmul/args.h"
 #include "ops/matmul/cuda/gemm_args.h"
 
 namespace speedtrap::api {
@@ -32,6 +33,8 @@ void multiply_to_fp32(const MatmulArgs& product);
 void multiply_stacked(MatmulArgs product);
 // As `multiply`, for the operands of linear or swiglu in any layout.
 void layer(MatmulArgs product, const Epilogue& epilogue);
+// For fp16 and bf16.
+void multiply_groups(GroupedMatmulArgs args);
 // c = a[ids] @ b.
 void embed(const MatmulArgs& product, const int64_t* ids, int64_t table_rows);
 

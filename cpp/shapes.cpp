@@ -131,15 +131,16 @@ bool same_view(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-void check_call(Text rule, std::initializer_list<const Tensor*> tensors, InPlace in_place) {
+void check_call(Text rule, std::initializer_list<const Tensor*> tensors, InPlace in_place,
+                Dtype integers) {
   const std::vector<Operand> operands = operands_of(rule, tensors);
   const Operand& lead =
       *std::find_if(operands.begin(), operands.end(), [](const Operand& x) { return !x.is_int; });
   for (const Operand& x : operands) {
     if (!x.is_int && !x.is_fp32)
       check_dtype(x, lead);
-    else if (x.tensor->dtype != (x.is_int ? Dtype::int64 : Dtype::fp32))
-      invalid(std::string(x.name) + " must have dtype " + (x.is_int ? "int64" : "fp32"));
+    else if (const Dtype wanted = x.is_int ? integers : Dtype::fp32; x.tensor->dtype != wanted)
+      invalid(std::string(x.name) + " must have dtype " + name_of(wanted));
     check_placed(x, lead);
   }
   if (const std::string reason = why_unavailable(lead.tensor->device); !reason.empty())

@@ -13,8 +13,8 @@ enum class InPlace { refused, allowed };
 
 // `tensors` are the inputs and then the outputs, in the rule's order; an optional input that was
 // left out is null. It checks their dtypes, devices, strides and shapes, and that each output has
-// contiguous rows and memory of its own.
+// contiguous rows and memory of its own. An `int` of the rule has the dtype `integers`.
 void check_call(std::string_view rule, std::initializer_list<const Tensor*> tensors,
-                InPlace in_place = InPlace::refused);
+                InPlace in_place = InPlace::refused, Dtype integers = Dtype::int64);
 
 }  // namespace speedtrap::api

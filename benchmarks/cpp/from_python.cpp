@@ -25,6 +25,8 @@ extern "C" const char* call_op(const char* name, const View* views, int count, i
     swiglu(x[0], x[1], x[2], {stream});
   else if (op == "embed_matmul")
     embed_matmul(x[0], x[1], x[2], x[3], {stream});
+  else if (op == "grouped_matmul")
+    grouped_matmul(x[0], x[1], x[2], x[3], {stream});
   else if (op == "linear")
     linear(x[0], x[1], count == 4 ? std::optional(x[2]) : std::nullopt, x.back(),
            Activate(activation), {stream});

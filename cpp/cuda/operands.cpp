@@ -13,13 +13,6 @@ namespace {
 // An operand that is broadcast over the batch is copied once.
 int64_t planes_of(const Operand& x) { return x.matrix.batch_stride ? x.batch : 1; }
 
-Operand empty_like(Workspace& workspace, Operand x, int64_t planes, int64_t align) {
-  const int64_t pitch = ceil_div(x.cols * x.item_size, align) * align / x.item_size;
-  x.matrix = {workspace.take(planes * x.rows * pitch * x.item_size), pitch, 1,
-              planes > 1 ? x.rows * pitch : 0};
-  return x;
-}
-
 // The job of copying a row-major x, with `unit` of the kernel's units to an element.
 Lines lines_of(const Operand& x, const Operand& target, int64_t planes, int64_t unit) {
   return {x.matrix.data,
@@ -51,6 +44,13 @@ Order Operand::final_order() const {
 bool Operand::straddles() const {
   const bool in_place = item_size != 4 && order(kTmaAlign) != Order::neither;
   return in_place && std::max(matrix.row_stride, matrix.col_stride) * item_size % kCacheLine;
+}
+
+Operand empty_like(Workspace& workspace, Operand x, int64_t planes, int64_t align) {
+  const int64_t pitch = ceil_div(x.cols * x.item_size, align) * align / x.item_size;
+  x.matrix = {workspace.take(planes * x.rows * pitch * x.item_size), pitch, 1,
+              planes > 1 ? x.rows * pitch : 0};
+  return x;
 }
 
 void gather(const Operand& x, const Matrix& target, int64_t planes, void* stream, const int64_t* ids,

@@ -32,12 +32,15 @@ inline Operand b_of(const MatmulArgs& p, bool gated = false) {
   return {p.b, p.k, gated ? 2 * p.n : p.n, p.batch, item_size_of(p)};
 }
 
+// Room for that many matrices of x's size, with contiguous rows that start on `align` bytes.
+Operand empty_like(Workspace& workspace, Operand x, int64_t planes, int64_t align);
+
 // Copies that many matrices of x. With `ids`, row i of the target becomes row ids[i] of the
 // `from_rows` that x has.
 void gather(const Operand& x, const Matrix& target, int64_t planes, void* stream,
             const int64_t* ids = nullptr, int64_t from_rows = 0);
 
-// Such a copy, with contiguous rows that start on `align` bytes.
+// Both steps. An x that is broadcast over the batch is copied once.
 Operand gathered(Workspace& workspace, const Operand& x, int64_t align,
                  const int64_t* ids = nullptr, int64_t from_rows = 0);
 

@@ -86,6 +86,7 @@ void multiply_into(MatmulArgs p, const Epilogue& e, int32_t out) {
   args.splits = plan.splits, args.band = plan.band, args.stages = plan.stages;
   args.cluster_m = plan.tiling.cluster_m, args.cluster_n = plan.tiling.cluster_n;
   args.hints = plan.hints, args.multiprocessors = card.multiprocessors;
+  if (plan.tiling.n != plan.tiling.built_n()) args.tile_cols = plan.tiling.n;
   if (!planner::needs_reduce(problem, plan)) return run(workspace, *choice, card, args, a, b);
 
   GemmArgs partial = args;

@@ -42,11 +42,12 @@ Fields flatten(const std::string& line) {
   return open.empty() ? fields : Fields{};
 }
 
-// The card and the problem, with flags that are false left out, as a table may leave them out.
+// The card and the problem, less the fields that are false or "none": a table may leave those out.
 Fields key_of(const Fields& line) {
   Fields key;
   for (const auto& [path, text] : line)
-    if ((path == "card" || path.rfind("problem.", 0) == 0) && text != "false") key[path] = text;
+    if ((path == "card" || path.rfind("problem.", 0) == 0) && text != "false" && text != "none")
+      key[path] = text;
   return key;
 }
 

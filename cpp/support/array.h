@@ -50,6 +50,7 @@ class Array : public Tensor {
     if (dtype == Dtype::fp16) body(cpu::Fp16{});
     if (dtype == Dtype::bf16) body(cpu::Bf16{});
     if (dtype == Dtype::int64) body(int64_t{});
+    if (dtype == Dtype::int32) body(int32_t{});
   }
 
   int64_t offset_;

@@ -12,7 +12,7 @@
 namespace speedtrap {
 inline namespace v1 {
 
-enum class Dtype { fp32, fp16, bf16, int64 };
+enum class Dtype { fp32, fp16, bf16, int64, int32 };
 enum class Device { cpu, cuda };  // cuda is the calling thread's current GPU.
 
 using Shape = std::vector<int64_t>;
@@ -32,6 +32,8 @@ struct SPEEDTRAP_API Tensor {
       : Tensor(data, Dtype::fp32, std::move(shape), device) {}
   Tensor(const int64_t* data, Shape shape, Device device = Device::cpu)
       : Tensor(data, Dtype::int64, std::move(shape), device) {}
+  Tensor(const int32_t* data, Shape shape, Device device = Device::cpu)
+      : Tensor(data, Dtype::int32, std::move(shape), device) {}
 
   int64_t elements() const;
   Tensor transposed() const;  // The same memory, with the last two dimensions swapped.

@@ -6,6 +6,7 @@
 #include "speedtrap/core.h"
 #include "speedtrap/cross_entropy.h"
 #include "speedtrap/embed_matmul.h"
+#include "speedtrap/grouped_matmul.h"
 #include "speedtrap/layer_norm.h"
 #include "speedtrap/linear.h"
 #include "speedtrap/matmul.h"

@@ -26,6 +26,14 @@ class Errors : public testing::Test {
   }
 };
 
+TEST_F(Errors, EndsOfGroups) {
+  const Tensor weights(in, {2, 2, 2});
+  for (const std::vector<int32_t>& ends : {std::vector{2, 1}, {1, 3}, {-1, 2}})
+    expect_error("ends must not fall", [&] { grouped_matmul(x, weights, {ends.data(), {2}}, out); });
+  const int64_t wide[] = {1, 2};
+  expect_error("ends must have dtype int32", [&] { grouped_matmul(x, weights, {wide, {2}}, out); });
+}
+
 TEST_F(Errors, Shapes) {
   expect_error("does not fit b's [3, 2]", [&] { matmul(x, {in, {3, 2}}, out); });
   expect_error("at least 2 dimensions", [&] { matmul({in, {2}}, x, out); });

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import random
+import re
 import runpy
 import shutil
 import struct
@@ -37,6 +38,7 @@ COPIES = ("gather", "realign", "split")
 _OPS = ROOT / "src/speedtrap/ops"
 GEMM_ARGS = _OPS / "matmul/cuda/gemm_args.h", "GemmArgs"
 ARGS = {
+    "grouped": (_OPS / "grouped_matmul/args.h", "GroupedMatmulArgs"),
     "gather": (_OPS / "embed_matmul/cuda/gather_args.h", "GatherArgs"),
     **dict.fromkeys(("realign", "split"), (_OPS / "matmul/cuda/lines_args.h", "LinesArgs")),
 }
@@ -81,6 +83,11 @@ def random_inputs(op, chance):
         return matrix(*batch, m, k), matrix(*chance.choice([batch, batch, ()]), k, n)
     if op == "embed_matmul":
         return torch.empty(m, dtype=torch.int64), matrix(101, k), matrix(k, n)
+    if op == "grouped_matmul":
+        groups, dtype = chance.choice([2, 7, 64]), chance.choice([torch.float16, torch.bfloat16])
+        weights = matrix(groups, k % 600 + 1, n % 600 + 1)
+        weights = chance.choice([weights, weights, weights[:1].expand(weights.shape)])
+        return matrix(m, weights.shape[1]), weights, torch.zeros(groups, dtype=torch.int32)
     if op == "swiglu":
         return matrix(m, k), matrix(2 * n, k)
     bias = chance.choice([None, torch.empty(n, dtype=dtype)])
@@ -88,7 +95,11 @@ def random_inputs(op, chance):
 
 
 def build_of(cubin):
-    """As a `Build` of the planner."""
+    """As a `Build` of the planner, or by its name in cmake/kernels.cmake."""
+    if cubin.source.stem == "grouped":
+        tiling = " ".join(f"{it}={cubin.defines[it]}" for it in ("TILE_M", "TILE_N", "CLUSTER"))
+        (size,) = re.findall(rf"set\((\w+) {tiling}\)", (ROOT / "cmake/kernels.cmake").read_text())
+        return f"grouped_{cubin.defines['B_ORDER']}_{size}"
     return " ".join([cubin.source.stem, *(f"{name}={it}" for name, it in cubin.defines.items())])
 
 
@@ -120,7 +131,7 @@ class Recorded:
         self._api.library.record(pack(H100), H100.name.encode(), self._callback)
 
     def _report(self, build, address):
-        args = read_struct(*ARGS.get(build.decode().split()[0], GEMM_ARGS))
+        args = read_struct(*ARGS.get(re.split("[ _]", build.decode())[0], GEMM_ARGS))
         data = ctypes.string_at(address, args.size)
         values = [struct.unpack_from(it.code, data, it.offset)[0] for it in args.fields]
         self._launches.append(launch(build.decode(), args, values))
@@ -154,12 +165,12 @@ def recorded(tmp_path, monkeypatch):
     table.tuned_plans.cache_clear()
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", [*OPS, "grouped_matmul"])
 def test_it_launches_what_python_does(recorded, op):
     chance, seen = random.Random(0), set()
     for _ in range(300):
         seen |= {it["build"] for it in recorded.check(op, random_inputs(op, chance))}
-    assert len(seen) > 10
+    assert len(seen) >= (4 if op == "grouped_matmul" else 10)
 
 
 def test_it_follows_the_tuning_table(recorded):
@@ -239,6 +250,8 @@ def api():
 
 
 def drawn_inputs(op, sizes, dtype, layouts=("dense", "dense")):
+    if op == "grouped_matmul":
+        return get_op(op).make_inputs(get_op(op).case(sizes, dtype, layout=layouts), 0, "cuda")
     (m, n, k), draw = sizes, Draw(0, "cuda", dtype)
     second = {"linear": (n, k), "swiglu": (2 * n, k)}.get(op, (k, n))
     x, y = map(arrange, (draw.normal(it, k**-0.25) for it in ((m, k), second)), layouts)
@@ -261,6 +274,8 @@ def drawn_inputs(op, sizes, dtype, layouts=("dense", "dense")):
         ("swiglu", (1160, 1288, 520), "bf16", ("dense", "transposed")),
         ("swiglu", (4200, 1100, 136), "fp32", ("dense", "dense")),
         ("embed_matmul", (3300, 520, 4104), "bf16", ("dense", "dense")),
+        ("grouped_matmul", (5000, 1544, 520, 24), "bf16", "nt"),
+        ("grouped_matmul", (200, 331, 517, 24), "fp16", "offset"),
     ],
 )
 def test_it_gives_the_bits_that_python_does(api, op, sizes, dtype, layouts):

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "fixture.h"
 
 namespace {
@@ -111,6 +113,29 @@ TEST_P(Ops, EmbedMatmul) {
       return dot(ts.data() + int64_t(rows[i / s.n]) * s.k, 1, ws.data() + i % s.n, s.n, s.k);
     });
   }
+}
+
+TEST_P(Ops, GroupedMatmul) {
+  if (device == Device::cuda && dtype == Dtype::fp32) GTEST_SKIP() << "no GPU kernel takes fp32";
+  for (const Sizes& s : {Sizes{0, 8, 8}, {8, 0, 8}, {8, 8, 0}, {1, 1, 1}, {37, 45, 83}, {700, 328, 136}})
+    for (const bool by_cols : {false, true}) {
+      SCOPED_TRACE(label(s) + (by_cols ? " by columns" : ""));
+      // The second group is empty, and some rows come after the last.
+      const std::vector<float> bounds{float(s.m / 5), float(s.m / 5), float(s.m - s.m / 4)};
+      Array ends({3}, Dtype::int32, device);
+      ends.write(bounds);
+      const Array x = random({s.m, s.k}, s.scale()), out = blank({s.m, s.n});
+      const Array stored = random(by_cols ? Shape{3, s.n, s.k} : Shape{3, s.k, s.n}, s.scale());
+      const Tensor weights = by_cols ? stored.transposed() : Tensor(stored);
+      grouped_matmul(x, weights, ends, out);
+      const auto xs = x.read(), ws = stored.read();
+      expect_near(out, [&](int64_t i) {
+        const int64_t group = std::upper_bound(bounds.begin(), bounds.end(), i / s.n) - bounds.begin();
+        if (group == 3 || !s.k) return 0.0;
+        return dot(&xs[i / s.n * s.k], 1, &ws[group * s.k * s.n + i % s.n * weights.strides[2]],
+                   weights.strides[1], s.k);
+      });
+    }
 }
 
 TEST_P(Ops, RnnCell) {
