@@ -1,10 +1,13 @@
-"""PyTorch's own grouped product, which is much faster than the loop of the baseline `torch`."""
+"""Baselines that are much faster than the loop of the baseline `torch`."""
+
+from dataclasses import replace
 
 from torch import Tensor
 from torch.nn import functional
 
 from speedtrap.core.errors import Unsupported
 from speedtrap.core.kernel import HOPPER, Kernel
+from speedtrap.library.third_party import third_party_kernel
 from speedtrap.ops.matmul.layouts import order_of
 from speedtrap.toolchains.python import ModuleProgram
 
@@ -28,5 +31,10 @@ KERNELS = [
         baseline=True,
         rank=3,
         author="PyTorch",
-    )
+    ),
+    # Only on request, since it takes one way of dealing out the rows.
+    replace(
+        third_party_kernel("grouped_matmul", "deep_gemm", "DeepGEMM", ["deep_gemm"], ("bf16",)),
+        rank=0,
+    ),
 ]
