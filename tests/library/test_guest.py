@@ -137,6 +137,17 @@ def test_float32_is_left_to_pytorch_where_the_user_allows_tf32(monkeypatch):
 
 
 @pytest.mark.hopper
+@torch.no_grad()
+def test_a_large_layer_runs_on_our_tf32_kernel_only_where_the_user_allows_tf32(monkeypatch):
+    rows = 128 * (torch.cuda.get_device_properties(0).multi_processor_count // 2 * 2)
+    layer, x = nn.Linear(4096, 256).cuda(), torch.randn(rows, 4096, device="cuda")
+    speedtrap.accelerate(model := nn.Sequential(layer))
+    for precision, kernel in (("ieee", "hopper"), ("tf32", "hopper_tf32")):
+        monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
+        assert torch.equal(model(x), speedtrap.linear(x, layer.weight, layer.bias, kernel=kernel))
+
+
+@pytest.mark.hopper
 @pytest.mark.parametrize("multiprocessors", [8, 16])
 def test_ops_run_in_a_green_context_and_leave_it_current(multiprocessors):
     program = f"""

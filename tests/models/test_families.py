@@ -183,6 +183,26 @@ def test_in_bf16_on_hopper_it_errs_no_more_than_pytorch(family):
 
 
 @pytest.mark.hopper
+@pytest.mark.parametrize(
+    ("family", "changes", "steps"),
+    [
+        ("llama", {"intermediate_size": 2048}, {"swiglu_keeping", "swiglu_backward"}),
+        ("gemma2", {"intermediate_size": 2048}, {"swiglu_keeping", "swiglu_backward"}),
+        ("gpt2", {"n_inner": 2048}, {"linear_keeping", "linear_backward"}),
+        ("bert", {"intermediate_size": 2048}, {"linear_keeping", "linear_residual"}),
+    ],
+)
+def test_a_wide_mlp_trains_on_the_fused_epilogues(family, changes, steps):
+    original, ids = make(family, **changes).bfloat16().cuda(), tokens(16, 256).cuda()
+    ours = speedtrap.accelerate(copy.deepcopy(original))
+    exact = step(copy.deepcopy(original).float(), ids)[1]
+    with OpsSeen() as seen:
+        step(ours, ids)
+    errors = [(step(it, ids)[1] - exact).norm() for it in (ours, original)]
+    assert errors[0] <= 2 * errors[1] and steps <= seen.ours
+
+
+@pytest.mark.hopper
 @torch.no_grad()
 def test_a_captured_decode_step_follows_the_static_cache():
     from transformers import StaticCache
