@@ -76,7 +76,7 @@ SPEEDTRAP_DEVICE void multiply(int depth, Shared& shared, Cursor& at, int first_
     shared.pipeline.wait(at);
     if constexpr (Used > 0) {
       if (kAlongK && depth < TileA::kDepth) zero_lines_from(depth, stage);
-      if (kGathers && kForFewRows) fence_async_proxy();
+      if (kGathers) fence_async_proxy();
       wgmma_begin();
 #pragma unroll
       for (int k = 0; k < TileA::kSlices; ++k)

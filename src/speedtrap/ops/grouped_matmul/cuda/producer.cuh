@@ -32,31 +32,12 @@ class RowGatherer {
                    exists);
   }
 
-  // wgmma sees these copies only behind a proxy fence. With few rows the consumers run it, so that many
-  // copies can be in flight. Otherwise it would stall them, so a stage is announced one step late.
-  SPEEDTRAP_DEVICE void announce(Barrier& full) {
-    if constexpr (kForFewRows) return arrive_after_copies(full);
-    commit_copies(), wait_copies<1>();
-    announce_last();
-    last_ = &full;
-  }
-
-  SPEEDTRAP_DEVICE void finish() {
-    commit_copies(), wait_copies<0>();
-    announce_last();
-  }
-
  private:
-  SPEEDTRAP_DEVICE void announce_last() {
-    if (last_) fence_async_proxy(), last_->arrive();
-  }
-
   static constexpr int kRows = kTileM / 16;
   static SPEEDTRAP_DEVICE int first_row() { return threadIdx.x % kWarpgroup / 8; }
   static SPEEDTRAP_DEVICE int chunk() { return threadIdx.x % 8; }
 
   int offsets_[kRows];  // In 16 bytes; negative past the end of the group.
-  Barrier* last_ = nullptr;
 };
 
 SPEEDTRAP_DEVICE void load_by_tma(const Params& p, const GroupedJob& job, int k, Stage& stage,
@@ -114,7 +95,7 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared, bool leads) {
       }
       if constexpr (kGathers) {
         if (k < job.k_end) gatherer.copy(p, k, shared.stages[at.stage].a);
-        gatherer.announce(full);
+        arrive_after_copies(full);
       }
       k += TileA::kDepth, at.advance();
     } while (k < job.k_end);
@@ -122,7 +103,7 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared, bool leads) {
     index = kForFewRows ? index + gridDim.x
                         : share_ticket(shared, ticket, leads, draws, draws ? queue.take() : 0);
   }
-  if (kGathers) gatherer.finish();
+  if (kGathers) commit_copies(), wait_copies<0>();
   shared.pipeline.finish(at);
 }
 
