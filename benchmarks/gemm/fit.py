@@ -18,7 +18,7 @@ from speedtrap.ops.matmul.cuda.native_planner import rank
 from speedtrap.ops.matmul.cuda.planner_library import PLANNER, pack
 from speedtrap.ops.matmul.cuda.problem import Card, Plan, Problem, Tiling
 
-NETWORKS, WIDTHS, EPOCHS, BATCH = 3, (48, 24, 1), 300, 32
+NETWORKS, WIDTHS, EPOCHS, BATCH = 3, (48, 24, 1), 200, 32
 DOUBT = 0.012  # In training, plans that are estimated this close share the choice.
 REACH = 0.5  # The most that the correction can move the logarithm of an estimate.
 

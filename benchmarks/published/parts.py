@@ -57,7 +57,7 @@ def _lanes(dtype: str, kernels: str, baselines: str = "") -> Run:
     return bench("matmul", kernels, f"torch {baselines}", f"--shape 4096 --dtype {dtype}")
 
 
-RANDOM_SHAPES, RANDOM_SEED, RANDOM_RUNS = 300, 4242, 6
+RANDOM_SHAPES, RANDOM_SEED, RANDOM_RUNS = 300, 4242, 10
 _RIVALS = "torch torch_compile"
 _STEPS = "perf warp2n k32 warp2n_k32 async async_wide async_wide_k64 async_square async_square_k64"
 _BF16_LANES = " ".join(f"hopper_tensor_core_bf16_{it}" for it in _STEPS.split())
