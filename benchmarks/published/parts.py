@@ -108,6 +108,8 @@ GROUPS: dict[str, list[Part]] = {
         Part("gemm-grouped.jsonl", 3, [
             bench("grouped_matmul", "hopper", "torch_grouped_mm",
                   "--inputs given --suite experts --suite decode"),
+        ]),
+        Part("gemm-grouped-padded.jsonl", 2, [
             bench("grouped_matmul", "hopper", "torch_grouped_mm deep_gemm",
                   "--inputs given --suite experts --option sizes=padded"),
         ]),
