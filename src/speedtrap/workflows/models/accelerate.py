@@ -8,6 +8,7 @@ from torch import nn
 
 from speedtrap.core.errors import UsageError
 from speedtrap.models.apply import apply_rules
+from speedtrap.models.building import build_small_kernels
 from speedtrap.models.report import Report
 from speedtrap.workflows.models.users_kernel import put_in
 
@@ -40,6 +41,7 @@ def accelerate(
     if kernels is not None:
         put_in(module, kernels)
     found = apply_rules(module, keep_logits)
+    build_small_kernels(module, found)
     if report:
         (print if report is True else report)(found)
     return module
