@@ -1,5 +1,7 @@
 """Whether a timed call can overlap the one before, seen by a kernel that counts its own copies."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -43,3 +45,10 @@ def test_a_call_overlaps_the_one_before_only_when_chained(regime, overlaps):
 @pytest.mark.gpu
 def test_a_call_that_launches_nothing_still_has_a_positive_time():
     assert one_turn(lambda x: x, "burst").seconds > 0
+
+
+@pytest.mark.gpu
+def test_a_thread_that_has_never_used_cuda_can_make_a_stopwatch():
+    torch.ones(1, device="cuda")
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(GpuStopwatch, torch.neg).result().results == []

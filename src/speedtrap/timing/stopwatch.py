@@ -18,7 +18,7 @@ from speedtrap.timing.method import TurnPlan
 from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.spacer import Spacer
 from speedtrap.timing.telemetry import read_sensors
-from speedtrap.toolchains.driver import Event
+from speedtrap.toolchains.driver import Event, enter_device
 from speedtrap.torch_internals import tree_map_only
 
 _MOST_CONTENTION = 0.05
@@ -87,6 +87,7 @@ class Stopwatch:
 class GpuStopwatch(Stopwatch):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
+        enter_device(torch.cuda.current_device())
         self._blocker, self._flush, self._spacer = BlockingKernel(), Flush(), Spacer()
         self._probe = ContentionProbe()
         self._start, self._end = Event(), Event()
