@@ -100,15 +100,19 @@ GROUPS: dict[str, list[Part]] = {
         ]),
         Part("ops-yardsticks.json", 4, [script("ops.py", prints=True)]),
     ],
-    "sweeps": [
-        Part("gemm-random.jsonl", 45, [
+    "random": [
+        Part("gemm-random.jsonl", 75, [
             bench("matmul", "hopper", "torch", f"--shapes {{scratch}}/random-{it}.csv --rest 0.003")
             for it in range(RANDOM_RUNS)
         ]),
+    ],
+    "experts": [
         Part("gemm-grouped.jsonl", 3, [
             bench("grouped_matmul", "hopper", "torch_grouped_mm",
                   "--inputs given --suite experts --suite decode"),
         ]),
+    ],
+    "padded-experts": [
         Part("gemm-grouped-padded.jsonl", 2, [
             bench("grouped_matmul", "hopper", "torch_grouped_mm deep_gemm",
                   "--inputs given --suite experts --option sizes=padded"),

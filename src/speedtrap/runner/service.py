@@ -46,6 +46,8 @@ from speedtrap.timing.stopwatch import GpuStopwatch, Stopwatch
 
 Reply = dict[str, Any]
 
+MEMORY_IS_TAKEN = "the GPU has too little memory left"
+
 _FAILURES = {
     NotImplementedError: "declined",
     Unavailable: "unavailable",
@@ -212,6 +214,17 @@ class Service:
         return {}
 
 
+def _held_by_others() -> str | None:
+    """Says so if other processes have most of the GPU's memory. A kernel that then runs out of it
+    is not shown to be wrong."""
+    if not torch.cuda.is_initialized():
+        return None
+    free, total = torch.cuda.mem_get_info()
+    held = total - free - torch.cuda.memory_reserved()
+    text = f"other processes hold {held / 2**30:.0f} of its {total / 2**30:.0f} GiB"
+    return text if 2 * held > total else None
+
+
 def _failure(error: BaseException, path: Path | None) -> Reply:
     kind = next((name for base, name in _FAILURES.items() if isinstance(error, base)), "exception")
     if kind == "exit":
@@ -224,6 +237,8 @@ def _failure(error: BaseException, path: Path | None) -> Reply:
         kind = "unavailable"
     elif kind == "exception" and _NO_GPU.search(message) and not torch.cuda.is_available():
         kind, message = "unavailable", f"needs an NVIDIA GPU: {message}"
+    elif kind == "out-of-memory" and (cause := _held_by_others()):
+        kind, message = "unavailable", f"{MEMORY_IS_TAKEN}: {cause}"
     elif type(error).__name__ == "CompilationError":
         kind = "build"
     return {

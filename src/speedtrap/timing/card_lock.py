@@ -19,6 +19,10 @@ _shared: list[BinaryIO] = []
 """The lock's file, while this process shares the card."""
 
 
+def in_use() -> bool:
+    return bool(os.environ.get(VARIABLE))
+
+
 def _open(suffix: str = "") -> BinaryIO:
     path = os.environ[VARIABLE] + suffix
     try:
@@ -45,7 +49,7 @@ def _share(card: BinaryIO) -> None:
 @contextmanager
 def shared() -> Iterator[None]:
     """Waits until no run times, and keeps any from starting to."""
-    if _shared or not os.environ.get(VARIABLE):
+    if _shared or not in_use():
         yield
         return
     with _open() as card:
@@ -61,7 +65,7 @@ def shared() -> Iterator[None]:
 def alone() -> Iterator[None]:
     """Waits until no other run uses the card. Afterwards it is shared again, if it was."""
     with ExitStack() as stack:
-        if os.environ.get(VARIABLE):
+        if in_use():
             for card in _shared:
                 stack.callback(_share, card)
             stack.enter_context(_locked(".queue", fcntl.LOCK_SH))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 
+import torch
+
 from speedtrap.core.case import Case
 from speedtrap.core.errors import UsageError
 from speedtrap.core.op import Op
@@ -26,6 +28,13 @@ from speedtrap.workflows.progress import Progress
 from speedtrap.workflows.recording import Recorder
 from speedtrap.workflows.request import Request
 from speedtrap.workflows.resuming import Finished
+
+
+def _make_room(contenders: Sequence[Contender]) -> None:
+    """While this run waits for its turn, other runs on the card need the memory of its checks."""
+    if card_lock.in_use():
+        release_all(contenders)
+        torch.cuda.empty_cache()
 
 
 def race_case(
@@ -52,6 +61,7 @@ def race_case(
         def on_round(round_: int, process: int = process) -> None:
             progress(f"racing {case}", (process + round_ / method.repeat) / method.processes)
 
+        _make_room(contenders)
         with card_lock.alone():
             if not (plan := plan or harness.plan(contenders, case, method)):
                 release_all(contenders)
