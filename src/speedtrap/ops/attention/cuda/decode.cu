@@ -118,7 +118,7 @@ class Loader {
       }
       const T* const mine = lane < 16 ? row_of<T>(a.k, item, job_.key_head, row)
                                       : row_of<T>(a.v, item, job_.key_head, row);
-      constexpr int at_once = SIZE == 256 ? 2 : 8;  // Large heads leave no registers for more.
+      constexpr int at_once = SIZE < 256 ? 8 : PAGED && CAPPED ? 4 : 2;  // No register spills.
 #pragma unroll at_once
       for (int i = 0; i < 32; i += 4) {
         const int row = i % 16 + lane / 8;
