@@ -121,7 +121,6 @@ def measure(given: argparse.Namespace) -> dict[str, Any]:
     models["float32"] = copy.deepcopy(eager).float()
     machine = describe(device)
     machine["versions"]["transformers"] = transformers.__version__
-    fused = (op for ops in reports[0].fused.values() for op in ops)
     return {
         "version": 1,
         "model": given.model,
@@ -134,7 +133,7 @@ def measure(given: argparse.Namespace) -> dict[str, Any]:
         "tokens": given.tokens,
         "text_sha256": hashlib.sha256(text.encode()).hexdigest(),
         "learning_rate": LEARNING_RATE,
-        "ops": sorted({*reports[0].replaced.values(), *fused}),
+        "ops": sorted(reports[0].ops),
         "errors": found,
         "losses": {way: train(model, all_batches) for way, model in models.items()},
         "machine": machine,

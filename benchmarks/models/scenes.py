@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from speedtrap.records.models import BOTH, COMPILE, EAGER, LIGER, OURS
+from speedtrap.records import models
+from speedtrap.records.models import BASELINES, BOTH, COMPILE, EAGER, LIGER, OURS
 
 PREFILL, TRAINING, DECODE = "prefill", "training", "decode"
 WAYS = (EAGER, COMPILE, OURS, BOTH, LIGER)
-BASELINES = (EAGER, COMPILE)
 
 
 def _decoder(width: int, mlp: int, heads: int, key_heads: int, head: int = 128) -> dict[str, int]:
@@ -35,18 +35,8 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 @dataclass(frozen=True)
-class Scene:
-    model: str
-    layers: int
-    kind: str
-    batch: int
-    tokens: int
-    """In decode, those that the cache holds. It has twice as many places."""
+class Scene(models.Scene):
     ways: tuple[str, ...] = (*BASELINES, OURS)
-    graph: bool = False
-    """Whether the step is captured in a CUDA graph."""
-    vocabulary: int = 32000
-    keep_logits: bool = True
     changes: dict[str, int] = field(default_factory=dict)
     """To the model's config."""
 
@@ -58,18 +48,19 @@ class Scene:
 
 _FOUR = (*BASELINES, OURS, BOTH)
 SCENES = {
-    "llama-prefill": Scene("Llama-3-8B", 4, PREFILL, 1, 4096, _FOUR),
-    "llama-training": Scene("Llama-3-8B", 3, TRAINING, 2, 2048, _FOUR),
-    "llama-decode": Scene("Llama-3-8B", 6, DECODE, 1, 1024, _FOUR, graph=True),
-    "experts-prefill": Scene("Qwen3-30B-A3B", 2, PREFILL, 1, 4096, _FOUR),
-    "bert": Scene("BERT-large", 4, PREFILL, 32, 512, _FOUR),
+    "llama-prefill": Scene("Llama-3-8B", 4, PREFILL, 1, 4096, ways=_FOUR),
+    "llama-training": Scene("Llama-3-8B", 3, TRAINING, 2, 2048, ways=_FOUR),
+    "llama-decode": Scene("Llama-3-8B", 6, DECODE, 1, 1024, ways=_FOUR, graph=True),
+    "experts-prefill": Scene("Qwen3-30B-A3B", 2, PREFILL, 1, 4096, ways=_FOUR),
+    "bert": Scene("BERT-large", 4, PREFILL, 32, 512, ways=_FOUR),
     "gemma-prefill": Scene("Gemma-3-12B", 6, PREFILL, 2, 3000),
     "qwen3-training": Scene("Qwen3-4B", 4, TRAINING, 4, 1500),
     "qwen2-decode": Scene("Qwen2.5-7B", 6, DECODE, 8, 700, graph=True),
     "llama-training-without-logits": Scene(
-        *("Llama-3-8B", 3, TRAINING, 2, 2048, (*BASELINES, OURS, LIGER)),
+        *("Llama-3-8B", 3, TRAINING, 2, 2048),
+        ways=(*BASELINES, OURS, LIGER),
         vocabulary=128256,
         keep_logits=False,
     ),
-    "llama-decode-without-graph": Scene("Llama-3-8B", 6, DECODE, 1, 1024, (EAGER, OURS)),
+    "llama-decode-without-graph": Scene("Llama-3-8B", 6, DECODE, 1, 1024, ways=(EAGER, OURS)),
 }

@@ -35,7 +35,7 @@ def build(
     progress("reading records", 0)
     results = read_results(record_files(records))
     models = read_model_records(model_files(records))
-    if not (results or models):
+    if not (count := len(results) + len(models)):
         names = ", ".join(map(str, records))
         raise UsageError(f"no records in {names}; `speedtrap bench --out FILE` makes some")
     problems = gather(results)
@@ -54,7 +54,7 @@ def build(
             return pages.downloads.missing
 
         jobs = [job for problem in problems for job in pages.jobs(problem)]
-        jobs.append(partial(pages.front, problems, models, len(results) + len(models)))
+        jobs.append(partial(pages.front, problems, models, count))
         each = [partial(run, job) for job in jobs]
         absent = run_all(each, finish, partial(progress, "writing pages"))
     if missing := len(set().union(*absent)):
@@ -64,9 +64,4 @@ def build(
             stacklevel=2,
         )
     kernels = sum(len(problem.kernels) for problem in problems)
-    return Built(
-        len(results) + len(models),
-        len(problems),
-        kernels,
-        sum(len(it.experiments) for it in problems),
-    )
+    return Built(count, len(problems), kernels, sum(len(it.experiments) for it in problems))

@@ -15,6 +15,9 @@ Severity = Literal["error", "warning", "note"]
 
 ALL_INPUTS, GIVEN_INPUTS = "all", "given"
 
+MOST_CONTENTION = 0.05
+"""The share of the time that other processes may take before a timing counts as disturbed."""
+
 
 @dataclass(frozen=True)
 class Finding:

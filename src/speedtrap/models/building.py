@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 
 import torch
 from torch import nn
@@ -21,14 +20,13 @@ from speedtrap.toolchains.parallel import build_ahead
 def small_binaries(report: Report, dtype: str, architecture: str) -> Iterator[Binary]:
     """Those of the norms and other row kernels, and the GEMM's planner. Which cubins the products
     and attention need is known only at their first call, which builds them side by side too."""
-    used = {*report.replaced.values(), *chain(*report.fused.values())}
-    for name in sorted(used.intersection(op_names())):
+    for name in sorted(report.ops.intersection(op_names())):
         kernel = get_op(name).kernels.get(CUDA)
         cubins = [it for it in kernel.program.units() if isinstance(it, Cubin)] if kernel else []
         for cubin in cubins:
             if (cubin.architecture, cubin.defines.get("DTYPE")) == (architecture, dtype):
                 yield cubin
-    if "linear" in used and architecture == HOPPER:
+    if "linear" in report.ops and architecture == HOPPER:
         yield PLANNER
 
 

@@ -28,6 +28,11 @@ class Report:
     classes: dict[str, str] = field(default_factory=dict)
     """The original class of each."""
 
+    @property
+    def ops(self) -> set[str]:
+        """All that `replaced` and `fused` name."""
+        return set(self.replaced.values()).union(*self.fused.values())
+
     def add(self, name: str, module: nn.Module, fused: Sequence[str], reason: str | None) -> None:
         if fused:
             self.fused.setdefault(name, []).extend(dict.fromkeys(fused))

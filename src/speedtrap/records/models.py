@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from speedtrap.core.errors import UsageError
-from speedtrap.core.record import Interval
+from speedtrap.core.record import MOST_CONTENTION, Interval
 from speedtrap.records.damage import damaged_field
 from speedtrap.records.lines import read_lines
 
 SUFFIX = ".ndjson"
 VERSION = 1
 EAGER, COMPILE, OURS, BOTH, LIGER = "eager", "compile", "accelerate", "accelerate+compile", "liger"
-_MOST_CONTENTION = 0.05
+BASELINES = (EAGER, COMPILE)
 
 Made = TypeVar("Made")
 
@@ -27,9 +27,11 @@ class Scene:
     kind: str
     batch: int
     tokens: int
-    graph: bool
-    vocabulary: int
-    keep_logits: bool
+    """In decode, those that the cache holds. It has twice as many places."""
+    graph: bool = False
+    """Whether the step is captured in a CUDA graph."""
+    vocabulary: int = 32000
+    keep_logits: bool = True
 
     def __str__(self) -> str:
         work = f"{self.kind} on {self.batch}×{self.tokens:,} tokens"
@@ -67,12 +69,12 @@ class ModelRace:
     @property
     def rival(self) -> str | None:
         """The faster of eager PyTorch and torch.compile."""
-        ran = (it for it in (EAGER, COMPILE) if it in self.ways)
+        ran = (it for it in BASELINES if it in self.ways)
         return min(ran, key=lambda it: self.ways[it].time_us.median, default=None)
 
     @property
     def disturbed(self) -> bool:
-        return any(it.contention > _MOST_CONTENTION for it in self.ways.values())
+        return any(it.contention > MOST_CONTENTION for it in self.ways.values())
 
     def lead(self, way: str = OURS) -> Interval | None:
         """Its speedup over the rival."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from speedtrap.core.op import Inputs
+from speedtrap.core.record import MOST_CONTENTION
 from speedtrap.formats.gradients.passes import Passes
 from speedtrap.timing.blocking_kernel import BlockingKernel
 from speedtrap.timing.cpu_contention import CoreWait
@@ -21,7 +22,6 @@ from speedtrap.timing.telemetry import read_sensors
 from speedtrap.toolchains.driver import Event, enter_device
 from speedtrap.torch_internals import tree_map_only
 
-_MOST_CONTENTION = 0.05
 _SHORTEST_SECONDS = 1e-7
 """A call that launches nothing leaves only noise, of either sign, once spacers are taken off."""
 
@@ -41,7 +41,7 @@ class Turn:
 
     @property
     def disturbed(self) -> bool:
-        return self.contention > _MOST_CONTENTION
+        return self.contention > MOST_CONTENTION
 
 
 def _copy(x: Tensor) -> Tensor:
