@@ -1,6 +1,5 @@
 """The tables of docs/ops.md, and of what a call costs the host."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from published import Published, interval, size_of
@@ -12,12 +11,12 @@ def _setting(line: dict[str, Any]) -> str:
 
 
 class OpTables(Published):
-    def _yardsticks(self, file: str, figure: str) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    def _yardsticks(self, file: str, figure: str) -> dict[str, list[dict[str, Any]]]:
         """Each case with its lines, the yardstick's first."""
         cases: dict[str, list[dict[str, Any]]] = {}
         for line in (it for it in self._lines(file) if it["figure"] == figure):
             cases.setdefault(line["case"], []).append(line)
-        yield from cases.items()
+        return cases
 
     def ops(self, *ops: str) -> str:
         parts = [f"ops-{it}" for it in ops]
@@ -32,7 +31,7 @@ class OpTables(Published):
         return f"{listed}\n\n{self._setting(*parts)}"
 
     def copies(self) -> str:
-        cases = dict(self._yardsticks("ops-yardsticks.json", "device time"))
+        cases = self._yardsticks("ops-yardsticks.json", "device time")
         rows = [
             [case.replace("x", "×"), f"{copy['time_us']['median']:.1f}"]
             + [f"{it['speedup']['median']:.1%}" for it in ours]
@@ -40,10 +39,10 @@ class OpTables(Published):
         ]
         copy, *ours = next(iter(cases.values()))
         listed = table(["Case", "Copy, µs", *(f"`{it['contender']}`" for it in ours)], rows)
-        return f"{listed}\n\n{_setting(copy)}, regime `{copy.get('regime', 'chained')}`."
+        return f"{listed}\n\n{_setting(copy)}, regime `{copy['regime']}`."
 
     def loops(self) -> str:
-        cases = dict(self._yardsticks("ops-yardsticks.json", "python loop"))
+        cases = self._yardsticks("ops-yardsticks.json", "python loop")
         rows = [
             [f"`{ours['contender']}` {case.replace('x', '×')}"]
             + [f"{it['time_us']['median']:.1f}" for it in (theirs, ours)]
@@ -53,7 +52,7 @@ class OpTables(Published):
         return table(["Call", "Eager, µs", "Ours, µs", "Speedup"], rows)
 
     def calls(self) -> str:
-        cases = dict(self._yardsticks("library-calls.json", "python loop"))
+        cases = self._yardsticks("library-calls.json", "python loop")
         rows = [
             [f"`{case.partition(' ')[0]}`{case.partition('bf16')[2]}"]
             + [f"{it['time_us']['median']:.1f}" for it in (theirs, ours)]

@@ -1,6 +1,6 @@
 """Chooses a build of grouped.cu, and copies the operands that it cannot take as they lie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,23 +22,18 @@ from speedtrap.toolchains.nvrtc import HOPPER as SM_90A
 from speedtrap.toolchains.nvrtc import Cubin, CubinFamily
 
 _FAMILY = CubinFamily(Path(__file__).with_name("grouped.cu"))
-_LARGE, _SMALL = (128, 256, 1), (64, 64, 1)
-"""The rows and columns of a tile, and the blocks of a cluster."""
+_LARGE = {"TILE_M": 128, "TILE_N": 256, "CLUSTER": 1}
+_SMALL = {"TILE_M": 64, "TILE_N": 64, "CLUSTER": 1}
 _FEW_ROWS = 16
 """With no more than this to a group, the time goes into reading the weights, which many narrow
 tiles spread over all SMs."""
 
 
-def _build(dtype: str, b_order: str, along_k: bool, gathers: bool, tiling: Sequence[int]) -> Cubin:
-    sizes = dict(zip(("TILE_M", "TILE_N", "CLUSTER"), tiling, strict=True))
-    kind = {"ALONG_K": int(along_k), "GATHERS": int(gathers)}
-    return _FAMILY.get(SM_90A, DTYPE=dtype, B_ORDER=b_order, **kind, **sizes)
-
-
 def _builds(dtype: str, b_order: str, along_k: bool, gathers: bool) -> list[Cubin]:
     """The one for large groups, and then any for small ones."""
-    tilings = [_LARGE] if along_k else [_LARGE, _SMALL]
-    return [_build(dtype, b_order, along_k, gathers, it) for it in tilings]
+    kind: dict[str, Any] = {"DTYPE": dtype, "B_ORDER": b_order}
+    kind |= {"ALONG_K": int(along_k), "GATHERS": int(gathers)}
+    return [_FAMILY.get(SM_90A, **kind, **it) for it in ([_LARGE] if along_k else [_LARGE, _SMALL])]
 
 
 def _record(steps: Steps, *operands: TensorSpec, along_k: bool = False, **fused: Any) -> None:
@@ -55,8 +50,6 @@ def _record(steps: Steps, *operands: TensorSpec, along_k: bool = False, **fused:
     # The halves of a small tile would be narrower than a panel of a row-major b.
     is_small = c.shape[-2] <= _FEW_ROWS * ends.numel() and not (fused.get("gate") and order == ROW)
     cubin = builds[-1 if is_small else 0]
-    if steps.tuning:
-        cubin = _build(dtype, order, along_k, gathers, steps.tuning)
     counter = steps.empty([16], torch.uint8)
     run_product(cubin, steps, a, b, ends, c, along_k=along_k, counter=counter, **fused)
 
