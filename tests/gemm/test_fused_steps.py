@@ -1,4 +1,4 @@
-"""Epilogues with a second matrix, TF32, and grouped products that gather or gate."""
+"""Epilogues with an auxiliary matrix, TF32, and grouped products that gather or gate."""
 
 from functools import partial
 

@@ -131,7 +131,8 @@ class Caller:
 
     def _dispatch(self, kernel: str | None, inputs: Sequence[Any]) -> Any:
         if is_dynamo_compiling():
-            # Testing it makes the compiler keep a graph, and so a CUDA graph, for each mode.
+            # Reading the mode makes Dynamo guard on it, and so keep a graph, and a CUDA graph, for
+            # each mode. What the branch does is of no matter.
             if MODE.batch_invariant:
                 _check_name(kernel)
             return self.registered(*inputs, kernel)

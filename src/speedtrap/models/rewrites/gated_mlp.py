@@ -38,11 +38,11 @@ def _op_for(module: nn.Module, names: Names) -> str | None:
 
 
 _ARGUMENTS = "self.ACT, self.GATE, self.UP, X"
-_FORMS = ("self.ACT(self.GATE(X)) * self.UP(X)", "self.UP(X) * self.ACT(self.GATE(X))")
+_PATTERNS = ("self.ACT(self.GATE(X)) * self.UP(X)", "self.UP(X) * self.ACT(self.GATE(X))")
 REWRITE = Rewrite(
     gated_mlp,
-    {f"self.DOWN({it})": as_value(f"{_ARGUMENTS}, self.DOWN") for it in _FORMS}
-    | {it: as_value(_ARGUMENTS) for it in _FORMS},
+    {f"self.DOWN({it})": as_value(f"{_ARGUMENTS}, self.DOWN") for it in _PATTERNS}
+    | {it: as_value(_ARGUMENTS) for it in _PATTERNS},
     _op_for,
     joined=("GATE", "UP"),
 )

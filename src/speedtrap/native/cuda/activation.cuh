@@ -31,16 +31,15 @@ struct Activations {
   static SPEEDTRAP_DEVICE float gelu_tanh(float x) { return damp(x, tanh_exponent(x)); }
   static SPEEDTRAP_DEVICE float gelu(float x) { return x * normal_cdf(x); }
 
-  // The derivatives.
-  static SPEEDTRAP_DEVICE float silu_slope(float x) {
+  static SPEEDTRAP_DEVICE float silu_derivative(float x) {
     const float open = damp(1, -1.44269504f * x);
     return open + open * (1 - open) * x;
   }
-  static SPEEDTRAP_DEVICE float gelu_tanh_slope(float x) {
+  static SPEEDTRAP_DEVICE float gelu_tanh_derivative(float x) {
     const float open = damp(1, tanh_exponent(x));
     return open + open * (1 - open) * x * fmaf(x * x, 0.214064449f, 1.59576912f);
   }
-  static SPEEDTRAP_DEVICE float gelu_slope(float x) {
+  static SPEEDTRAP_DEVICE float gelu_derivative(float x) {
     return normal_cdf(x) + 0.398942280f * x * exp2(-0.721347520f * x * x);
   }
 

@@ -1,4 +1,4 @@
-"""The steps of a linear layer whose epilogue reads or writes a second matrix."""
+"""The steps of a linear layer whose epilogue reads or writes an auxiliary matrix."""
 
 from collections.abc import Sequence
 from typing import Any

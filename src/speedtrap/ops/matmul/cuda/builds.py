@@ -81,13 +81,13 @@ def builds_for(
     fusion: str,
     types: Iterable[tuple[str, str]],
     orders: Iterable[tuple[str, str]],
-    second: str = NONE,
+    aux: str = NONE,
 ) -> list[Binary]:
     """Those of several kinds of product, and the planner. A type is that of a and of c."""
     kinds = [
-        Problem(1, 1, 1, 1, dtype, out, *order, fusion, aligned, second=second)
+        Problem(1, 1, 1, 1, dtype, out, *order, fusion, aligned, aux=aux)
         for (dtype, out), order, aligned in product(types, orders, (True, False))
-        if aligned or second == NONE
+        if aligned or aux == NONE
     ]
     found = dict.fromkeys(cubin for kind in kinds for cubin in builds_like(kind))
     return [*sorted(found, key=lambda cubin: cubin.source.stem != "persistent"), PLANNER]

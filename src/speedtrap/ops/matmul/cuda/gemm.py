@@ -43,9 +43,9 @@ class Epilogue(NamedTuple):
     scales: tuple[TensorSpec, TensorSpec] | None = None
     """For rows and for columns; each has one value, or one for each."""
     gated: bool = False
-    second: TensorSpec | None = None
+    aux: TensorSpec | None = None
     role: str = NONE
-    """What is done with `second`."""
+    """What is done with `aux`."""
 
     @property
     def fusion(self) -> str:
@@ -103,7 +103,7 @@ def describe(
         aligned_c=is_aligned(c),
         straddling_a=_straddles(a),
         straddling_b=_straddles(b),
-        second=epilogue.role,
+        aux=epilogue.role,
         invariant=steps.batch_invariant,
     )
 
@@ -124,7 +124,7 @@ def _run(steps: Steps, decision: Decision, cubin: Cubin, *operands: Any, **buffe
         cluster_m=plan.tiling.cluster_m,
         cluster_n=plan.tiling.cluster_n,
         tile_cols=plan.tiling.n if plan.tiling.n % 16 else 0,
-        second=matrix_fields(epilogue.second) if epilogue.second else {},
+        aux=matrix_fields(epilogue.aux) if epilogue.aux else {},
         **buffers,
     )
 

@@ -30,7 +30,7 @@ struct GemmArgs {
   int32_t multiprocessors;  // The number of SMs that these settings were chosen for.
   int32_t cluster_m, cluster_n;  // Tiles whose blocks share loads: 1, 2 or 4 each, and 8 in all.
   int32_t tile_cols;        // Lets persistent.cu use tiles 8 columns narrower than its build's.
-  Matrix second;            // Row-major, for the builds that have a `Second`.
+  Matrix aux;               // Row-major, for the builds that have an `Aux`.
 
   SPEEDTRAP_HOST_DEVICE bool suits(int count) const {
     return !multiprocessors || multiprocessors == count;

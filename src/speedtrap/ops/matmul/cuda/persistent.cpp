@@ -9,7 +9,7 @@ constexpr int64_t kPrefetchBytes = 768 << 10;  // Any more would hold up the fir
 
 union Tail {
   StreamK stream_k;
-  TensorMap second;
+  TensorMap aux;
 };
 using Params = PersistentParams<char, Tail>;
 
@@ -41,9 +41,9 @@ int describe_matrices(Params& p, const PersistentTraits& build, const GemmArgs& 
   p.out = {static_cast<char*>(c.data), int(product.m), int(product.n), c.row_stride, c.batch_stride};
   if (build.aligned_c && !p.out.aligned_to(16, build.out_item_size)) return kUnsupported;
   if (!build.store_rows) return kOk;
-  const bool gated_gradient = build.second == Second::gated_gradient;
-  if (build.second != Second::none)
-    SPEEDTRAP_TRY(make_result_map(&p.tail.second, build, product, args.second,
+  const bool gated_gradient = build.aux == Aux::gated_gradient;
+  if (build.aux != Aux::none)
+    SPEEDTRAP_TRY(make_result_map(&p.tail.aux, build, product, args.aux,
                                   build.gated || gated_gradient, build.store_rows));
   return make_result_map(&p.c, build, product, c, gated_gradient,
                          build.swapped ? p.tile_cols : build.store_rows);

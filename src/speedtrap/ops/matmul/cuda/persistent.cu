@@ -11,13 +11,13 @@
 namespace speedtrap::cuda {
 namespace {
 
-constexpr int kProducerRegisters = kConsumers == 3 ? 32 : kSecond == Second::none ? 40 : 24;
-constexpr int kConsumerRegisters = kConsumers == 3 ? 160 : kSecond == Second::none ? 232 : 240;
+constexpr int kProducerRegisters = kConsumers == 3 ? 32 : kAux == Aux::none ? 40 : 24;
+constexpr int kConsumerRegisters = kConsumers == 3 ? 160 : kAux == Aux::none ? 232 : 240;
 
 // So that the first result does not wait for its parameters, its map or the address's translation.
 SPEEDTRAP_DEVICE void prefetch_for_results(const Params& p) {
   if (kAlignedC) prefetch_map(p.c);
-  if constexpr (kSecond != Second::none) prefetch_map(second_map(p));
+  if constexpr (kAux != Aux::none) prefetch_map(aux_map(p));
   const Job job = TileScheduler(p, p.cluster).job();
   const Box corner{kSwapped ? job.row : job.col, kSwapped ? job.col : job.row};
   if (corner.line < p.out.rows && corner.x < p.out.cols) Prefetch::line_of(p.out.at(corner));
@@ -28,7 +28,7 @@ SPEEDTRAP_DEVICE void prefetch_for_results(const Params& p) {
 extern "C" __constant__ PersistentTraits speedtrap_traits{
     TileA::kBox, TileB::kBox,
     kTileM, kTileN, kOutCols, kThreads, sizeof(Shared),
-    sizeof(Out), kAlignedC ? OutPatch::kRows : 0, kSecond,
+    sizeof(Out), kAlignedC ? OutPatch::kRows : 0, kAux,
     kGated, kSwapped, kAlignedC, kFromPieces, kStreamK, kCanNarrow};
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
@@ -55,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       if (warp == 3) shared.pipeline.init_empty(4 * kTeam * p.cluster.size);
       if (warp == 1) Loader<TileA>{p.a_maps, p.a}.prefetch_maps();
       if (warp == 2) Loader<TileB>{p.b_maps, p.b}.prefetch_maps();
-      if (kReadsSecond) shared.second_arrived[warp].init(1), publish_barriers();
+      if (kReadsAux) shared.aux_arrived[warp].init(1), publish_barriers();
     }
     __syncwarp();
     // A cluster's barrier is slow enough to prefetch behind, and a block's is not.

@@ -1,4 +1,4 @@
-// Takes the Writer's place in builds that combine their results with a second matrix z.
+// Takes the Writer's place in builds that combine their results with an auxiliary matrix z.
 //
 // The work is spread over the next tile's steps. For each patch, one step has TMA load z into the
 // warp's patches, and a later one replaces z there by the result and sends that.
@@ -32,10 +32,10 @@ class Combiner {
   using Results = Patches<kOutCols>;
   using A = ActivationsFor<Out>;
   static constexpr int kCallsEach = 3;  // The one in the middle gives the load time to arrive.
-  static constexpr int kHalves = kSecond == Second::gated_gradient ? 2 : 1;
+  static constexpr int kHalves = kAux == Aux::gated_gradient ? 2 : 1;
 
   SPEEDTRAP_DEVICE OutPatch& patch(int half) { return shared_.patches[warp_][half]; }
-  SPEEDTRAP_DEVICE Barrier& arrived() { return shared_.second_arrived[warp_]; }
+  SPEEDTRAP_DEVICE Barrier& arrived() { return shared_.aux_arrived[warp_]; }
 
   SPEEDTRAP_DEVICE Box box_of(int index, int half) const {
     const Box corner = Results::corner(corner_, index);
@@ -47,24 +47,24 @@ class Combiner {
     tma_wait_stores<0>();
     arrived().arrive_expecting(kHalves * sizeof(OutPatch));
     for (int half = 0; half < kHalves; ++half) {
-      tma_load(patch(half).lines, second_map(p_), box_of(index, half), arrived());
-      if (index + 1 < Results::kCount) tma_prefetch(second_map(p_), box_of(index + 1, half));
+      tma_load(patch(half).lines, aux_map(p_), box_of(index, half), arrived());
+      if (index + 1 < Results::kCount) tma_prefetch(aux_map(p_), box_of(index + 1, half));
     }
   }
 
   SPEEDTRAP_DEVICE void combine_and_send(int index) {
-    static_assert(Results::kCount % 2 == 0 || !kReadsSecond, "each tile starts at parity 0");
+    static_assert(Results::kCount % 2 == 0 || !kReadsAux, "each tile starts at parity 0");
     __syncwarp();
     arrived().wait(index % 2);
     const int activation = p_.epilogue.activation;
-    if constexpr (kSecond == Second::residual)
+    if constexpr (kAux == Aux::residual)
       combine([](float x, float z, float) { return float2{x + z}; });
     else if (activation == kGeluTanh)
-      through([](float z) { return float2{A::gelu_tanh_slope(z), A::gelu_tanh(z)}; });
+      through([](float z) { return float2{A::gelu_tanh_derivative(z), A::gelu_tanh(z)}; });
     else if (activation == kSilu || kHalves == 2)
-      through([](float z) { return float2{A::silu_slope(z), A::silu(z)}; });
+      through([](float z) { return float2{A::silu_derivative(z), A::silu(z)}; });
     else if (activation == kGelu)
-      through([](float z) { return float2{A::gelu_slope(z)}; });
+      through([](float z) { return float2{A::gelu_derivative(z)}; });
     else
       combine([](float x, float z, float) { return float2{z <= 0 ? 0 : x}; });
 
@@ -85,8 +85,8 @@ class Combiner {
   template <class At>
   SPEEDTRAP_DEVICE void through(At at) {
     combine([&](float gradient, float z, float up) {
-      const auto [slope, value] = at(z);
-      return float2{gradient * slope * (kHalves == 2 ? up : 1), gradient * value};
+      const auto [derivative, value] = at(z);
+      return float2{gradient * derivative * (kHalves == 2 ? up : 1), gradient * value};
     });
   }
 

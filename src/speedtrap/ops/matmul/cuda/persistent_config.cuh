@@ -10,8 +10,8 @@
 #include "ops/matmul/cuda/loader.cuh"
 #include "ops/matmul/cuda/persistent_params.h"
 
-#ifndef SECOND
-#define SECOND none
+#ifndef AUX
+#define AUX none
 #endif
 
 namespace speedtrap::cuda {
@@ -43,9 +43,9 @@ constexpr bool kStoresByTma = kAlignedC && !kSwapped;
 // A launch may leave the last 8 columns out of every tile, which spares a build for that width.
 constexpr bool kCanNarrow = kAlignedC && kTileN % 64 && kSchedule == Schedule::deferred;
 
-constexpr Second kSecond = Second::SECOND;
-constexpr bool kKeeps = kSecond == Second::kept, kReadsSecond = kSecond > Second::kept;
-static_assert(kSecond == Second::none || (kStoresByTma && kTileN % 128 == 0 && !STREAM_K));
+constexpr Aux kAux = Aux::AUX;
+constexpr bool kKeeps = kAux == Aux::kept, kReadsAux = kAux > Aux::kept;
+static_assert(kAux == Aux::none || (kStoresByTma && kTileN % 128 == 0 && !STREAM_K));
 
 constexpr bool kStreamK = STREAM_K;  // See persistent_params.h.
 static_assert(!kStreamK || (kSchedule != Schedule::pingpong && !kFromPieces));
@@ -75,7 +75,7 @@ struct Stage {
 using Narrow = std::conditional_t<sizeof(Out) == 2, Out, bf16>;  // fp32 builds use no patches.
 using OutPatch = Patch<Narrow>;
 constexpr int kRoom = kMostSharedBytes - 1024, kPatchesBytes = 4 * kConsumers * sizeof(OutPatch);
-constexpr int kFewestPatches = kSecond == Second::none ? 1 : 2;
+constexpr int kFewestPatches = kAux == Aux::none ? 1 : 2;
 constexpr int kStages = std::min<int>(12, (kRoom - kFewestPatches * kPatchesBytes) / sizeof(Stage));
 constexpr int kPatches = std::min<int>(2, (kRoom - kStages * sizeof(Stage)) / kPatchesBytes);
 
@@ -83,10 +83,10 @@ struct Shared {
   Stage stages[kStages];
   OutPatch patches[4 * kConsumers][kPatches];
   Pipeline<kStages, kLargestCluster> pipeline;
-  Barrier second_arrived[4 * kConsumers];  // In a warp's patches.
+  Barrier aux_arrived[4 * kConsumers];  // In a warp's patches.
 };
 
-using Tail = std::conditional_t<kSecond != Second::none, TensorMap, char>;
+using Tail = std::conditional_t<kAux != Aux::none, TensorMap, char>;
 using Params = PersistentParams<Out, std::conditional_t<kStreamK, StreamK, Tail>>;
 using Sums = Accumulator<kTileN>[kAccumulators];
 

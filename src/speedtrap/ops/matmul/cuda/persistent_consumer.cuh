@@ -92,7 +92,7 @@ SPEEDTRAP_DEVICE void write_all_held(OwnWriter& writer) {
 }
 
 // `warp` counts the consumers' warps from 0.
-template <class OwnWriter = std::conditional_t<kReadsSecond, Combiner, Writer>>
+template <class OwnWriter = std::conditional_t<kReadsAux, Combiner, Writer>>
 SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
   const int consumer = warp / 4, first_row = kPingPong ? 0 : consumer * kAccumulators * 64;
   const unsigned skipped = kPingPong ? consumer : 0;
@@ -112,7 +112,7 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     };
     // Locating the tile takes divisions, which are done while the last wgmma runs. But an epilogue
     // that must load from there starts first, if there are registers to spare.
-    constexpr bool early = (kFusion == Fusion::linear && !kReadsSecond) || kFusion == Fusion::scaled ||
+    constexpr bool early = (kFusion == Fusion::linear && !kReadsAux) || kFusion == Fusion::scaled ||
                            kSchedule == Schedule::promoted || kTransposesA;
     if constexpr (early) locate();
 
@@ -152,7 +152,7 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     if (tiles.is_owner()) add_partials(tiles, shared, at, sums);
     epilogue.scale_or_add_bias(sums);
     if constexpr (kKeeps) kDefers && !last ? writer.hold(sums, corner) : writer.keep_now(sums, corner);
-    if constexpr (!kReadsSecond) epilogue.activate(p.epilogue, sums);
+    if constexpr (!kReadsAux) epilogue.activate(p.epilogue, sums);
     if constexpr (kTransposesA) {
       store_row_pairs(p.out, corner, warp, sums[0]);
     } else if constexpr (sizeof(Out) == 4) {
@@ -164,7 +164,7 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
         else
           store_directly<kOutCols>(p.out, {corner.x, line, corner.plane}, sums[i]);
       }
-    } else if constexpr (kReadsSecond) {
+    } else if constexpr (kReadsAux) {
       writer.hold(sums, corner);
       if (!kDefers || last) write_all_held(writer);
       if (last) break;

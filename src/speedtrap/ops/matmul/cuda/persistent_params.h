@@ -13,9 +13,9 @@ namespace speedtrap::cuda {
 
 constexpr int kMostMultiprocessors = 144, kLargestCluster = 8;
 
-// What a build does with GemmArgs::second, a matrix z of c's type. For a gated product, z has the
-// columns of the gate and then those of the up projection.
-enum class Second {
+// What a build does with GemmArgs::aux, the epilogue's auxiliary matrix z, which has c's type. For a
+// gated product, z has the columns of the gate and then those of the up projection.
+enum class Aux {
   none,
   kept,            // z receives what the activation is applied to.
   residual,        // z is added to the rounded c. There is no activation.
@@ -28,7 +28,7 @@ struct PersistentTraits {
   BoxShape a, b;
   int tile_m, tile_n, out_cols, threads, shared_bytes;
   int out_item_size, store_rows;  // The second is the height of a TMA store; 0 if there are none.
-  Second second;
+  Aux aux;
   bool gated, swapped, aligned_c, from_pieces, stream_k, can_narrow;
 };
 
@@ -79,7 +79,7 @@ struct ClusterShape {
 #endif
 };
 
-// `Tail` is a StreamK, the TensorMap of a second matrix, or a char. The driver copies only as much
+// `Tail` is a StreamK, the TensorMap of an auxiliary matrix, or a char. The driver copies only as much
 // as a build takes.
 template <class Out, class Tail>
 struct PersistentParams {

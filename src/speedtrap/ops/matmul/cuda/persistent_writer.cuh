@@ -8,7 +8,7 @@ namespace {
 
 using Pairs = uint32_t[OutPatch::kCols / 4];
 
-SPEEDTRAP_DEVICE const CUtensorMap& second_map(const Params& p) {
+SPEEDTRAP_DEVICE const CUtensorMap& aux_map(const Params& p) {
   return reinterpret_cast<const CUtensorMap&>(p.tail);
 }
 
@@ -144,7 +144,7 @@ class Writer {
     Box at = Held::corner(corner, index);
     if (Held::first_col(index) >= kOutCols) at.x -= kOutCols, at.plane = 1;
     patch.fill(pairs, OutPatch::kCols);
-    patch.send(second_map(p_), at, Eviction::kFirst);
+    patch.send(aux_map(p_), at, Eviction::kFirst);
   }
 
   // A warp alone has only 32 bytes of each row of c. The four of a warpgroup put whole lines together.

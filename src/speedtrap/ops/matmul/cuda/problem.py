@@ -9,7 +9,7 @@ NONE, LINEAR, SCALED, GATED = "none", "linear", "scaled", "gated"
 """What an epilogue does: see `Fusion` in epilogue.cuh."""
 
 KEPT, RESIDUAL, GRADIENT, GATED_GRADIENT = "kept", "residual", "gradient", "gated_gradient"
-"""What it does with a second matrix: see `Second` in persistent_params.h."""
+"""What it does with an auxiliary matrix: see `Aux` in persistent_params.h."""
 
 SKINNY, SIMT = "skinny", "simt"
 EVICT_A, EVICT_B, GPC_BY_ROW, GPC_BY_COLUMN, GPC_ROWS = 1, 2, 4, 8, 16
@@ -35,7 +35,7 @@ class Problem(NamedTuple):
     straddling_a: bool = False
     """Whether the operand's lines start between cache lines, which doubles its loads' cost."""
     straddling_b: bool = False
-    second: str = NONE
+    aux: str = NONE
     invariant: bool = False
     """Whether a row's bits must not depend on the other rows."""
 
@@ -54,7 +54,7 @@ class Problem(NamedTuple):
         """Such as `bf16 products (a row-major, b col-major, linear epilogue)`."""
         traits = [f"a {self.a_order}-major", f"b {self.b_order}-major"]
         traits += [f"{self.fusion} epilogue"] * (self.fusion != NONE)
-        traits += [self.second.replace("_", " ")] * (self.second != NONE)
+        traits += [self.aux.replace("_", " ")] * (self.aux != NONE)
         traits += [f"{self.out} result"] * (self.out != self.dtype)
         traits += ["unaligned result"] * (not self.aligned_c)
         return f"{self.dtype} products ({', '.join(traits)})"

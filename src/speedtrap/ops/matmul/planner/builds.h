@@ -42,7 +42,7 @@ inline Build product_build(const Problem& p, const Plan& plan) {
       .with("OUT", partial ? kFp32 : p.out);
   if (t.schedule == kSkinny)  // It decides the rest of its epilogue at run time.
     return build.with("FUSION", p.fusion == kGated ? kGated : kNone);
-  if (p.second != kNone) build.with("SECOND", p.second);
+  if (p.aux != kNone) build.with("AUX", p.aux);
   return build.with("FUSION", partial ? kNone : p.fusion)
       .with("SCHEDULE", t.schedule)
       .with("CONSUMERS", t.consumers)

@@ -108,7 +108,7 @@ inline double around(const Work& w, const Constants& c) {
   if (w.splits == 1) {  // Only alternating consumers hide an epilogue that takes real work.
     // Unaligned rows take about forty steps to write, which a deferred schedule runs under them.
     const double behind = t.schedule == kDeferred ? std::max(0.0, 1 - w.steps / 40.0) : 0.4;
-    const double extras = (p.fusion == kLinear) * (1 + (p.second == kKept)) + 5 * behind * !p.aligned_c;
+    const double extras = (p.fusion == kLinear) * (1 + (p.aux == kKept)) + 5 * behind * !p.aligned_c;
     exposed += extras * (t.schedule == kPingpong ? 1 : w.waves);
   }
   double time = c.launch + c.cluster_launch * (t.cluster() > 1) + c.wave * w.waves;

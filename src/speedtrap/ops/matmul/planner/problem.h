@@ -55,7 +55,7 @@ struct Problem {
   bool aligned_c = true;  // Whether TMA can write the result.
   // Whether the operand's lines start between cache lines, which doubles its loads' cost.
   bool straddling_a = false, straddling_b = false;
-  Name second = kNone;     // See Second in persistent_params.h.
+  Name aux = kNone;        // See Aux in persistent_params.h.
   bool invariant = false;  // Whether a row's bits must not depend on the other rows.
 
   // Those of b, which are twice the result's if the product is gated.

@@ -34,8 +34,8 @@ struct Lists {
   Tilings row_b = every_launch_of(plain + plain_for_tuning + of(kDeferred, "256x128 192x64 64x192") +
                                   swapped(kDeferred, "128x80 64x144 64x96 64x32"));
 
-  // Those with a second matrix.
-  Tilings with_second = fewest + of(kDeferred, "64x128");
+  // Those with an auxiliary matrix.
+  Tilings with_aux = fewest + of(kDeferred, "64x128");
 
   Tilings tf32 = of(kPlain, "128x256/2x1 128x128 64x64");
   Tilings tf32_row_b = swapped(kPlain, "128x256/2x1 128x256/1x2 128x128 128x64");
@@ -73,7 +73,7 @@ inline const Lists& lists() {
 
 inline Tilings whole_k(const Problem& p) {
   const Lists& l = lists();
-  if (p.second != kNone) return l.with_second;
+  if (p.aux != kNone) return l.with_aux;
   if (p.dtype == kTf32) return p.b_order == kCol ? l.tf32 : l.tf32_row_b;
   // Whether the pieces of fp32 are used depends on every value of the operands.
   if (p.dtype == kFp32 && p.invariant) return l.simt;
@@ -89,7 +89,7 @@ inline Tilings whole_k(const Problem& p) {
 }
 
 // Whether only the tilings of whole_k can serve it.
-inline bool is_special(const Problem& p) { return p.second != kNone || p.dtype == kTf32; }
+inline bool is_special(const Problem& p) { return p.aux != kNone || p.dtype == kTf32; }
 
 // Those that add up their parts through a workspace.
 inline Tilings split_k(const Problem& p) {

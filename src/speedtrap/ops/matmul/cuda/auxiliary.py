@@ -1,4 +1,4 @@
-"""Products whose epilogue reads or writes a second matrix: see `Second` in persistent_params.h.
+"""Products whose epilogue reads or writes an auxiliary matrix: see `Aux` in persistent_params.h.
 
 Few tilings are built with these, so a kernel declines where two steps would be faster.
 """
@@ -21,23 +21,23 @@ from speedtrap.ops.matmul.cuda.problem import KEPT, NONE
 from speedtrap.ops.matmul.layouts import ROW
 
 _LAST_TILE_US = 2.0
-"""What a second matrix adds to a block's last tile, which no other tile's products hide."""
+"""What an auxiliary matrix adds to a block's last tile, which no other tile's products hide."""
 
 
-def multiply_with_second(
+def multiply_with_aux(
     steps: Steps, a: TensorSpec, b: TensorSpec, c: TensorSpec, epilogue: Epilogue
 ) -> None:
-    second = epilogue.second
-    assert second is not None
-    if not (a.numel() and c.numel() and is_aligned(c) and is_aligned(second)):
+    aux = epilogue.aux
+    assert aux is not None
+    if not (a.numel() and c.numel() and is_aligned(c) and is_aligned(aux)):
         raise Unsupported("it needs rows that are multiples of 16 bytes, and no size of zero")
     problem, card = describe(steps, a, b, c, epilogue), card_of(steps.device.index)
     if problem.a_order != ROW:
         raise Unsupported("it needs a row-major left operand")
-    plain_us = ranked(problem._replace(second=NONE), card)[0].microseconds
+    plain_us = ranked(problem._replace(aux=NONE), card)[0].microseconds
     # Apart, what is kept takes a second product, and the others take a pass over memory.
-    pass_bytes = (2 * second.numel() + c.numel()) * c.element_size()
-    apart_us = plain_us if problem.second == KEPT else _LAST_TILE_US + pass_bytes / card.bandwidth
+    pass_bytes = (2 * aux.numel() + c.numel()) * c.element_size()
+    apart_us = plain_us if problem.aux == KEPT else _LAST_TILE_US + pass_bytes / card.bandwidth
     fused_us = ranked(problem, card)[0].microseconds + _LAST_TILE_US
     if fused_us > plain_us + apart_us and not steps.tuning:
         raise Unsupported("two steps are faster at these sizes")
@@ -48,7 +48,7 @@ def step_kernel(
     op: Operator[Any],
     prepare: Callable[..., None],
     fusion: str,
-    second: str,
+    aux: str,
     b_orders: Sequence[str],
 ) -> Kernel:
     """The kernel `hopper` of a step that is one 16-bit product with that epilogue."""
@@ -59,7 +59,7 @@ def step_kernel(
         language="cuda",
         description="The Hopper GEMM, with the rest of the step in its epilogue",
         program=prepared_program(
-            op, prepare, lambda: builds_for(fusion, types, orders, second), LISTING
+            op, prepare, lambda: builds_for(fusion, types, orders, aux), LISTING
         ),
         dtypes=HALVES,
         capability=HOPPER,
