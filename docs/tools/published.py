@@ -71,6 +71,8 @@ class Published:
             f"`{it.method['regime']}`, {it.method['repeat']} rounds."
             for it in self._ours(*parts)
         )
+        classes = dict.fromkeys(it.precision for it in self._ours(*parts))
+        settings[f"Precision class: {' or '.join(classes)}."] = None
         own = [it for it in self._all(*parts) if not it.baseline and it.verdict != "unjudged"]
         if lost := sum(not counts(it) for it in own):
             settings[f"Left out, as failed or disturbed: {lost} of {len(own)}."] = None
