@@ -21,6 +21,7 @@ AMPERE = "80"
 OLDEST = (12, 4)
 """Of NVRTC and of the driver: the first CUDA that can tell how many SMs a context has."""
 
+_MAIN = Path(__file__).with_name("nvrtc_main.py")
 _STANDARD_LIBRARY = PACKAGE / "native" / "nvrtc"
 _SERIALIZED = "wgmma.mma_async instructions are serialized"
 _DRIVER_TOO_OLD = (35, 36, 200, 209, 222)
@@ -36,6 +37,14 @@ def _headers() -> str | None:
         return None
     folder: str | None = find_nvidia_header_directory("cudart")
     return folder
+
+
+@cache
+def _library() -> str:
+    """The file that cuda-bindings has loaded, and whose version `_installed` tells."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    return str(load_nvidia_dynamic_lib("nvrtc").abs_path)
 
 
 @cache
@@ -123,7 +132,7 @@ class Cubin(Binary):
         return [*self._options(), *read(self.source)]
 
     def compile(self, arguments: list[str], scratch: Path) -> str:
-        script = [sys.executable, str(Path(__file__).with_name("nvrtc_main.py"))]
+        script = [sys.executable, "-I", "-S", str(_MAIN), _library()]
         folders = [f"-I{_STANDARD_LIBRARY}", f"-I{_headers()}"]
         log = run_compiler([*script, *folders, *arguments], self.source, scratch)
         on, off = (f"-D{self._off_if_serialized}={it}" for it in (1, 0))
