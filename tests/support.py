@@ -35,6 +35,8 @@ def kernel_param(kernel, device=None):
     marks = [getattr(pytest.mark, kernel.language)] if kernel.language in LANGUAGE_MARKS else []
     if device == "cuda":
         marks.append(pytest.mark.hopper if kernel.capability == HOPPER else pytest.mark.gpu)
+        if kernel.language == "triton":  # It compiles anew for most cases.
+            marks.append(pytest.mark.long(40))
     values = (kernel, device) if device else (kernel,)
     name = "-".join(filter(None, [kernel.op, kernel.name, device]))
     return pytest.param(*values, marks=marks, id=name)

@@ -149,6 +149,7 @@ def test_gradients_past_2_to_the_31_elements(long, ordered, monkeypatch):
     torch.cuda.empty_cache()
 
 
+@pytest.mark.long(50)
 def test_each_kernel_is_clean_under_memcheck():
     if (sanitizer := find_tool("compute-sanitizer")) is None:
         pytest.skip("compute-sanitizer is not installed")

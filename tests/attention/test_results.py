@@ -73,6 +73,7 @@ def test_the_last_resort(name):
 @pytest.mark.parametrize("deterministic", [False, True])
 @pytest.mark.parametrize("dtype", ["bf16", "fp16"])
 @pytest.mark.parametrize("name", OPS[:2])
+@pytest.mark.long(50)
 def test_our_kernels(name, dtype, deterministic, monkeypatch):
     monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: deterministic)
     op = get_op(name)

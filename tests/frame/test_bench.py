@@ -23,6 +23,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.long(40)
 def test_a_bad_kernel_costs_only_its_own_row(kernel_file, device):
     files = [kernel_file(source, name) for name, (source, _) in FAULTS.items()]
     files.append(kernel_file("def matmul(a, b): return a @ b", "right"))

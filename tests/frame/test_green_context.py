@@ -33,6 +33,7 @@ def test_a_kernel_that_enters_one_gets_its_roofline(kernel_file):
     assert share_of_peak(baseline) == baseline.machine["multiprocessors"]
 
 
+@pytest.mark.long(30)
 def test_workers_get_as_many_sms_as_the_caller_has(kernel_file, tmp_path):
     file = kernel_file("""
         from speedtrap.timing.partition import green_multiprocessors

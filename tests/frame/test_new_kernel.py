@@ -32,6 +32,7 @@ def test_it_is_found_and_builds(with_the_guides_kernel):
 
 
 @pytest.mark.hopper
+@pytest.mark.long(40)
 def test_it_passes(with_the_guides_kernel):
     done = run_cli("check", "dot", **with_the_guides_kernel)
     assert done.returncode == 0, done.stdout

@@ -138,6 +138,7 @@ def test_a_result_past_2_to_the_31_elements():
     assert findings_of(speedtrap.matmul, "matmul", case, "cuda") == []
 
 
+@pytest.mark.long(30)
 def test_each_family_is_clean_under_memcheck():
     if (sanitizer := find_tool("compute-sanitizer")) is None:
         pytest.skip("compute-sanitizer is not installed")
@@ -158,6 +159,7 @@ def test_each_family_is_clean_under_memcheck():
     assert done.returncode == 0 and "0 errors" in done.stdout, done.stdout + done.stderr
 
 
+@pytest.mark.long(30)
 def test_tune_stores_a_table_that_the_choice_then_uses(tmp_path):
     table = tmp_path / "tuning.jsonl"
     done = run_cli(

@@ -23,6 +23,7 @@ assert softmax_backward(x, x, kernel={kernel!r}).item() == 0
 """
 
 
+@pytest.mark.long(30)
 def test_it_runs_with_no_compiler(environment, make_wheel, device):
     kernel = f"{device}_rows"
     done = make_wheel("--prebuilt", f"softmax:{kernel}")

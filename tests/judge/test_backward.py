@@ -164,6 +164,7 @@ def test_the_librarys_own_gradients(op, kernel, shape):
 
 @pytest.mark.hopper
 @pytest.mark.parametrize("op", ["attention", "packed_attention", "linear", "swiglu"])
+@pytest.mark.long(60)
 def test_the_librarys_own_gradients_on_hopper(op):
     result = speedtrap.check("hopper", op=op, dtype="bf16", backward=True)
     assert result, str(result)

@@ -28,16 +28,19 @@ def judge(device, tmp_path, monkeypatch):
     return assert_correct
 
 
+@pytest.mark.long(25)
 def test_it_passes(judge):
     judge()
 
 
+@pytest.mark.long(25)
 def test_a_tail_bug_fails_at_a_small_case(judge):
     """On a busy machine the search for a smaller case may run out of time."""
     with pytest.raises(AssertionError, match=r"smallest failing case: 1x(65|127) "):
         judge("triton.cdiv(cols, BLOCK)", "max(cols // BLOCK, 1)")
 
 
+@pytest.mark.long(25)
 def test_a_gradient_bug_fails_at_a_small_case(judge):
     with pytest.raises(AssertionError, match=r"(?s)gradient of `x`.*smallest failing case: 1x1 "):
         judge("upstream * up * slope", "upstream * up * below")

@@ -36,6 +36,7 @@ MARKS = {
         if language in languages(op)
     ],
 )
+@pytest.mark.long(25)
 def test_a_starter_passes(op, language, tmp_path):
     suffix, text = starter(op, language)
     path = tmp_path / f"mine{suffix}"

@@ -78,6 +78,7 @@ def test_examples_pass_and_are_timed(examples, kernel, problem, device):
         ),
     ],
 )
+@pytest.mark.long(90)
 def test_extensions_are_built_and_pass(examples, kernel, problem):
     result = speedtrap.check(examples / kernel, problem=examples / problem, no_library=True)
     assert result.verdict == "pass", result.findings
