@@ -28,7 +28,8 @@ from speedtrap.runner.worker import Worker, WorkerFailure
 from speedtrap.timing.partition import green_multiprocessors
 from speedtrap.timing.stopwatch import Turn
 
-_EXCUSES = ("declined", "unavailable")
+_EXCUSES = {"declined": "declined", "unavailable": "unavailable", "memory-taken": "unavailable"}
+"""The kinds of failure that are no fault of the kernel's, each with the kind of its finding."""
 
 
 def _in_backward(finding: Finding) -> Finding:
@@ -62,6 +63,8 @@ class CaseResult:
     """The class that it is judged in."""
     evidence: bool = False
     """Whether it has passed a probe that a wrong kernel would have failed."""
+    lacked_memory: bool = False
+    """Whether the GPU's memory ran out in the worker, whoever held it."""
 
     @property
     def declined(self) -> bool:
@@ -159,8 +162,9 @@ class Contender:
             self.result.excuse("declined", f"takes {' or '.join(self.kernel.dtypes)} only")
 
     def _note(self, failure: WorkerFailure) -> None:
+        self.result.lacked_memory |= failure.kind in ("out-of-memory", "memory-taken")
         if failure.kind in _EXCUSES:
-            self.result.excuse(failure.kind, str(failure))
+            self.result.excuse(_EXCUSES[failure.kind], str(failure))
         else:
             finding = Finding(failure.kind, str(failure), details=failure.details)
             self.result.add([finding], self._asked)

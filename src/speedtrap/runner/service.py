@@ -46,8 +46,6 @@ from speedtrap.timing.stopwatch import GpuStopwatch, Stopwatch
 
 Reply = dict[str, Any]
 
-MEMORY_IS_TAKEN = "the GPU has too little memory left"
-
 _FAILURES = {
     NotImplementedError: "declined",
     Unavailable: "unavailable",
@@ -238,7 +236,7 @@ def _failure(error: BaseException, path: Path | None) -> Reply:
     elif kind == "exception" and _NO_GPU.search(message) and not torch.cuda.is_available():
         kind, message = "unavailable", f"needs an NVIDIA GPU: {message}"
     elif kind == "out-of-memory" and (cause := _held_by_others()):
-        kind, message = "unavailable", f"{MEMORY_IS_TAKEN}: {cause}"
+        kind, message = "memory-taken", f"the GPU has too little memory left: {cause}"
     elif type(error).__name__ == "CompilationError":
         kind = "build"
     return {

@@ -25,7 +25,8 @@ _LOG_TAIL = 2000
 
 
 class WorkerFailure(Exception):
-    """A request failed. `kind` is `declined`, `unavailable`, or the kind of a finding."""
+    """A request failed. `kind` is that of a finding, or `memory-taken` if the GPU's memory ran out
+    because other processes hold it."""
 
     def __init__(self, kind: str, message: str, details: dict[str, str] | None = None) -> None:
         super().__init__(excerpt(message))

@@ -9,15 +9,9 @@ from speedtrap.core.op import Op
 from speedtrap.core.record import Finding
 from speedtrap.runner.contender import CaseResult, Contender, release_all
 from speedtrap.runner.harness import Harness
-from speedtrap.runner.service import MEMORY_IS_TAKEN
 from speedtrap.workflows.machine import free_bytes
 
 _COPIES = 6
-
-
-def _lacked_memory(finding: Finding) -> bool:
-    is_taken = finding.kind == "unavailable" and finding.message.startswith(MEMORY_IS_TAKEN)
-    return is_taken or finding.kind == "out-of-memory"
 
 
 def try_huge_cases(
@@ -41,7 +35,7 @@ def try_huge_cases(
                 harness.examine([contender], case)
         except torch.OutOfMemoryError:
             room = False
-        if not room or any(map(_lacked_memory, contender.result.findings)):
+        if not room or contender.result.lacked_memory:
             contender.stop()
             text = "too little memory is free for the huge cases, so a 32-bit index could pass"
             earlier[-1].findings.append(
