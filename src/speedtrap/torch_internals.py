@@ -5,7 +5,8 @@ tests/library/test_torch_internals.py, so that an upgrade breaks one file and sa
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial, reduce
 from inspect import getclosurevars, unwrap
 from operator import or_
@@ -13,7 +14,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from torch._C._profiler import _ExperimentalConfig
+from torch._C._profiler import ProfilerConfig, ProfilerState, _ExperimentalConfig
 from torch._library.custom_ops import CustomOpDef as CustomOpDef
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
@@ -131,6 +132,28 @@ def shares_storage(x: torch.Tensor) -> bool:
         return torch._C._storage_Use_Count(storage._cdata)
 
     return users(x) > users(torch.empty(1, device="cpu"))
+
+
+@contextmanager
+def recording_operators() -> Iterator[list[tuple[str, ...]]]:
+    """When the block ends, the list gets each operator that ran: its callers' names, then its own.
+
+    The public profilers take a millisecond to make objects of a few events."""
+    ran: list[tuple[str, ...]] = []
+    config = ProfilerConfig(ProfilerState.CPU, *[False] * 5, _ExperimentalConfig())
+    torch.autograd._enable_profiler_legacy(config)
+    try:
+        yield ran
+    finally:
+        threads: Any = torch.autograd._disable_profiler_legacy()
+    for events in threads:
+        running: dict[int, str] = {}
+        for event in events:
+            if (kind := event.kind()) == "push":
+                running[event.handle()] = event.name()
+                ran.append(tuple(running.values()))
+            elif kind == "pop":
+                running.pop(event.handle(), None)
 
 
 def profile_all_threads() -> Any:

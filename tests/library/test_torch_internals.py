@@ -114,6 +114,16 @@ def test_a_modules_tensors_can_be_replaced():
     assert norm.running_mean.tolist() == [1, 1] and norm.weight.dtype == torch.float64
 
 
+def test_operators_are_recorded_with_their_callers():
+    x = torch.ones(2, 2)
+    with pytest.raises(KeyError), internals.recording_operators():
+        raise KeyError
+    with internals.recording_operators() as ran:
+        (x @ x).sin()
+    assert [it for it in ran if len(it) == 1] == [("aten::matmul",), ("aten::sin",)]
+    assert ("aten::matmul", "aten::mm") in ran
+
+
 def test_the_profiler_sees_other_threads():
     with torch.profiler.profile(experimental_config=internals.profile_all_threads()) as profile:
         (thread := Thread(target=torch.ones(2).sin)).start()

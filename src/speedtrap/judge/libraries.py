@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,16 +9,17 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.autograd import profiler, profiler_legacy
+from torch.autograd import profiler
 
 from speedtrap.core.op import Function, Inputs
 from speedtrap.core.record import Finding
-from speedtrap.torch_internals import profile_all_threads
+from speedtrap.torch_internals import profile_all_threads, recording_operators
 
 _DATA_MOVEMENT = re.compile(
     r"(new_)?(empty|zeros|ones|full)(_like|_strided)?|(fill|zero|copy|set|resize|detach)_|clone"
     r"|to|_to_copy|type_as|item|_local_scalar_dense|lift_fresh|record_stream|(constant_)?pad(_nd)?"
     r"|cat|stack|broadcast_tensors|is_\w+|result_type|size|stride|scalar_tensor|_unsafe_view|(un)?squeeze_"
+    r"|output_nr|_version"
 )
 _OUR_API = re.compile(r"speedtrap\.(ops\.\w+\.op|models\..*)")
 _VENDOR_KERNEL = re.compile(
@@ -61,17 +61,16 @@ def watching(calls: set[str]) -> Iterator[None]:
             if caller.startswith("speedtrap_kernel") and frame.f_code.co_name[0].isalpha():
                 calls.add(f"speedtrap.{frame.f_code.co_name}")
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        session = profiler_legacy.profile()
-    with session:
+    with recording_operators() as ran:
         sys.setprofile(spy)
         try:
             yield
         finally:
             sys.setprofile(None)
-    events = session.function_events or ()
-    calls.update(outermost(events), (it.name for it in events if it.name.startswith("speedtrap::")))
+    for *callers, name in ran:
+        is_inner = any(it.startswith("aten::") for it in callers)
+        if name.startswith("speedtrap::") or (computes(name) and not is_inner):
+            calls.add(name)
 
 
 def is_vendor_kernel(name: str) -> bool:

@@ -15,7 +15,7 @@ def tensors_in(value: Any) -> list[Tensor]:
 
 def bytes_of(x: Tensor) -> Tensor:
     """All the storage under x, gaps included."""
-    return torch.tensor([], dtype=torch.uint8, device=x.device).set_(x.untyped_storage())
+    return torch.zeros(0, dtype=torch.uint8, device=x.device).set_(x.untyped_storage())
 
 
 def fingerprint(x: Tensor) -> Tensor:
