@@ -60,6 +60,8 @@ class Harness:
     def __init__(self, op: Op, device: str, seed: int) -> None:
         self._op, self._device, self._seed = op, device, seed
         self._used: Counter[str] = Counter()
+        self._ahead: int | None = None
+        """The seed of the next trial, if the worker has been asked for it already."""
 
     def _next_seed(self, case: Case) -> int:
         self._used[str(case)] += 1
@@ -73,34 +75,59 @@ class Harness:
         card = torch.cuda.get_device_properties(torch.cuda.current_device())
         return bool(self._op.bytes(case) * _CROWDING > card.total_memory)
 
-    def examine(self, contenders: Sequence[Contender], case: Case) -> None:
-        """Judges the contenders on one case. They run at the same time, if there is room."""
-        self._examine_each(contenders, [case])
+    def examine(
+        self, contenders: Sequence[Contender], case: Case, following: Case | None = None
+    ) -> None:
+        """Judges the contenders on one case. They run at the same time, if there is room.
+
+        A lone contender may start on `following` meanwhile. Unless it fails, that case must be
+        examined next.
+        """
+        self._examine_each(contenders, [case], following)
 
     def examine_probes(self, contenders: Sequence[Contender], case: Case) -> None:
         """Judges them on all that they must pass before they are timed on a case."""
         given = contenders[0].spec.problem.inputs == GIVEN_INPUTS
         self._examine_each(contenders, [case] if given else self._op.probes_on(case, self._device))
 
-    def _examine_each(self, contenders: Sequence[Contender], cases: Sequence[Case]) -> None:
+    def _examine_each(
+        self, contenders: Sequence[Contender], cases: Sequence[Case], following: Case | None = None
+    ) -> None:
         launch_all(contenders)
         for case in cases:
             with one_thread_if_small(self._op, case):
-                self._examine(contenders, case)
+                self._examine(contenders, case, following)
         for contender in contenders:
             contender.result.require_evidence()
 
-    def _examine(self, contenders: Sequence[Contender], case: Case) -> None:
+    def _ask(self, contenders: Sequence[Contender], case: Case) -> int:
+        """For a trial. Returns its seed."""
+        seed, self._ahead = self._ahead, None
+        if seed is None:
+            seed = self._next_seed(case)
+            for contender in contenders:
+                contender.ask("trial", case, seed=seed)
+        return seed
+
+    def _ask_ahead(self, contender: Contender, case: Case, upcoming: Case | None) -> None:
+        """Keeps the worker busy while its outputs on `case`, which the judge has copied, are
+        compared. Large cases would compete for memory and cores."""
+        if upcoming is None or not contender.running or upcoming.dtype != case.dtype:
+            return
+        if all(self._op.is_small(it) and not self._crowds(it) for it in (case, upcoming)):
+            self._ahead = self._ask([contender], upcoming)
+
+    def _examine(self, contenders: Sequence[Contender], case: Case, following: Case | None) -> None:
         pooled = {contender: Comparison() for contender in _running(contenders)}
         repeats = {contender: Comparison() for contender in pooled}
         held: set[Contender] = set()
         done, needed = 0, 1
         while done < needed and (running := _running(contenders)):
-            seed, crowded = self._next_seed(case), self._crowds(case)
-            for contender in () if crowded else running:
-                contender.ask("trial", case, seed=seed)
+            crowded = self._crowds(case)
+            seed = self._ask(() if crowded else running, case)
             expectation = Expectation(self._op, case, seed, self._device)
             expectation.peer_errors(running[0].result.precision)  # While the workers work.
+            done, needed = done + 1, expectation.seeds_needed
             for contender in running:
                 if crowded:
                     torch.cuda.empty_cache()
@@ -109,13 +136,14 @@ class Harness:
                 contender.note_declining(expectation.signature, case)
                 if trial is None:
                     continue
+                if len(contenders) == 1:
+                    self._ask_ahead(contender, case, case if done < needed else following)
                 pooled[contender].pool(first := _judge(contender, trial, expectation))
                 if trial.deviant:
                     first = expectation.compare(trial.deviant, contender.result.precision)
                     held |= {contender} if trial.held and first.clues else set()
                 repeats[contender].pool(first)
                 del trial
-            done, needed = done + 1, expectation.seeds_needed
             del expectation
         for contender, comparison in pooled.items():
             contender.result.settle(comparison, case)
@@ -123,6 +151,9 @@ class Harness:
                 contender.result.add(_unrepeatable(repeats[contender], contender in held), case)
             if contender.running and not comparison.doubt():
                 contender.passed.add(case)
+            if self._ahead is not None and not contender.running:
+                self._ahead = None
+                contender.stop()  # Nobody will read its next reply.
 
     def _take_seeds(self, case: Case, plan: TurnPlan) -> list[int]:
         return [self._next_seed(case) for _ in range(plan.sets)]

@@ -113,7 +113,7 @@ def examine_all(
     for index, case in enumerate(cases):
         progress(f"{contender.label}: {case}", index / len(cases))
         contender.begin(case)
-        harness.examine([contender], case)
+        harness.examine([contender], case, *cases[index + 1 : index + 2])
         case_results.append(contender.result)
         if contender.broken or contender.result.verdict == "fail":
             break
