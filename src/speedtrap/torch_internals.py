@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import torch
+from torch._C._autograd import _disable_profiler_legacy, _enable_profiler_legacy
 from torch._C._profiler import ProfilerConfig, ProfilerState, _ExperimentalConfig
 from torch._library.custom_ops import CustomOpDef as CustomOpDef
 from torch.autograd import forward_ad
@@ -138,14 +139,15 @@ def shares_storage(x: torch.Tensor) -> bool:
 def recording_operators() -> Iterator[list[tuple[str, ...]]]:
     """When the block ends, the list gets each operator that ran: its callers' names, then its own.
 
-    The public profilers take a millisecond to make objects of a few events."""
+    The public profilers take longer to parse a call's events than a small call takes."""
     ran: list[tuple[str, ...]] = []
-    config = ProfilerConfig(ProfilerState.CPU, *[False] * 5, _ExperimentalConfig())
-    torch.autograd._enable_profiler_legacy(config)
+    _enable_profiler_legacy(
+        ProfilerConfig(ProfilerState.CPU, False, False, False, False, False, _ExperimentalConfig())
+    )
     try:
         yield ran
     finally:
-        threads: Any = torch.autograd._disable_profiler_legacy()
+        threads: Any = _disable_profiler_legacy()
     for events in threads:
         running: dict[int, str] = {}
         for event in events:

@@ -8,10 +8,14 @@ import sys
 import pytest
 from support import run_cli
 
+from speedtrap.core.case import Case
+from speedtrap.runner.precompile import _in_order
+
 PROGRAM = """
-import os, pathlib, types, torch, triton, triton.language as tl
+import contextlib, os, pathlib, types, torch, triton, triton.language as tl
 from triton.backends.compiler import GPUTarget
 from speedtrap.runner.parallel_compile import compile_ahead
+from speedtrap.runner.triton_warm_up import compile_and_launch
 
 triton.runtime.driver.set_active(types.SimpleNamespace(
     get_current_device=lambda: 0,
@@ -28,6 +32,12 @@ def call(n, width):
     if n < 0:
         raise NotImplementedError
     fill[(1,)](torch.empty(64), n, width)
+
+with contextlib.suppress(AttributeError):  # The stand-in cannot launch.
+    compile_and_launch("cpu")
+assert not triton.knobs.compilation.always_compile
+for mark in pathlib.Path().glob("launcher-*"):
+    mark.unlink()
 
 calls = [(-1, 64), (16, 64), (32, 64), (16, 63), (17, 64), (1, 64), (19, 64)]
 compile_ahead((lambda: call(*it) for it in calls), processes=2)
@@ -46,6 +56,12 @@ def test_each_specialisation_is_compiled_once_whatever_the_others_raise(tmp_path
     built = [json.loads(it.read_text())["name"] for it in tmp_path.glob("*/fill.json")]
     assert built == ["fill"] * 3  # For n a multiple of 16, 1, and neither.
     assert len([*tmp_path.glob("launcher-*")]) == 3
+    assert len([*tmp_path.glob("*/_square.cubin")]) == 1
+
+
+def test_the_first_case_of_each_later_dtype_is_compiled_first():
+    cases = [Case({"n": n}, dtype) for dtype in ("fp32", "fp16", "bf16") for n in (1, 2)]
+    assert [*map(str, _in_order(cases))] == ["1 fp16", "1 bf16", "2 fp32", "2 fp16", "2 bf16"]
 
 
 @pytest.mark.triton

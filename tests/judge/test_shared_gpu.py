@@ -37,7 +37,7 @@ def test_whose_memory_it_is_decides_the_verdict(kernel_file, own, verdict, kind,
 @pytest.mark.parametrize("own", [2, 70])
 def test_a_huge_case_that_finds_no_memory_is_not_judged(kernel_file, monkeypatch, own):
     add = get_op("add")
-    monkeypatch.setattr(add, "huge_cases", lambda dtype: [add.case((8, 8), dtype)])
+    monkeypatch.setattr(add, "huge_cases", lambda dtype: [add.case([64], dtype)])
     path = kernel_file(FULL_CARD.format(own=own))
     result = speedtrap.check(path, shape=4, dtype="fp32", only=True, huge=True, device="cpu")
     assert (result.verdict, result.passed) == ("unjudged", 1)

@@ -264,11 +264,10 @@ class Contender:
         if self._worker:
             self._worker.hang_up()
 
-    def retire(self) -> None:
-        """As `stop`, for a caller that times nothing next."""
-        if self._worker:
-            retire(self._worker)
-            self._worker = None
+    def give_up_worker(self) -> Worker | None:
+        """The caller must end it."""
+        worker, self._worker = self._worker, None
+        return worker
 
     def stop(self) -> None:
         if self._worker:
@@ -291,6 +290,11 @@ def stop_all(contenders: Sequence[Contender]) -> None:
         contender.hang_up()
     for contender in contenders:
         contender.stop()
+
+
+def retire_all(contenders: Sequence[Contender]) -> None:
+    """As `stop_all`, for a caller that times nothing next."""
+    retire([worker for it in contenders if (worker := it.give_up_worker())])
 
 
 @contextmanager

@@ -111,7 +111,8 @@ class Harness:
 
     def _ask_ahead(self, contender: Contender, case: Case, upcoming: Case | None) -> None:
         """Keeps the worker busy while its outputs on `case`, which the judge has copied, are
-        compared. Large cases would compete for memory and cores."""
+        compared. Large cases would compete for memory and cores, and another dtype may be one
+        that the kernel does not take."""
         if upcoming is None or not contender.running or upcoming.dtype != case.dtype:
             return
         if all(self._op.is_small(it) and not self._crowds(it) for it in (case, upcoming)):

@@ -17,7 +17,7 @@ from importlib import import_module
 from itertools import takewhile
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -99,9 +99,12 @@ class Service:
                 import_module("triton.compiler").make_backend(target).hash()
         return {}
 
-    def warm_up(self, op: str, device: str) -> Reply:
+    def warm_up(self, op: str, device: str, triton: bool) -> Reply:
         """Runs trials of PyTorch on a library op until the next request comes. CUDA loads each
         kernel on its first launch, which would otherwise take much of a small check's time."""
+        with suppress(Exception):  # Whatever fails here will fail again for the kernel.
+            if triton and device == "cuda" and not self._is_wanted():
+                import_module("speedtrap.runner.triton_warm_up").compile_and_launch(device)
         task = get_op(op)
         by_dtype = [task.check_cases(dtype, device) for dtype in task.dtypes]
         for index, cases in enumerate(zip(*by_dtype, strict=False)):
@@ -169,14 +172,12 @@ class Service:
             self.release()
         return reply
 
-    def precompile(self, cases: list[tuple[Case, Any]], compilers: int) -> NoReturn:
-        """Ends the process, so that nobody has to wait for its context to close."""
-
+    def precompile(self, cases: list[tuple[Case, Any]], compilers: int) -> Reply:
         def call(case: Case, hints: Any) -> None:
             self._function(case, hints)(*self._op.make_inputs(case, 0, self._device))
 
         compile_ahead((partial(call, *it) for it in cases), compilers)
-        os._exit(0)
+        return self.release()
 
     def turn(self, case: Case, hints: Any, seeds: list[int], plan: TurnPlan, frugal: bool) -> Reply:
         """Every call of every turn gets values that the kernel has not seen."""

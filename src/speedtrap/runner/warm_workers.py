@@ -7,6 +7,7 @@ one kernel reaches the next. Opening a context can disturb a race, so a race fir
 import atexit
 import os
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from speedtrap.runner.worker import Worker, WorkerFailure
@@ -50,7 +51,7 @@ def prestart(
         _idle.append((setup, worker := Worker(timeout)))
         worker.send("open", device=device, index=index, triton=triton)
         if op:
-            worker.send("warm_up", op=op, device=device)
+            worker.send("warm_up", op=op, device=device, triton=triton)
 
 
 def _reap() -> None:
@@ -58,18 +59,21 @@ def _reap() -> None:
         _ending.pop().close()
 
 
-def retire(worker: Worker) -> None:
-    """Kills a worker and all that it started, but does not wait for its context to close."""
-    worker.kill()
+def retire(workers: Sequence[Worker]) -> None:
+    """Kills workers and all that they started, but does not wait for their contexts to close."""
+    for worker in workers:
+        worker.hang_up()
+    for worker in workers:
+        worker.kill()
     _reap()
-    _ending.append(worker)
+    _ending.extend(workers)
 
 
 @atexit.register
 def dismiss() -> None:
     """When it returns, no idle or retired worker is left."""
-    while _idle:
-        retire(_idle.pop()[1])
+    retire([worker for _, worker in _idle])
+    _idle.clear()
     _reap()
 
 

@@ -1,6 +1,7 @@
 """The job that judges one kernel on all its cases."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from speedtrap.formats.spec import combinations, kernel_spec
 from speedtrap.judge import libraries
 from speedtrap.judge.comparison import DOUBTS
 from speedtrap.runner import warm_workers
-from speedtrap.runner.contender import CaseResult, Contender, stopping
+from speedtrap.runner.contender import CaseResult, Contender, retire_all, stop_all, stopping
 from speedtrap.runner.harness import Harness
 from speedtrap.runner.precompile import precompiling
 from speedtrap.runner.worker import WorkerFailure
@@ -194,12 +195,12 @@ def _check_setting(
     recorder = Recorder(task, device, judge.seed) if request.run.out is not None else None
     common, command = judge.flags(device), _command(request, task, contender)
     harness = Harness(task, device, judge.seed)
-    with stopping([contender]):
+    with stopping([contender]), ExitStack() as stack:
         if contender.broken:
             _compile_anyway(contender)
         cases = cases_to_check(task, contender, options, only)
-        with precompiling(contender, cases):
-            case_results = examine_all(harness, contender, cases, progress)
+        extras = stack.enter_context(precompiling(contender, cases))
+        case_results = examine_all(harness, contender, cases, progress)
         if huge is not False and overall(case_results).verdict == "pass" and (huge or not only):
             progress(f"{contender.label}: huge cases", 1)
             case_results += try_huge_cases(
@@ -208,8 +209,7 @@ def _check_setting(
         if contender.result.verdict == "fail" and case_results[-1] is contender.result:
             progress(f"{contender.label}: looking for the smallest failing case", 1)
             explain(contender, task, kernel, common, command)
-        if is_alone:
-            contender.retire()
+        (retire_all if is_alone else stop_all)([contender, *extras])
     if request.check.sanitize and overall(case_results).verdict == "pass":
         progress(f"{contender.label}: compute-sanitizer", 1)
         passed = [it.case for it in case_results if it.verdict == "pass"]
