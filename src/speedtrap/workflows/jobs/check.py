@@ -114,7 +114,8 @@ def examine_all(
     for index, case in enumerate(cases):
         progress(f"{contender.label}: {case}", index / len(cases))
         contender.begin(case)
-        harness.examine([contender], case, *cases[index + 1 : index + 2])
+        following = cases[index + 1] if index + 1 < len(cases) else None
+        harness.examine([contender], case, following)
         case_results.append(contender.result)
         if contender.broken or contender.result.verdict == "fail":
             break
