@@ -56,8 +56,8 @@ foreach(size 64 128 256)
 endforeach()
 
 # The builds of ops/grouped_matmul/cuda/declare.py for a plain product.
-set(large TILE_M=128 TILE_N=256 CLUSTER=1)
-set(small TILE_M=64 TILE_N=64 CLUSTER=1)
+set(large TILE_M=128 TILE_N=256)
+set(small TILE_M=64 TILE_N=64)
 foreach(order row col)
   foreach(size large small)
     speedtrap_gpu_kernel(grouped_${order}_${size} grouped_matmul/cuda/grouped.cu DTYPES fp16 bf16

@@ -5,16 +5,16 @@
 
 namespace speedtrap::cuda {
 
-// A counter in global memory that deals out the jobs after each cluster's first. For one thread
-// of each cluster of `Blocks`. `Order` has the number of `jobs`, and 16 bytes at `counter`.
+// A counter in global memory that deals out the jobs after each block's first. For one thread
+// of each block. `Order` has the number of `jobs`, and 16 bytes at `counter`.
 //
 // Its memory comes uninitialised, and a memset would cost a launch. So block 0 clears it and then
 // sets a tag, the others wait for that before they first count, and the last to count removes it.
-template <class Order, int Blocks = 1>
+template <class Order>
 class JobQueue {
  public:
   SPEEDTRAP_DEVICE explicit JobQueue(const Order& order) : order_(order) {
-    if (blockIdx.x == 0 && order.jobs > gridDim.x / Blocks) {
+    if (blockIdx.x == 0 && order.jobs > gridDim.x) {
       *count() = 0;
       asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(tag()), "l"(kTag) : "memory");
     }
@@ -22,7 +22,7 @@ class JobQueue {
 
   // The answer is not needed until `take`, so a call some time before that hides its latency.
   SPEEDTRAP_DEVICE void request() {
-    if (order_.jobs <= gridDim.x / Blocks) return;
+    if (order_.jobs <= gridDim.x) return;
     while (!is_open_) {
       uint64_t seen;
       asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(seen) : "l"(tag()) : "memory");
@@ -34,7 +34,7 @@ class JobQueue {
   // The number of the next job, which may be past the last.
   SPEEDTRAP_DEVICE unsigned take() {
     if (is_open_ && ticket_ == order_.jobs - 1) *tag() = 0;
-    return gridDim.x / Blocks + ticket_;
+    return gridDim.x + ticket_;
   }
 
  private:

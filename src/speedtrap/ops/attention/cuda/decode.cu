@@ -10,6 +10,7 @@
 //   PAGED                whether keys are found through a page table
 //   WARPS, STAGES        of a block; the chunks of keys that a warp has in shared memory
 #include "native/cuda/async_copy.cuh"
+#include "native/cuda/cluster.cuh"
 #include "native/cuda/dependent_launch.cuh"
 #include "ops/attention/cuda/bounds.cuh"
 #include "ops/attention/cuda/decode_params.h"
@@ -239,7 +240,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
              in_job = p.parts.divide(in_cluster.quotient);
   const int rank = in_cluster.remainder, part = in_job.remainder, index = in_job.quotient;
   const Job job(p, index);
-  if (blocks > 1) asm volatile("barrier.cluster.arrive.relaxed;");  // This block can be sent to.
+  if (blocks > 1) arrive_in_cluster();  // This block can be sent to.
   wait_for_earlier_kernels();
   attend(job, part * blocks + rank, shared, warp_index());
   if (threadIdx.x == 0) check_keys(p.call, job.batch);
@@ -255,7 +256,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   };
   // Each block of the cluster finishes `share` of the items.
   const int items = job.rows * kFours, share = p.cluster.divide(items - 1).quotient + 1;
-  if (blocks > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+  if (blocks > 1) await_cluster();
   for (int item = threadIdx.x; item < items; item += kThreads) {
     const int row = item / kFours, col = item % kFours * 4;
     const Partial mine = merge(WARPS, [&](int warp) {

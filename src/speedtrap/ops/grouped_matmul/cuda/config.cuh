@@ -15,8 +15,7 @@ using T = DTYPE;
 constexpr bool kAlongK = ALONG_K;
 constexpr bool kGathers = GATHERS;  // Rows of a come by index, which takes cp.async and not TMA.
 constexpr int kTileM = TILE_M, kTileN = TILE_N;
-constexpr int kCluster = CLUSTER;  // Its blocks share the rows of a.
-static_assert(!kGathers || (kCluster == 1 && !kAlongK));
+static_assert(!kGathers || !kAlongK);
 
 // A build for few rows is limited by memory. It has two blocks on each SM, and jobs of equal cost.
 constexpr bool kForFewRows = kTileM == 64;
@@ -45,7 +44,7 @@ constexpr int kRoom = (kMostSharedBytes + 1024) / kBlocksPerSm - 3072 - sizeof(S
                       kConsumerWarps * sizeof(Patch<T>);
 constexpr int kStages = std::min<int>(8, kRoom / sizeof(Stage));
 
-// The numbers of a cluster's next jobs, on their way from the thread that draws them to the other
+// The numbers of a block's next jobs, on their way from the thread that draws them to the other
 // producers. Each job takes a stage at least, so that thread cannot lap this ring.
 constexpr int kTickets = kStages + 2;
 
@@ -53,7 +52,7 @@ struct Shared {
   Stage stages[kStages];
   Patch<T> patches[kConsumerWarps];
   Schedule schedule;
-  Pipeline<kStages, kCluster> pipeline;
+  Pipeline<kStages> pipeline;
   GroupedJob jobs[kStages];  // The one that starts at each stage. After the last, its group is -1.
   Barrier ticket_arrived[kTickets];
   int tickets[kTickets];
@@ -62,11 +61,8 @@ static_assert(sizeof(Shared) <= (kMostSharedBytes + 1024) / kBlocksPerSm - 1024)
 
 using Params = GroupedParams<T>;
 
-SPEEDTRAP_DEVICE int my_rank() { return blockIdx.x % kCluster; }
 SPEEDTRAP_DEVICE int out_cols(const Params& p) { return !kAlongK && p.gate ? kTileN / 2 : kTileN; }
-SPEEDTRAP_DEVICE int first_col(const Params& p, const GroupedJob& job) {
-  return (job.column * kCluster + my_rank()) * out_cols(p);
-}
+SPEEDTRAP_DEVICE int first_col(const Params& p, const GroupedJob& job) { return job.column * out_cols(p); }
 
 }  // namespace
 }  // namespace speedtrap::cuda

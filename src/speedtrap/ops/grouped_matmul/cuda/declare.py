@@ -22,8 +22,8 @@ from speedtrap.toolchains.nvrtc import HOPPER as SM_90A
 from speedtrap.toolchains.nvrtc import Cubin, CubinFamily
 
 _FAMILY = CubinFamily(Path(__file__).with_name("grouped.cu"))
-_LARGE = {"TILE_M": 128, "TILE_N": 256, "CLUSTER": 1}
-_SMALL = {"TILE_M": 64, "TILE_N": 64, "CLUSTER": 1}
+_LARGE = {"TILE_M": 128, "TILE_N": 256}
+_SMALL = {"TILE_M": 64, "TILE_N": 64}
 _FEW_ROWS = 16
 """With no more than this to a group, the time goes into reading the weights, which many narrow
 tiles spread over all SMs."""

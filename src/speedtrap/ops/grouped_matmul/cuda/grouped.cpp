@@ -13,7 +13,7 @@ SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::GroupedMatmulAr
   const Matrix& c = product.c;
   const int out_cols = build.tile_n / (args->gate ? 2 : 1);
   const int64_t row_tiles = ceil_div(product.m, build.tile_m);
-  const int64_t across = ceil_div(product.n, out_cols * build.cluster);
+  const int64_t across = ceil_div(product.n, out_cols);
   const int64_t most_jobs =
       (args->along_k ? row_tiles * product.batch : row_tiles + product.batch) * across;
   if (!cuda::fits_coordinates(product) || product.batch > cuda::kMostGroups || most_jobs >> 30)
@@ -39,10 +39,7 @@ SPEEDTRAP_KERNEL(speedtrap::host::Cubin* cubin, const speedtrap::GroupedMatmulAr
   constexpr static char kKernel[] = "speedtrap_gemm_grouped";
   host::Gpu gpu;
   SPEEDTRAP_TRY(host::gpu_of(product.stream, &gpu));
-  host::Launch how{0, build.threads, product.stream, build.shared_bytes, build.cluster, true};
-  const int room = build.cluster == 1 ? gpu.multiprocessors * build.blocks_per_sm
-                                      : cubin->resident_clusters(kKernel, how, gpu);
-  if (!room) return kUnsupported;
-  how.grid = std::min<int64_t>(most_jobs, room) * build.cluster;
+  host::Launch how{0, build.threads, product.stream, build.shared_bytes, 1, true};
+  how.grid = std::min<int64_t>(most_jobs, gpu.multiprocessors * build.blocks_per_sm);
   return cubin->launch(kKernel, how, p);
 }

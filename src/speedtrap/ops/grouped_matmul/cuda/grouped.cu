@@ -9,7 +9,7 @@
 namespace speedtrap::cuda {
 
 extern "C" __constant__ GroupedTraits speedtrap_traits{
-    TileA::kBox, TileB::kBox, kTileM, kTileN, kCluster, kThreads, sizeof(Shared), kBlocksPerSm, kGathers};
+    TileA::kBox, TileB::kBox, kTileM, kTileN, kThreads, sizeof(Shared), kBlocksPerSm, kGathers};
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     speedtrap_gemm_grouped(const __grid_constant__ Params p) {
@@ -25,7 +25,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   wait_for_earlier_kernels();
   if (warp == 0) shared.schedule.read(p);
   __syncwarp();
-  kCluster > 1 ? sync_cluster() : __syncthreads();
+  __syncthreads();
   if (warp < kConsumerWarps) {
     if constexpr (!kForFewRows) grow_registers<kGathers ? 224 : 232>();
     consume(p, shared, warp);

@@ -10,7 +10,7 @@ constexpr int kMostGroups = 1024;
 // What the macros of one build came to.
 struct GroupedTraits {
   BoxShape a, b;
-  int tile_m, tile_n, cluster, threads, shared_bytes, blocks_per_sm;
+  int tile_m, tile_n, threads, shared_bytes, blocks_per_sm;
   bool gathers;
 };
 

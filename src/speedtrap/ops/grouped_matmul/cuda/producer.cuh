@@ -48,21 +48,15 @@ SPEEDTRAP_DEVICE void load_by_tma(const Params& p, const GroupedJob& job, int k,
   for (int half = 0; half < kHalves; ++half)
     stage.b.load(p.b, first_col(p, job) + half * to_second_half, k, full, kAlongK ? 0 : job.group, half);
 #pragma unroll 1
-  for (int box = my_rank(); box < boxes; box += kCluster)
-    stage.a.load(p.a, job.row, k, full, 0, box, kCluster > 1 ? (1 << kCluster) - 1 : 0);
+  for (int box = 0; box < boxes; ++box) stage.a.load(p.a, job.row, k, full, 0, box);
 }
 
-// Hands the number of the next job from the cluster's first thread to all its producers.
-SPEEDTRAP_DEVICE int share_ticket(Shared& shared, Cursor& at, bool leads, bool draws, int index) {
-  if constexpr (kCluster == 1 && !kGathers) return index;
+// Hands the number of the next job from the thread that drew it to all the block's producers.
+SPEEDTRAP_DEVICE int share_ticket(Shared& shared, Cursor& at, bool draws, int index) {
+  if constexpr (!kGathers) return index;
   Barrier& arrived = shared.ticket_arrived[at.stage];
   int& ticket = shared.tickets[at.stage];
-  if constexpr (kCluster > 1) {
-    arrived.arrive_expecting(sizeof(int));
-    for (int rank = 0; rank < kCluster && draws; ++rank) send_to_block(&ticket, index, arrived, rank);
-  } else if (leads) {
-    ticket = index, arrived.arrive();
-  }
+  if (draws) ticket = index, arrived.arrive();
   arrived.wait(at.parity);
   at.advance();
   return ticket;
@@ -74,14 +68,14 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared, bool leads) {
     unsigned jobs;
     void* counter;
   };
-  const bool draws = !kForFewRows && leads && my_rank() == 0;
+  const bool draws = !kForFewRows && leads;
   const int jobs = shared.schedule.count(p);
   const Order order{draws ? unsigned(jobs) : 0, p.counter};
-  JobQueue<Order, kCluster> queue(order);
+  JobQueue<Order> queue(order);
   RowGatherer gatherer;
   Cursor at{kStages}, ticket{kTickets};
 
-  for (int index = blockIdx.x / kCluster;;) {
+  for (int index = blockIdx.x;;) {
     const GroupedJob job = index < jobs ? shared.schedule.job(p, index) : GroupedJob{-1};
     if (kGathers && job.k_begin < job.k_end) gatherer.start(p, job);
     int k = job.k_begin;
@@ -100,11 +94,9 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared, bool leads) {
       k += TileA::kDepth, at.advance();
     } while (k < job.k_end);
     if (index >= jobs) break;
-    index = kForFewRows ? index + gridDim.x
-                        : share_ticket(shared, ticket, leads, draws, draws ? queue.take() : 0);
+    index = kForFewRows ? index + gridDim.x : share_ticket(shared, ticket, draws, draws ? queue.take() : 0);
   }
   if (kGathers) commit_copies(), wait_copies<0>();
-  shared.pipeline.finish(at);
 }
 
 }  // namespace

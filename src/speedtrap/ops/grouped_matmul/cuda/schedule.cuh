@@ -7,8 +7,8 @@
 
 namespace speedtrap::cuda {
 
-// Tiles of c side by side, one for each block of a cluster: the `column`th such in their row. Their
-// rows stop at `row_end`, and they are summed over k from `k_begin` to `k_end`.
+// A tile of c, the `column`th in its row. Its rows stop at `row_end`, and it is summed over k from
+// `k_begin` to `k_end`.
 struct GroupedJob {
   int group, row, row_end, column, k_begin, k_end;
 };
