@@ -6,6 +6,7 @@ namespace {
 
 constexpr char kKernel[] = "speedtrap_gemm_persistent";
 constexpr int64_t kPrefetchBytes = 768 << 10;  // Any more would hold up the first loads.
+constexpr int kStaggeredSteps = 3;  // Any more would take longer than writing a tile does.
 
 union Tail {
   StreamK stream_k;
@@ -45,8 +46,7 @@ int describe_matrices(Params& p, const PersistentTraits& build, const GemmArgs& 
   if (build.aux != Aux::none)
     SPEEDTRAP_TRY(make_result_map(&p.tail.aux, build, product, args.aux,
                                   build.gated || gated_gradient, build.store_rows));
-  return make_result_map(&p.c, build, product, c, gated_gradient,
-                         build.swapped ? p.tile_cols : build.store_rows);
+  return make_result_map(&p.c, build, product, c, gated_gradient, build.store_rows);
 }
 
 void locate_first_jobs(Params& p, const Placement& placement, int clusters) {
@@ -78,7 +78,7 @@ int run(host::Cubin& cubin, const GemmArgs& args) {
   SPEEDTRAP_TRY(describe_matrices(p, build, args));
 
   const int splits = build.stream_k ? 1 : std::max(args.splits, 1);
-  p.epilogue = args.epilogue, p.hints = args.hints, p.flag = args.flag;
+  p.epilogue = args.epilogue, p.hints = args.hints, p.flag = args.flag, p.stagger = kStaggeredSteps;
   p.piece_steps = ceil_div(product.k, kLineBytes / build.a.item_size);
   p.steps = ceil_div(p.piece_steps * (build.from_pieces ? 6 : 1), splits);
   const unsigned rows = ceil_div(p.a.edge, build.tile_m * cluster_m);

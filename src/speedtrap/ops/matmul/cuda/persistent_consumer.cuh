@@ -12,8 +12,18 @@ namespace {
 // the next ones, so it is done early in a step only if stages are scarce.
 constexpr int kReleaseAfter = kStages < 4 ? 0 : TileA::kSlices - 1;
 
+// When all blocks finish at once, writing their last tiles takes as long as several steps. So consumers
+// that share a tile run its last steps one after the other, from the ring of stages, and the results
+// of each are on their way while the next multiplies.
+constexpr bool kStaggers = kTeam > 1 && !kStreamK;
+
+// The step of a block's last tile before which a consumer waits for the one before it.
+SPEEDTRAP_DEVICE int staggered_step(const Params& p) {
+  return max(p.steps - min(p.stagger, kStages - 1), 1);
+}
+
 // The mainloop. One group of wgmma is always queued behind the one that runs, and `meanwhile` is
-// called once a step while they do. Returns the last stage, which the caller must release.
+// called with the next step while they do. Returns the last stage, which the caller must release.
 template <int Width = kTileN, class Meanwhile>
 SPEEDTRAP_DEVICE int multiply_job(const Params& p, int steps, Shared& shared, Cursor& at,
                                   int first_row, Sums& sums, Meanwhile&& meanwhile) {
@@ -38,7 +48,7 @@ SPEEDTRAP_DEVICE int multiply_job(const Params& p, int steps, Shared& shared, Cu
     }
     if (kReleaseAfter < TileA::kSlices - 1) wgmma_commit();
     previous = at.stage;
-    meanwhile();
+    meanwhile(step + 1);
   }
   return previous;
 }
@@ -119,7 +129,7 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
     if constexpr (kSchedule == Schedule::promoted) {
       const int minor = kFromPieces ? minor_steps(p, tiles.job().split) : 0;
       if constexpr (kFromPieces) {
-        await_sums(p, shared, multiply_job(p, minor, shared, at, first_row, sums, [] {}), sums);
+        await_sums(p, shared, multiply_job(p, minor, shared, at, first_row, sums, [](int) {}), sums);
       } else {
 #pragma unroll
         for (auto& accumulator : sums) accumulator = {};
@@ -129,14 +139,17 @@ SPEEDTRAP_DEVICE void consume(const Params& p, Shared& shared, int warp) {
       multiply_job_transposing(p, tiles.steps(), shared, at, warp, sums[0]);
     } else {
       if (kPingPong && !tiles.first()) sync_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
-      const auto meanwhile = [&] {
+      const int waits_at = kStaggers && last && consumer ? staggered_step(p) : 0;
+      const auto meanwhile = [&](int next_step) {
         if constexpr (kDefers)
           if (writer.holding()) writer.write_one_held();
+        if (kStaggers && next_step == waits_at) sync_threads(kTurnBarriers + consumer - 1, 2 * kWarpgroup);
       };
       const int final_stage =
           tile_cols(p) < kOutCols
               ? multiply_job<kTileN - 8>(p, tiles.steps(), shared, at, first_row, sums, meanwhile)
               : multiply_job(p, tiles.steps(), shared, at, first_row, sums, meanwhile);
+      if (kStaggers && last && consumer < kTeam - 1) arrive_threads(kTurnBarriers + consumer, 2 * kWarpgroup);
       if (kPingPong && !last) arrive_threads(kTurnBarriers + 1 - consumer, 2 * kWarpgroup);
       if constexpr (kPingPong) at.skip(p.steps);
       if constexpr (kDefers) write_all_held(writer);

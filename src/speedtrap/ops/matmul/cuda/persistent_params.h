@@ -95,6 +95,7 @@ struct PersistentParams {
   PreparedTileOrder order;
   Output<Out> out;
   Epilogue epilogue;
+  int stagger;  // In steps: see persistent_consumer.cuh.
   const int32_t* flag;
   FirstJob first[kMostMultiprocessors];
   OperandMaps a_maps, b_maps;

@@ -48,27 +48,24 @@ class Writer {
     }
   }
 
-  // After a block's last tile its stages are free, and give each patch a place of its own.
+  // After a block's last tile, the rows of A that this warpgroup multiplied are free in every stage.
+  // They give each patch a place of its own, while other consumers may still be multiplying.
   SPEEDTRAP_DEVICE void write_last(const Sums& sums, Box corner) {
-    sync_threads(kTeamBarrier, kTeam * kWarpgroup);
-    if constexpr (kSwapped) return write_last_transposed(sums, corner);
-    OutPatch* const own = spare_patches() + warp_ % (4 * kTeam) * Results::kCount;
+    // Stream-K's partial sums lie all over the stages.
+    kStreamK ? sync_threads(kTeamBarrier, kTeam * kWarpgroup) : sync_warpgroup();
+    if constexpr (kSwapped) {
+      fill_spares_transposed(sums);
+    } else {
 #pragma unroll
-    for (int i = 0; i < Results::kCount; ++i) {
-      Pairs pairs;
-      Results::round(sums, i, pairs);
-      own[i].fill(pairs, Results::cols(i));
+      for (int i = 0; i < Results::kCount; ++i) {
+        Pairs pairs;
+        Results::round(sums, i, pairs);
+        spare(i, warp_ % 4).fill(pairs, Results::cols(i));
+      }
     }
-    if (kAlignedC) fence_async_proxy(), __syncwarp();  // One for all patches, since it is slow.
-    if (kAlignedC && lane_index() == 0) {
-#pragma unroll
-      for (int i = 0; i < Results::kCount; ++i)
-        if (is_sent(i)) tma_store(p_.c, Results::corner(corner, i), own[i].lines);
-      tma_commit_stores();
-    }
-#pragma unroll
-    for (int i = 0; i < Results::kCount; ++i)
-      if (!is_sent(i)) copy(own[i], i, corner);
+    if (kAlignedC) fence_async_proxy();  // One for all patches, since it is slow.
+    kSwapped ? sync_warpgroup() : __syncwarp();
+    kSwapped ? send_spares_transposed(corner) : send_spares(corner);
   }
 
   // Rounds the sums into half as many registers, which frees the accumulators.
@@ -100,14 +97,21 @@ class Writer {
  private:
   using Results = Patches<kOutCols>;
   using Held = Patches<kKeeps ? kTileN : kOutCols>;
-  static_assert(4 * kTeam * Results::kCount * sizeof(OutPatch) <= sizeof(Shared::stages));
+  static_assert(Results::kAcross <= kStages);
 
   // Whether TMA writes that patch.
   static SPEEDTRAP_DEVICE bool is_sent(int index) {
     return kStoresByTma && Results::cols(index) == OutPatch::kCols;
   }
 
-  SPEEDTRAP_DEVICE OutPatch* spare_patches() { return reinterpret_cast<OutPatch*>(shared_.stages); }
+  SPEEDTRAP_DEVICE void sync_warpgroup() { sync_threads(kWarpgroupBarriers + warp_ / 4, kWarpgroup); }
+
+  // Where `write_last` keeps a patch of the warpgroup's `warp`th warp.
+  SPEEDTRAP_DEVICE OutPatch& spare(int index, int warp) {
+    const int accumulator = warp_ / 4 % kTeam * kAccumulators + index / Results::kAcross;
+    TileA& tile = shared_.stages[index % Results::kAcross].a;
+    return reinterpret_cast<OutPatch&>(tile.lines[64 * accumulator + OutPatch::kRows * warp]);
+  }
 
   SPEEDTRAP_DEVICE OutPatch& free_patch() {
     if (kStoresByTma && lane_index() == 0) tma_wait_stores<kPatches - 1>();
@@ -147,25 +151,47 @@ class Writer {
     patch.send(aux_map(p_), at, Eviction::kFirst);
   }
 
-  // A warp alone has only 32 bytes of each row of c. The four of a warpgroup put whole lines together.
-  SPEEDTRAP_DEVICE void write_last_transposed(const Sums& sums, Box corner) {
-    constexpr int kEach = kTileN / OutPatch::kRows;
-    OutPatch* const own = spare_patches() + warp_ / 4 % kTeam * kAccumulators * kEach;
+  SPEEDTRAP_DEVICE void send_spares(Box corner) {
+    if (kAlignedC && lane_index() == 0) {
+#pragma unroll
+      for (int i = 0; i < Results::kCount; ++i)
+        if (is_sent(i)) tma_store(p_.c, Results::corner(corner, i), spare(i, warp_ % 4).lines);
+      tma_commit_stores();
+    }
+#pragma unroll
+    for (int i = 0; i < Results::kCount; ++i)
+      if (!is_sent(i)) copy(spare(i, warp_ % 4), i, corner);
+  }
+
+  // A warp alone has only 32 bytes of each row of c. The four of a warpgroup put whole lines together,
+  // and each 16 columns of an accumulator become a patch.
+  SPEEDTRAP_DEVICE void fill_spares_transposed(const Sums& sums) {
     const int lane = lane_index(), row = lane / 16 * 8 + lane % 8, col = warp_ % 4 * 16 + lane / 8 % 2 * 8;
 #pragma unroll
-    for (int i = 0; i < kAccumulators * kEach; ++i) {
-      const float* const x = sums[i / kEach].sums + i % kEach * 8;
-      uint32_t pairs[4];
-#pragma unroll
-      for (int j = 0; j < 4; ++j) pairs[j] = pack_pair<Narrow>(x[2 * j], x[2 * j + 1]);
-      store_matrices_transposed(&own[i].at(row, col), pairs);
-    }
-    fence_async_proxy();
-    sync_threads(kWarpgroupBarriers + warp_ / 4, kWarpgroup);
-    if (warp_ % 4 || lane) return;
     for (int i = 0; i < kAccumulators; ++i)
-      tma_store(p_.c, {corner.line + 64 * i, corner.x, corner.plane}, own[i * kEach].lines);
-    tma_commit_stores();
+#pragma unroll
+      for (int first = 0; first < kTileN; first += OutPatch::kRows) {
+        const float* const x = sums[i].sums + first / 2;
+        uint32_t pairs[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) pairs[j] = pack_pair<Narrow>(x[2 * j], x[2 * j + 1]);
+        OutPatch& patch = spare(i * Results::kAcross + first / 64, first % 64 / OutPatch::kRows);
+        store_matrices_transposed(&patch.at(row, col), pairs);
+      }
+  }
+
+  // Each warp takes every fourth patch. That of a narrowed tile's last 8 rows is too short for TMA.
+  SPEEDTRAP_DEVICE void send_spares_transposed(Box corner) {
+    const int warp = warp_ % 4, own = warp * OutPatch::kRows;
+#pragma unroll
+    for (int i = 0; i < Results::kCount; ++i) {
+      const Box from = Results::corner(corner, i), to{from.line - own, from.x + own, from.plane};
+      const int rows = tile_cols(p_) - Results::first_col(i) - own;
+      if (rows >= OutPatch::kRows && lane_index() == 0) tma_store(p_.c, to, spare(i, warp).lines);
+      if (kCanNarrow && i % Results::kAcross == Results::kAcross - 1 && rows == 8)
+        spare(i, warp).copy_aligned(out_of(corner), to, OutPatch::kCols);
+    }
+    if (lane_index() == 0) tma_commit_stores();
   }
 
   const Params& p_;

@@ -23,16 +23,17 @@ struct Lists {
   Tilings linear = every_launch_of(usual + of(kDeferred, "128x96 64x96"));
   Tilings plain = usual + of(kDeferred, "128x192 128x176 128x128") +
                   swapped(kDeferred, "128x240 128x208 128x176 128x160 128x144 128x112 128x96") +
-                  swapped(kDeferred, "192x160 192x144 192x112 64x112 64x80") + swapped(kPlain, "256x160");
+                  swapped(kDeferred, "192x160 192x144 192x112 192x96 192x80 64x112 64x80") +
+                  swapped(kPlain, "256x160");
   Tilings plain_for_tuning = of(kPlain, "256x144 192x160 192x144 192x128") +
                              of(kDeferred, "128x64 64x256") + swapped(kPlain, "256x144 192x160") +
                              swapped(kDeferred, "64x160");
   // A row-major b loads best in widths of 64, so there the other sizes are left to swapped tilings.
   Tilings col_b = every_launch_of(
       plain + plain_for_tuning + of(kDeferred, "128x240 128x208 128x144 128x112 128x96 128x80") +
-      of(kDeferred, "192x160 192x112 64x96 64x80 64x32") + swapped(kDeferred, "64x48"));
+      of(kDeferred, "192x160 192x112 192x80 64x96 64x80 64x32") + swapped(kDeferred, "64x48"));
   Tilings row_b = every_launch_of(plain + plain_for_tuning + of(kDeferred, "256x128 192x64 64x192") +
-                                  swapped(kDeferred, "128x80 64x144 64x96 64x32"));
+                                  swapped(kDeferred, "256x112 128x80 64x144 64x96 64x32"));
 
   // Those with an auxiliary matrix.
   Tilings with_aux = fewest + of(kDeferred, "64x128");
