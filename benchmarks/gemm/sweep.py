@@ -30,7 +30,7 @@ CONTENDING, MOST_CONTENDERS = 1.05, 6  # Only those are timed again, for longer.
 BURST_US = 2000  # In a longer one the card lowers its clock.
 QUEUE = 160  # Calls that a held stream can take.
 PROCESSES = 4
-RING = 1 << 29  # Elements.
+RING = 1 << 30  # Elements.
 
 
 class Ring:

@@ -67,6 +67,12 @@ struct alignas(1024) Patch {
       if (col < cols) store_matrices(matrices(col), pairs);
   }
 
+  // The sums of 16 columns become the patch's rows, in its 16 columns from `col` on.
+  SPEEDTRAP_DEVICE void fill_transposed(int col, const uint32_t* pairs) {
+    const int lane = lane_index();
+    store_matrices_transposed(&at(lane / 16 * 8 + lane % 8, col + lane / 8 % 2 * 8), pairs);
+  }
+
   // By TMA, from lane 0, which commits the store and must wait for it before the next fill.
   SPEEDTRAP_DEVICE void send(const CUtensorMap& map, Box corner, Eviction eviction) {
     fence_async_proxy();
@@ -83,24 +89,6 @@ struct alignas(1024) Patch {
 #pragma unroll
     for (int row = 0; row < kRows; row += 4, to += 4 * out.row_stride)
       if (row < room) move_eight(to, &at(first + row, col));
-  }
-
-  // As `fill` and `copy_aligned`, but each column of the accumulator becomes a row from `corner` on.
-  SPEEDTRAP_DEVICE void transpose_to(const Output<T>& out, Box corner, const uint32_t* pairs,
-                                     int cols) {
-    const int lane = lane_index();
-    const auto eight = [&](int row, int half) { return lines[0] + row * 16 + (half ^ row / 4 % 2) * 8; };
-#pragma unroll
-    for (int row = 0; row < kCols; row += 16, pairs += 4)
-      if (row < cols)
-        store_matrices_transposed(eight(row + lane / 16 * 8 + lane % 8, lane / 8 % 2), pairs);
-    __syncwarp();
-    corner.x += lane % 2 * 8, corner.line += lane / 2;
-    T* to = out.at(corner);
-    const int room = corner.x < out.cols ? out.rows - corner.line : 0;
-#pragma unroll
-    for (int row = 0; row < kCols; row += 16, to += 16 * out.row_stride)
-      if (row < cols && row < room) move_eight(to, eight(row + lane / 2, lane % 2));
   }
 
   // By the warp itself, for rows that TMA cannot address.

@@ -6,7 +6,6 @@ namespace {
 
 constexpr char kKernel[] = "speedtrap_gemm_persistent";
 constexpr int64_t kPrefetchBytes = 768 << 10;  // Any more would hold up the first loads.
-constexpr int kStaggeredSteps = 3;  // Any more would take longer than writing a tile does.
 
 union Tail {
   StreamK stream_k;
@@ -78,9 +77,12 @@ int run(host::Cubin& cubin, const GemmArgs& args) {
   SPEEDTRAP_TRY(describe_matrices(p, build, args));
 
   const int splits = build.stream_k ? 1 : std::max(args.splits, 1);
-  p.epilogue = args.epilogue, p.hints = args.hints, p.flag = args.flag, p.stagger = kStaggeredSteps;
+  p.epilogue = args.epilogue, p.hints = args.hints, p.flag = args.flag;
   p.piece_steps = ceil_div(product.k, kLineBytes / build.a.item_size);
   p.steps = ceil_div(p.piece_steps * (build.from_pieces ? 6 : 1), splits);
+  // Alone, a consumer of a narrow tile leaves the tensor cores idle, and with a short K it is
+  // already behind its loads.
+  p.stagger = build.tile_n >= 128 && p.steps >= 8 ? 3 : 1;
   const unsigned rows = ceil_div(p.a.edge, build.tile_m * cluster_m);
   const unsigned cols = ceil_div(p.b.edge, p.tile_cols * cluster_n);
   const int64_t jobs = int64_t{rows} * cols * product.batch * splits;

@@ -34,7 +34,7 @@ class Combiner {
   static constexpr int kCallsEach = 3;  // The one in the middle gives the load time to arrive.
   static constexpr int kHalves = kAux == Aux::gated_gradient ? 2 : 1;
 
-  SPEEDTRAP_DEVICE OutPatch& patch(int half) { return shared_.patches[warp_][half]; }
+  SPEEDTRAP_DEVICE OutPatch& patch(int half) { return shared_.patches[half][warp_]; }
   SPEEDTRAP_DEVICE Barrier& arrived() { return shared_.aux_arrived[warp_]; }
 
   SPEEDTRAP_DEVICE Box box_of(int index, int half) const {

@@ -38,14 +38,13 @@ constexpr bool kFromPieces = PIECES;  // Each operand is three bf16 planes that 
 // a tile's width can be any multiple of 8, and this turns that freedom to the rows of c.
 constexpr bool kSwapped = SWAPPED;
 static_assert(!kSwapped || ((kAlignedC || sizeof(Out) == 4) && kFusion == Fusion::none));
-constexpr bool kStoresByTma = kAlignedC && !kSwapped;
 
 // A launch may leave the last 8 columns out of every tile, which spares a build for that width.
 constexpr bool kCanNarrow = kAlignedC && kTileN % 64 && kSchedule == Schedule::deferred;
 
 constexpr Aux kAux = Aux::AUX;
 constexpr bool kKeeps = kAux == Aux::kept, kReadsAux = kAux > Aux::kept;
-static_assert(kAux == Aux::none || (kStoresByTma && kTileN % 128 == 0 && !STREAM_K));
+static_assert(kAux == Aux::none || (kAlignedC && !kSwapped && kTileN % 128 == 0 && !STREAM_K));
 
 constexpr bool kStreamK = STREAM_K;  // See persistent_params.h.
 static_assert(!kStreamK || (kSchedule != Schedule::pingpong && !kFromPieces));
@@ -81,7 +80,7 @@ constexpr int kPatches = std::min<int>(2, (kRoom - kStages * sizeof(Stage)) / kP
 
 struct Shared {
   Stage stages[kStages];
-  OutPatch patches[4 * kConsumers][kPatches];
+  OutPatch patches[kPatches][4 * kConsumers];
   Pipeline<kStages, kLargestCluster> pipeline;
   Barrier aux_arrived[4 * kConsumers];  // In a warp's patches.
 };

@@ -53,19 +53,22 @@ class Writer {
   SPEEDTRAP_DEVICE void write_last(const Sums& sums, Box corner) {
     // Stream-K's partial sums lie all over the stages.
     kStreamK ? sync_threads(kTeamBarrier, kTeam * kWarpgroup) : sync_warpgroup();
-    if constexpr (kSwapped) {
-      fill_spares_transposed(sums);
-    } else {
 #pragma unroll
-      for (int i = 0; i < Results::kCount; ++i) {
-        Pairs pairs;
-        Results::round(sums, i, pairs);
-        spare(i, warp_ % 4).fill(pairs, Results::cols(i));
-      }
+    for (int i = 0; i < Results::kCount; ++i) {
+      Pairs pairs;
+      Results::round(sums, i, pairs);
+      fill(spare(i), pairs, i);
     }
-    if (kAlignedC) fence_async_proxy();  // One for all patches, since it is slow.
-    kSwapped ? sync_warpgroup() : __syncwarp();
-    kSwapped ? send_spares_transposed(corner) : send_spares(corner);
+    publish_patches();  // Once for all patches, since it is slow.
+    if (kAlignedC && lane_index() == 0) {
+#pragma unroll
+      for (int i = 0; i < Results::kCount; ++i)
+        if (is_whole(i)) tma_store(p_.c, box_of(corner, i), spare(i).lines);
+      tma_commit_stores();
+    }
+#pragma unroll
+    for (int i = 0; i < Results::kCount; ++i)
+      if (!is_whole(i)) copy(spare(i), i, corner);
   }
 
   // Rounds the sums into half as many registers, which frees the accumulators.
@@ -99,49 +102,75 @@ class Writer {
   using Held = Patches<kKeeps ? kTileN : kOutCols>;
   static_assert(Results::kAcross <= kStages);
 
-  // Whether TMA writes that patch.
-  static SPEEDTRAP_DEVICE bool is_sent(int index) {
-    return kStoresByTma && Results::cols(index) == OutPatch::kCols;
-  }
+  // The first of this warp's rows among those of its warpgroup.
+  SPEEDTRAP_DEVICE int first_row() const { return warp_ % 4 * OutPatch::kRows; }
 
   SPEEDTRAP_DEVICE void sync_warpgroup() { sync_threads(kWarpgroupBarriers + warp_ / 4, kWarpgroup); }
+  SPEEDTRAP_DEVICE void sync_fillers() { kSwapped ? sync_warpgroup() : __syncwarp(); }
 
-  // Where `write_last` keeps a patch of the warpgroup's `warp`th warp.
-  SPEEDTRAP_DEVICE OutPatch& spare(int index, int warp) {
+  // Where `write_last` keeps a patch.
+  SPEEDTRAP_DEVICE OutPatch& spare(int index) {
     const int accumulator = warp_ / 4 % kTeam * kAccumulators + index / Results::kAcross;
     TileA& tile = shared_.stages[index % Results::kAcross].a;
-    return reinterpret_cast<OutPatch&>(tile.lines[64 * accumulator + OutPatch::kRows * warp]);
+    return reinterpret_cast<OutPatch&>(tile.lines[64 * accumulator + first_row()]);
   }
 
   SPEEDTRAP_DEVICE OutPatch& free_patch() {
-    if (kStoresByTma && lane_index() == 0) tma_wait_stores<kPatches - 1>();
-    __syncwarp();
-    return shared_.patches[warp_][turn_++ % kPatches];
+    if (kAlignedC && lane_index() == 0) tma_wait_stores<kPatches - 1>();
+    sync_fillers();
+    return shared_.patches[turn_++ % kPatches][warp_];
+  }
+
+  // Swapped, a warp alone has only 32 bytes of each row of c. So the four of a warpgroup, whose
+  // patches lie in a row, put whole lines together: each patch takes 16 columns of the accumulator.
+  SPEEDTRAP_DEVICE void fill(OutPatch& own, const Pairs& pairs, int index) {
+    if (!kSwapped) return own.fill(pairs, Results::cols(index));
+#pragma unroll
+    for (int warp = 0; warp < Results::cols(index) / OutPatch::kRows; ++warp)
+      (&own)[warp - warp_ % 4].fill_transposed(first_row(), pairs + 4 * warp);
+  }
+
+  SPEEDTRAP_DEVICE void publish_patches() {
+    if (kAlignedC) fence_async_proxy();
+    sync_fillers();
+  }
+
+  // Where in c a filled patch belongs.
+  SPEEDTRAP_DEVICE Box box_of(Box corner, int index) const {
+    const Box at = Results::corner(corner, index);
+    return kSwapped ? Box{at.line - first_row(), at.x + first_row(), at.plane} : at;
+  }
+
+  // Whether all of a filled patch lies in the tile, so that TMA can write it.
+  SPEEDTRAP_DEVICE bool is_whole(int index) const {
+    if (kAlignedC && Results::cols(index) == OutPatch::kCols) return true;
+    return kSwapped && Results::first_col(index) + first_row() + OutPatch::kRows <= tile_cols(p_);
   }
 
   // c as far as the tile reaches.
   SPEEDTRAP_DEVICE Output<Narrow> out_of(Box corner) const {
     auto out = reinterpret_cast<const Output<Narrow>&>(p_.out);
     int& end = kSwapped ? out.rows : out.cols;
-    if (kCanNarrow) end = min(end, corner.x + p_.tile_cols);
+    if (kCanNarrow || kSwapped) end = min(end, corner.x + tile_cols(p_));
     return out;
   }
 
   SPEEDTRAP_DEVICE void copy(OutPatch& patch, int index, Box corner) {
+    const int cols = kSwapped ? OutPatch::kCols : Results::cols(index);
     if constexpr (kAlignedC)
-      patch.copy_aligned(out_of(corner), Results::corner(corner, index), Results::cols(index));
+      patch.copy_aligned(out_of(corner), box_of(corner, index), cols);
     else
-      patch.copy(out_of(corner), Results::corner(corner, index), Results::cols(index));
+      patch.copy(out_of(corner), box_of(corner, index), cols);
   }
 
   SPEEDTRAP_DEVICE void write(const Pairs& pairs, int index, Box corner, OutPatch& patch) {
-    const Box at = Results::corner(corner, index);
-    if (kSwapped)
-      return patch.transpose_to(out_of(corner), {at.line, at.x, at.plane}, pairs, Results::cols(index));
-    patch.fill(pairs, Results::cols(index));
-    if (is_sent(index)) return patch.send(p_.c, at, Eviction::kNormal);
-    copy(patch, index, corner);
-    if (kStoresByTma && lane_index() == 0) tma_commit_stores();  // Keeps the count in step.
+    fill(patch, pairs, index);
+    if (kSwapped || is_whole(index)) publish_patches();
+    if (!is_whole(index))
+      copy(patch, index, corner);
+    else if (lane_index() == 0)
+      tma_store(p_.c, box_of(corner, index), patch.lines);
+    if (kAlignedC && lane_index() == 0) tma_commit_stores();  // Even none, to keep the count in step.
   }
 
   SPEEDTRAP_DEVICE void keep(const Pairs& pairs, int index, Box corner, OutPatch& patch) {
@@ -149,49 +178,6 @@ class Writer {
     if (Held::first_col(index) >= kOutCols) at.x -= kOutCols, at.plane = 1;
     patch.fill(pairs, OutPatch::kCols);
     patch.send(aux_map(p_), at, Eviction::kFirst);
-  }
-
-  SPEEDTRAP_DEVICE void send_spares(Box corner) {
-    if (kAlignedC && lane_index() == 0) {
-#pragma unroll
-      for (int i = 0; i < Results::kCount; ++i)
-        if (is_sent(i)) tma_store(p_.c, Results::corner(corner, i), spare(i, warp_ % 4).lines);
-      tma_commit_stores();
-    }
-#pragma unroll
-    for (int i = 0; i < Results::kCount; ++i)
-      if (!is_sent(i)) copy(spare(i, warp_ % 4), i, corner);
-  }
-
-  // A warp alone has only 32 bytes of each row of c. The four of a warpgroup put whole lines together,
-  // and each 16 columns of an accumulator become a patch.
-  SPEEDTRAP_DEVICE void fill_spares_transposed(const Sums& sums) {
-    const int lane = lane_index(), row = lane / 16 * 8 + lane % 8, col = warp_ % 4 * 16 + lane / 8 % 2 * 8;
-#pragma unroll
-    for (int i = 0; i < kAccumulators; ++i)
-#pragma unroll
-      for (int first = 0; first < kTileN; first += OutPatch::kRows) {
-        const float* const x = sums[i].sums + first / 2;
-        uint32_t pairs[4];
-#pragma unroll
-        for (int j = 0; j < 4; ++j) pairs[j] = pack_pair<Narrow>(x[2 * j], x[2 * j + 1]);
-        OutPatch& patch = spare(i * Results::kAcross + first / 64, first % 64 / OutPatch::kRows);
-        store_matrices_transposed(&patch.at(row, col), pairs);
-      }
-  }
-
-  // Each warp takes every fourth patch. That of a narrowed tile's last 8 rows is too short for TMA.
-  SPEEDTRAP_DEVICE void send_spares_transposed(Box corner) {
-    const int warp = warp_ % 4, own = warp * OutPatch::kRows;
-#pragma unroll
-    for (int i = 0; i < Results::kCount; ++i) {
-      const Box from = Results::corner(corner, i), to{from.line - own, from.x + own, from.plane};
-      const int rows = tile_cols(p_) - Results::first_col(i) - own;
-      if (rows >= OutPatch::kRows && lane_index() == 0) tma_store(p_.c, to, spare(i, warp).lines);
-      if (kCanNarrow && i % Results::kAcross == Results::kAcross - 1 && rows == 8)
-        spare(i, warp).copy_aligned(out_of(corner), to, OutPatch::kCols);
-    }
-    if (lane_index() == 0) tma_commit_stores();
   }
 
   const Params& p_;
