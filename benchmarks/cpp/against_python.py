@@ -17,7 +17,7 @@ import torch
 from from_python import CppApi
 
 from speedtrap.ops.registry import get_kernel, get_op
-from speedtrap.timing import stats
+from speedtrap.timing import card_lock, stats
 from speedtrap.timing.method import BURST, Method
 from speedtrap.timing.race import turn_order
 from speedtrap.timing.stopwatch import GpuStopwatch
@@ -83,9 +83,10 @@ def main():
     parser.add_argument("build", type=Path, help="CMake's build folder")
     api = CppApi(parser.parse_args().build.resolve() / "from_python.so")
     kernels = [get_kernel(name, "hopper").program.load() for name, *_ in CASES]
-    with ThreadPoolExecutor(len(CASES)) as pool:
+    with card_lock.shared(), ThreadPoolExecutor(len(CASES)) as pool:
         prepared = [*pool.map(lambda kernel, it: prepare(api, kernel, *it), kernels, CASES)]
-    races = [race(*it) for it in prepared]
+    with card_lock.alone():
+        races = [race(*it) for it in prepared]
     speedups = [it["speedup"]["median"] for it in races]
     summary = {"geometric_mean": statistics.geometric_mean(speedups), "least": min(speedups)}
     record = {"machine": describe("cuda"), "method": asdict(METHOD), **summary, "races": races}

@@ -53,8 +53,8 @@ def start(parts: list[Part], folder: Path, scratch: str, cleanup: ExitStack) -> 
     started = []
     for part in parts:
         out, log = folder / part.file, folder / f"{part.name}.log"
-        out.unlink(missing_ok=True)
-        log.unlink(missing_ok=True)
+        for name in (*part.files, log.name):
+            (folder / name).unlink(missing_ok=True)
         for run in part.runs:
             words = [it.format(out=out, scratch=scratch) for it in run.words]
             with log.open("a") as errors, (out if run.prints else log).open("a") as output:

@@ -26,6 +26,11 @@ class Part:
     def name(self) -> str:
         return self.file.partition(".")[0]
 
+    @property
+    def files(self) -> list[str]:
+        """With the journal, if it is an experiment."""
+        return [self.file, f"{self.name}.experiment"]
+
 
 def _each(option: str, values: str) -> str:
     return " ".join(f"--{option} {it}" for it in values.split())
@@ -62,20 +67,30 @@ _RIVALS = "torch torch_compile"
 _STEPS = "perf warp2n k32 warp2n_k32 async async_wide async_wide_k64 async_square async_square_k64"
 _BF16_LANES = " ".join(f"hopper_tensor_core_bf16_{it}" for it in _STEPS.split())
 _FIDELITY = "models/fidelity.py --out {out}"
+_EVOLVE = (
+    "evolve matmul --shape 4096x4096x4096 --attempts 8 --baseline torch --out {out} "
+    "--start examples/evolve/tiled_matmul.py --proposer examples/evolve/mutate.py "
+    "--name 'Parameter mutation (no model)'"
+)
 
 # fmt: off
 GROUPS: dict[str, list[Part]] = {
     "attention": [
         Part("attention-forward.jsonl", 10, [_attention("--suite prefill --suite grouped")]),
-        Part("attention-backward.jsonl", 14, [
-            bench("attention", "hopper benchmarks/attention/deterministic.py", "cudnn",
-                  "--inputs given --suite prefill --backward"),
-        ]),
         Part("attention-decode.jsonl", 4, [
             _attention("--suite decode"),
             bench("paged_attention", "hopper", "none", "--inputs given --suite decode"),
         ]),
         Part("attention-ragged.jsonl", 6, [_attention("--suite ragged")]),
+    ],
+    "attention-gradients": [
+        Part("attention-backward.jsonl", 14, [
+            bench("attention", "hopper benchmarks/attention/deterministic.py", "cudnn",
+                  "--inputs given --suite prefill --backward"),
+        ]),
+        Part("attention-ragged-backward.jsonl", 6, [
+            bench("attention", "hopper", "cudnn", "--inputs given --suite ragged --backward"),
+        ]),
     ],
     "gemm": [
         Part("gemm-short.jsonl", 6, [
@@ -174,6 +189,12 @@ GROUPS: dict[str, list[Part]] = {
             bench("matmul", "mojo_tiled mojo_naive", "torch", "--by language --shape 2048"),
         ]),
     ],
+    "cpp": [
+        Part("cpp-against-python.json", 8, [
+            script("cpp/against_python.py build/cmake", prints=True),
+        ]),
+    ],
+    "evolve": [Part("evolve-matmul.jsonl", 3, [Run(shlex.split(_EVOLVE))])],
     "host": [
         Part("library-calls.json", 10, [script("calls.py", prints=True)], takes_turns=False),
         Part("first-calls.json", 30, [script("first_calls.py", prints=True)], takes_turns=False),

@@ -18,10 +18,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def publish(folder: Path, published: Path) -> None:
-    for part in (part for parts in GROUPS.values() for part in parts):
-        if (file := folder / part.file).is_file() and file.stat().st_size:
-            shutil.copyfile(file, published / part.file)
-            print(part.file)
+    for name in (name for parts in GROUPS.values() for part in parts for name in part.files):
+        if (file := folder / name).is_file() and file.stat().st_size:
+            shutil.copyfile(file, published / name)
+            print(name)
     if (races := published / "models.ndjson").exists():  # Scenes are timed in no fixed order.
         order = [*runpy.run_path(ROOT / "benchmarks/models/scenes.py")["SCENES"]]
         lines = races.read_text().splitlines(keepends=True)

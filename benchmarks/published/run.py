@@ -9,7 +9,7 @@ from speedtrap.timing import card_lock
 
 
 def main(command: str, *words: str) -> None:
-    if is_ours := command in ("bench", "profile"):
+    if is_ours := command in ("bench", "profile", "evolve"):
         fork_server.start()
     import typer
 
@@ -27,7 +27,7 @@ def main(command: str, *words: str) -> None:
         runpy.run_path(command, run_name="__main__")
         return
     with card_lock.shared(), reporting_errors():
-        if command == "bench":
+        if command != "profile":
             app([command, *words])
         # The command `profile` takes one kernel. This profiles each kernel of one race.
         bench = typer.main.get_command(app).commands["bench"]

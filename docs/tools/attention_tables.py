@@ -48,7 +48,7 @@ def _count(records: Sequence[Record]) -> str:
 
 class AttentionTables(Published):
     def _of(self, part: str, op: str = "attention", kernel: str = "hopper") -> list[Record]:
-        wanted = (op, kernel, "backward" if part == "backward" else "")
+        wanted = (op, kernel, "backward" if part.endswith("backward") else "")
         with suppress(NotMeasured):
             records = self._ours(f"attention-{part}")
             return [it for it in records if (it.op, it.kernel, it.case.direction) == wanted]
@@ -61,6 +61,7 @@ class AttentionTables(Published):
             "forward, 32 heads on 8, causal": [it for it in forward if it.case.suite == "grouped"],
             "forward, other head counts and ragged lengths": self._of("ragged"),
             "backward": self._of("backward"),
+            "backward, other head counts and ragged lengths": self._of("ragged-backward"),
             "decode": self._of("decode"),
         }
         return {name: its for name, its in groups.items() if its}
@@ -100,7 +101,8 @@ class AttentionTables(Published):
 
     def attention_cases(self) -> str:
         forward = {it.case: it for it in self._of("forward") + self._of("ragged")}
-        backward = {it.case.plain(): it for it in self._of("backward")}
+        gradients = self._of("backward") + self._of("ragged-backward")
+        backward = {it.case.plain(): it for it in gradients}
 
         def cells(record: Record | None, rivals: Collection[str]) -> list[str]:
             if record is None:

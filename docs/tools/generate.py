@@ -18,7 +18,7 @@ from races import NotMeasured
 from tables import table
 
 _BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.S)
-_PAGES = ("results", "attention", "languages", "ops", "python")
+_PAGES = ("results", "attention", "languages", "ops", "python", "cpp")
 
 
 class Headline:

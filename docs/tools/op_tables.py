@@ -1,9 +1,12 @@
-"""The tables of docs/ops.md, and of what a call costs the host."""
+"""The tables of docs/ops.md, of what a call costs the host, and of the C++ API."""
 
+import json
 from typing import Any
 
 from published import Published, interval, size_of
 from tables import table
+
+from speedtrap.core.record import Interval
 
 
 def _setting(line: dict[str, Any]) -> str:
@@ -61,3 +64,15 @@ class OpTables(Published):
         ]
         head = ["Op", "PyTorch", "`speedtrap.OP`", "Cost ratio", "`torch.ops.speedtrap.OP`"]
         return f"{table(head, rows)}\n\n{_setting(next(iter(cases.values()))[0])} of 200 calls."
+
+    def cpp(self) -> str:
+        record = json.loads(self._file("cpp-against-python.json").read_text())
+        rows = [
+            [f"`{it['op']}` {it['case'].replace('x', '×')}"]
+            + [f"{it[side]['median']:.1f}" for side in ("python_us", "cpp_us")]
+            + [interval(Interval(**it["speedup"]))]
+            for it in record["races"]
+        ]
+        listed = table(["Case", "Python, µs", "C++, µs", "Speedup of C++"], rows)
+        setting = f"{record['machine']['card']}, {record['method']['repeat']} rounds"
+        return f"{listed}\n\nThe geometric mean is {record['geometric_mean']:.3f}. {setting}."

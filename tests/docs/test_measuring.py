@@ -30,7 +30,7 @@ def test_every_run_names_kernels_cases_and_scripts_that_exist(script, tmp_path):
         for run in part.runs:
             command, *words = (it.format(out="out", scratch=tmp_path) for it in run.words)
             if command not in ("bench", "profile"):
-                assert Path(command).is_file()
+                assert command == "evolve" or Path(command).is_file()
                 continue
             given = bench.make_context("bench", words).params
             op = get_op(given["op"])

@@ -92,7 +92,7 @@ def test_another_file_is_refused_and_left_alone(tmp_path, text, cause):
 
 @pytest.mark.parametrize(
     ("file", "regime"),
-    [("results/published/evolve-matmul", "chained"), ("tests/evolve/format_1/run", "burst")],
+    [("tests/evolve/format_1/chained", "chained"), ("tests/evolve/format_1/run", "burst")],
 )
 def test_an_experiment_of_format_1_keeps_the_regime_of_its_attempts(tmp_path, file, regime):
     for suffix in (".jsonl", ".experiment"):
