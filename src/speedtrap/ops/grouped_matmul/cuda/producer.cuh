@@ -52,11 +52,12 @@ SPEEDTRAP_DEVICE void load_by_tma(const Params& p, const GroupedJob& job, int k,
 }
 
 // Hands the number of the next job from the thread that drew it to all the block's producers.
-SPEEDTRAP_DEVICE int share_ticket(Shared& shared, Cursor& at, bool draws, int index) {
-  if constexpr (!kGathers) return index;
+template <class Queue>
+SPEEDTRAP_DEVICE int share_ticket(Shared& shared, Cursor& at, bool draws, Queue& queue) {
+  if constexpr (!kGathers) return queue.take();
   Barrier& arrived = shared.ticket_arrived[at.stage];
   int& ticket = shared.tickets[at.stage];
-  if (draws) ticket = index, arrived.arrive();
+  if (draws) ticket = queue.take(), arrived.arrive();
   arrived.wait(at.parity);
   at.advance();
   return ticket;
@@ -94,7 +95,7 @@ SPEEDTRAP_DEVICE void produce(const Params& p, Shared& shared, bool leads) {
       k += TileA::kDepth, at.advance();
     } while (k < job.k_end);
     if (index >= jobs) break;
-    index = kForFewRows ? index + gridDim.x : share_ticket(shared, ticket, draws, draws ? queue.take() : 0);
+    index = kForFewRows ? index + gridDim.x : share_ticket(shared, ticket, draws, queue);
   }
   if (kGathers) commit_copies(), wait_copies<0>();
 }
