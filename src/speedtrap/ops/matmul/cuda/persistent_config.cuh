@@ -58,6 +58,11 @@ constexpr int kTeam = kPingPong ? 1 : kConsumers;  // Consumers that share a til
 constexpr int kAccumulators = kTileM / kTeam / 64;  // For each consumer.
 constexpr int kOutCols = kGated ? kTileN / 2 : kTileN;
 
+// When all blocks finish at once, writing their last tiles takes as long as several steps. So consumers
+// that share a tile run its last steps one after the other, from the ring of stages, and the results
+// of each are on their way while the next multiplies. Stream-K needs the stages for its partial sums.
+constexpr bool kStaggers = kTeam > 1 && !kStreamK;
+
 // Blocks in a row of the cluster share a tile of A, and those in a column share one of B.
 constexpr Major kMajors[] = {major_of_a(Order::A_ORDER), major_of_b(Order::B_ORDER)};
 using TileA = Tile<In, kTileM, kMajors[kSwapped]>;

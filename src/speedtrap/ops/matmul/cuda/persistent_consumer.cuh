@@ -12,11 +12,6 @@ namespace {
 // the next ones, so it is done early in a step only if stages are scarce.
 constexpr int kReleaseAfter = kStages < 4 ? 0 : TileA::kSlices - 1;
 
-// When all blocks finish at once, writing their last tiles takes as long as several steps. So consumers
-// that share a tile run its last steps one after the other, from the ring of stages, and the results
-// of each are on their way while the next multiplies.
-constexpr bool kStaggers = kTeam > 1 && !kStreamK;
-
 // The step of a block's last tile before which a consumer waits for the one before it.
 SPEEDTRAP_DEVICE int staggered_step(const Params& p) {
   return max(p.steps - min(p.stagger, kStages - 1), 1);

@@ -95,7 +95,7 @@ struct PersistentParams {
   PreparedTileOrder order;
   Output<Out> out;
   Epilogue epilogue;
-  int stagger;  // In steps: see persistent_consumer.cuh.
+  int stagger;  // In steps: see kStaggers in persistent_config.cuh.
   const int32_t* flag;
   FirstJob first[kMostMultiprocessors];
   OperandMaps a_maps, b_maps;

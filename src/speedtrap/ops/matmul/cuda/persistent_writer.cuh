@@ -51,8 +51,7 @@ class Writer {
   // After a block's last tile, the rows of A that this warpgroup multiplied are free in every stage.
   // They give each patch a place of its own, while other consumers may still be multiplying.
   SPEEDTRAP_DEVICE void write_last(const Sums& sums, Box corner) {
-    // Stream-K's partial sums lie all over the stages.
-    kStreamK ? sync_threads(kTeamBarrier, kTeam * kWarpgroup) : sync_warpgroup();
+    kStaggers ? sync_warpgroup() : sync_threads(kTeamBarrier, kTeam * kWarpgroup);
 #pragma unroll
     for (int i = 0; i < Results::kCount; ++i) {
       Pairs pairs;
