@@ -4,6 +4,7 @@ The language's compiler runs in a process of its own, so builds can run side by 
 process that only runs a kernel never imports it. The library needs nothing but the driver.
 """
 
+import gc
 import json
 import os
 import struct
@@ -67,5 +68,6 @@ class GeneratedLibrary(cuda.CudaLibrary):
 
 def serve(generate: Callable[[Any, Path], None]) -> None:
     """The main function of the compiler's process."""
+    gc.disable()  # It would take a quarter of Tilus's time, and free next to nothing.
     module, defines, folder = sys.argv[1:]
     generate(import_module(module).kernel(**json.loads(defines)), Path(folder))
