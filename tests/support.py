@@ -1,12 +1,18 @@
 """Helpers that several test files share."""
 
+import gc
+import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import warnings
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 
 import pytest
 
+from speedtrap.cli import main
 from speedtrap.core.kernel import HOPPER
 from speedtrap.judge.expectation import Expectation
 from speedtrap.judge.tensors import tensors_in
@@ -19,6 +25,28 @@ def run_cli(*arguments, cwd=None, **environment):
     command = [sys.executable, "-m", "speedtrap", *map(str, arguments)]
     environment = {**os.environ, **{name: str(value) for name, value in environment.items()}}
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
+
+
+def call_cli(*arguments, cwd="."):
+    """As `run_cli`, but in this process, which spares importing PyTorch twice. Each command also
+    has a test through `run_cli`."""
+    command = ["speedtrap", *map(str, arguments)]
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.chdir(cwd)
+        patch.setattr(sys, "argv", command)
+        patch.setattr(warnings, "formatwarning", warnings.formatwarning)
+        out = stack.enter_context(redirect_stdout(io.StringIO()))
+        err = stack.enter_context(redirect_stderr(io.StringIO()))
+        warned = stack.enter_context(warnings.catch_warnings(record=True))
+        with pytest.raises(SystemExit) as ending:
+            main()
+    shown = (it for it in warned if issubclass(it.category, UserWarning))
+    err.writelines(f"warning: {it.message}\n" for it in shown)
+    return subprocess.CompletedProcess(command, ending.value.code, out.getvalue(), err.getvalue())
 
 
 def json_lines(text):

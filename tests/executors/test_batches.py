@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 
 import pytest
-from support import json_lines, kinds, run_cli
+from support import call_cli, json_lines, kinds, run_cli
 
 from speedtrap.records.blobs import Blobs
 from speedtrap.records.store import read_records
@@ -173,7 +173,7 @@ def test_evolve_runs_on_a_cluster(tmp_path, cluster):
     ],
 )
 def test_bad_usage_stops_a_batch_before_it_starts(tmp_path, arguments, cause):
-    done = run_cli("check", *write(tmp_path, {"a": "pass"}), *COMMON, *arguments, cwd=tmp_path)
+    done = call_cli("check", *write(tmp_path, {"a": "pass"}), *COMMON, *arguments, cwd=tmp_path)
     assert done.returncode == 2 and cause in done.stderr
     assert not os.path.exists(tmp_path / "run.jsonl")
 

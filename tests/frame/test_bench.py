@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import json_lines, kinds, run_cli
+from support import call_cli, json_lines, kinds, run_cli
 
 import speedtrap
 from speedtrap.records.blobs import Blobs
@@ -48,7 +48,7 @@ def test_records_hold_what_repeats_them(tmp_path):
     assert len(ours.samples_us) == 6 and list(ours.speedup) == ["torch"]
     assert b"SPEEDTRAP_KERNEL" in Blobs(path).get(ours.source["ops/matmul/cpu/blocked.cpp"])
 
-    again = run_cli(*shlex.split(ours.command)[1:], cwd=tmp_path)
+    again = call_cli(*shlex.split(ours.command)[1:], cwd=tmp_path)
     assert again.returncode == 0, again.stderr
     assert all(word in again.stdout for word in ("cpu_blocked", "TFLOPS", "vs torch", "interval"))
 
@@ -98,7 +98,7 @@ def test_the_suites_hold_the_models_shapes():
     ],
 )
 def test_bad_usage_gets_one_line(tmp_path, arguments, message):
-    done = run_cli(*arguments, "--device", "cpu", cwd=tmp_path)
+    done = call_cli(*arguments, "--device", "cpu", cwd=tmp_path)
     assert done.returncode == 2
     assert message in done.stderr and len(done.stderr.splitlines()) == 1
     assert list(tmp_path.iterdir()) == []
@@ -123,9 +123,9 @@ def test_doctor_says_how_to_get_what_is_missing():
 
 def test_build_fills_a_cache_that_serves_without_a_compiler(tmp_path):
     cache = {"SPEEDTRAP_CACHE": tmp_path / "cache"}
-    check = ("check", "cpu_blocked", "--dtype", "fp32")
+    check = ("check", "cpu_vector", "--op", "add", "--dtype", "fp32")
     assert run_cli(*check, **cache, CXX="no-such-compiler").returncode == 3
-    assert run_cli("build", "matmul", "--kernel", "cpu_blocked", **cache).returncode == 0
+    assert run_cli("build", "add", "--kernel", "cpu_vector", **cache).returncode == 0
     assert run_cli(*check, **cache, CXX="no-such-compiler").returncode == 0
 
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import json_lines, run_cli
+from support import call_cli, json_lines, run_cli
 
 from speedtrap.core.errors import UsageError
 from speedtrap.records.blobs import Blobs
@@ -103,7 +103,7 @@ def test_a_damaged_field_is_named_or_harmless(tmp_path, value):
 def test_every_reader_refuses_a_newer_format(tmp_path, command):
     path = saved(tmp_path, STORED[0], {"schema": 3})
     rest = [path] if command == "compare" else ["--out", tmp_path / "out.md"]
-    done = run_cli(command, path, *rest)
+    done = call_cli(command, path, *rest)
     assert done.returncode == 2 and not (tmp_path / "out.md").exists()
     (line,) = done.stderr.splitlines()
     assert "line 2: record format 3 is newer" in line

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import run_cli
+from support import call_cli
 
 import speedtrap
 from speedtrap.core.errors import StorageError
@@ -216,5 +216,5 @@ def test_each_worker_on_a_cpu_counts_against_the_memory(monkeypatch):
 
 def test_an_export_never_replaces_its_records():
     Path("run.csv").write_bytes(TABLE.read_bytes())
-    assert run_cli("export", "run.csv", "--out", "./run.csv").returncode == 2
+    assert call_cli("export", "run.csv", "--out", "./run.csv").returncode == 2
     assert Path("run.csv").read_bytes() == TABLE.read_bytes()

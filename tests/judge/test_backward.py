@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import kinds, run_cli
+from support import call_cli, kinds
 from torch import nn
 from torch.nn import functional as F
 
@@ -213,5 +213,5 @@ def test_a_backward_task_of_robust_kbench(of_x, status, tmp_path):
     (tmp_path / "config_backward.json").write_text('{"single_shared_configs": [{"width": 12}]}')
     solution = tmp_path / "mine.py"
     solution.write_text(f"def backward(grad, x, scale):\n    return {of_x}, (grad * x).sum(0)\n")
-    done = run_cli("check", solution, "--problem", tmp_path, "--backward", "--device=cpu")
+    done = call_cli("check", solution, "--problem", tmp_path, "--backward", "--device=cpu")
     assert done.returncode == status, done

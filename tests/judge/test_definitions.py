@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import kinds, run_cli
+from support import call_cli, kinds, run_cli
 
 import speedtrap
 from speedtrap.core.errors import Unavailable, UsageError
@@ -156,6 +156,6 @@ def test_starters(name, tmp_path):
 
 
 def test_a_skeleton_in_cpp_has_the_types_of_the_inputs(tmp_path):
-    assert run_cli("new", "--problem", FOLDER, "--language", "cpp", cwd=tmp_path).returncode == 0
+    assert call_cli("new", "--problem", FOLDER, "--language", "cpp", cwd=tmp_path).returncode == 0
     text = (tmp_path / "my_bias_leaky_relu_h512.cpp").read_text()
     assert "(torch::Tensor x, torch::Tensor bias, double slope)" in text

@@ -1,7 +1,7 @@
 """What counts as evidence for a verdict, and what a verdict says of itself."""
 
 import pytest
-from support import findings_of, json_lines, kinds, run_cli
+from support import call_cli, findings_of, json_lines, kinds, run_cli
 
 import speedtrap
 from speedtrap.core.errors import UsageError
@@ -79,7 +79,7 @@ def test_our_ops_have_extreme_values_too(kernel_file, source):
 def test_given_inputs_narrow_a_check_and_show_everywhere(stateless, tmp_path):
     problem, identity = stateless("x.abs()", "torch.rand(8, 64)"), stateless("x + 0")
     out = tmp_path / "records.jsonl"
-    done = run_cli("check", identity, "--problem", problem, "--inputs", "given", "--out", out)
+    done = call_cli("check", identity, "--problem", problem, "--inputs", "given", "--out", out)
     assert done.returncode == 0 and "given inputs only" in " ".join(done.stdout.split())
     (record,) = speedtrap.bench(kernel=identity, problem=problem, inputs="given", out=out, **QUICK)
     assert record.time_us and "--inputs given" in record.command

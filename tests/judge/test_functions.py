@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 import torch
-from support import json_lines, kinds, run_cli
+from support import call_cli, json_lines, kinds, run_cli
 from torch import nn
 from torch.nn import functional as F
 
@@ -259,7 +259,7 @@ def test_a_problem_file_on_the_command_line(tmp_path):
     )
     (finding, *_) = json_lines(done.stdout)[0]["findings"]
     assert (done.returncode, finding["details"]["smallest"]) == (1, "41 fp32 given")
-    again = run_cli(*finding["details"]["repeat"].split()[1:], cwd=tmp_path)
+    again = call_cli(*finding["details"]["repeat"].split()[1:], cwd=tmp_path)
     assert again.returncode == 1 and "0 of 1 cases" in again.stdout
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from judge.corpus import write
 from judge.corpus.wrong import WRONG
-from support import json_lines, kinds, run_cli
+from support import call_cli, json_lines, kinds, run_cli
 
 import speedtrap
 from speedtrap.core.errors import UsageError
@@ -51,7 +51,7 @@ def test_a_starter_passes(op, language, tmp_path):
 def test_new_writes_a_file_and_overwrites_none(tmp_path):
     assert run_cli("new", "softmax", "--language", "cuda", cwd=tmp_path).returncode == 0
     (tmp_path / "my_softmax.cu").write_text("mine")
-    again = run_cli("new", "softmax", "--language", "cuda", cwd=tmp_path)
+    again = call_cli("new", "softmax", "--language", "cuda", cwd=tmp_path)
     assert (again.returncode, (tmp_path / "my_softmax.cu").read_text()) == (2, "mine")
 
 
@@ -120,7 +120,7 @@ def test_the_command_of_a_failure_repeats_its_smallest_case(tmp_path):
     path = write(tmp_path, "tail", WRONG["drops_the_last_tile"].source)
     details = speedtrap.check(path, **ONE_CASE).findings[0].details
     assert details["smallest"].startswith("1x")
-    done = run_cli(*shlex.split(details["repeat"])[1:], "--json")
+    done = call_cli(*shlex.split(details["repeat"])[1:], "--json")
     (result,) = json_lines(done.stdout)
     assert (done.returncode, result["cases"]) == (1, 1)
     assert result["findings"][0]["case"] == details["smallest"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from leaderboard.made_up import find_page
-from support import run_cli
+from support import call_cli, run_cli
 
 import speedtrap
 from speedtrap.board.repeat import recipe
@@ -48,7 +48,8 @@ def site(tmp_path_factory):
         (["check", *identity, "--device", "cpu"], 1),
         (["profile", "cpu_blocked", "--device", "cpu", "--shape", "24x16x8"], 0),
     ]:
-        done = run_cli(*command, "--out", "records.jsonl", cwd=work)
+        cli = run_cli if command[0] == "profile" else call_cli
+        done = cli(*command, "--out", "records.jsonl", cwd=work)
         assert done.returncode == status, done.stdout + done.stderr
     build([work], out, "Real runs")
     shutil.rmtree(work)

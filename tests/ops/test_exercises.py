@@ -1,7 +1,7 @@
 """`new --rung`: every exercise starts as a right kernel, and holds no part of its answer."""
 
 import pytest
-from support import json_lines, run_cli
+from support import call_cli, json_lines
 
 import speedtrap
 from speedtrap.core.errors import UsageError
@@ -59,13 +59,13 @@ def test_it_passes_on_hopper(op, exercise, tmp_path):
 
 
 def test_compare_says_whether_it_is_right_and_how_near(tmp_path):
-    done = run_cli("new", "attention", "--rung", "v1", "--language", "python", cwd=tmp_path)
+    done = call_cli("new", "attention", "--rung", "v1", "--language", "python", cwd=tmp_path)
     assert "speedtrap compare cpu_rows my_attention_v1.py" in done.stdout
     command = ["compare", "cpu_rows", path := tmp_path / "my_attention_v1.py", "--json"]
     command += ["--shape", "1x1x1x64x64x16", "--device", "cpu", "--repeat", "2", "--rest", "0"]
-    assert json_lines(run_cli(*command).stdout)[0]["ratio"] > 0
+    assert json_lines(call_cli(*command).stdout)[0]["ratio"] > 0
     path.write_text(path.read_text().replace(".softmax(-1)", ".exp()"))
-    assert json_lines(run_cli(*command).stdout)[0]["verdicts"] == ["pass", "fail"]
+    assert json_lines(call_cli(*command).stdout)[0]["verdicts"] == ["pass", "fail"]
 
 
 def test_a_name_that_two_ops_share_is_of_the_files_op(tmp_path):
