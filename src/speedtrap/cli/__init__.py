@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import pkgutil
 from importlib import import_module
 from typing import Annotated
@@ -40,5 +42,6 @@ def _root(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or the interpreter spends its last moments collecting PyTorch.
     with reporting_errors():
         app(prog_name="speedtrap")

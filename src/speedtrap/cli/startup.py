@@ -1,6 +1,5 @@
 """Uses the seconds that importing PyTorch takes. Call it before anything imports that."""
 
-import atexit
 import gc
 import re
 import threading
@@ -28,6 +27,5 @@ def head_start(kernels: Sequence[str] | None, device: str | None) -> None:
     on_gpu = bool(kernels) and device != "cpu"
     fork_server.start(triton=on_gpu and all(map(takes_triton_as_it_is, kernels or ())))
     gc.set_threshold(fork_server.GC_THRESHOLD)
-    atexit.register(gc.freeze)  # Or the interpreter spends its last moments collecting PyTorch.
     if on_gpu and kernels and len(kernels) == 1 and kernels[0].endswith((".cu", ".py")):
         threading.Thread(target=_prepare_gpu, args=[Path(kernels[0])]).start()

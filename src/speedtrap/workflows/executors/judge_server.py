@@ -1,6 +1,7 @@
 """The loop inside a judge process: takes one job at a time, for as long as its owner listens."""
 
 import errno
+import gc
 import json
 import os
 import pickle
@@ -54,7 +55,10 @@ def serve(descriptor: int, scratch: str) -> None:
     for task in (listen, heartbeat):
         threading.Thread(target=task, daemon=True).start()
     fork_server.start()
+    gc.disable()  # An import leaves no garbage, and later collections can skip what it made.
     import_module("speedtrap.workflows.jobs.race")
+    gc.freeze()
+    gc.enable()
     send(reply={"version": VERSION})
     while True:
         job = jobs.get()
