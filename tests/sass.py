@@ -1,12 +1,25 @@
-"""The machine code of a matmul kernel, as instructions to count."""
+"""The machine code of a kernel, as a listing or as instructions to count."""
 
+import inspect
 import re
 from functools import cache
 
 import pytest
 
 from speedtrap.ops.registry import get_kernel
-from speedtrap.toolchains.machine_code import disassemble
+from speedtrap.toolchains import machine_code
+from speedtrap.toolchains.cache import Entry
+
+
+def disassemble(binary):
+    """Through the build cache: it takes as long as a build, and many tests read the same one."""
+
+    def write(target):
+        target.write_text(machine_code.disassemble(binary))
+        return ""
+
+    inputs = [binary.read_bytes(), inspect.getsource(machine_code)]
+    return Entry("listing.sass", inputs).get("cuobjdump", write, "").read_text()
 
 
 @cache

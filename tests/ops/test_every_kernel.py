@@ -1,9 +1,11 @@
 """Tests that each registered kernel gets with no further edit."""
 
+import random
 from functools import cache as cache_results
 from itertools import chain, zip_longest
 
 import pytest
+from sass import disassemble
 from support import kernel_param
 
 import speedtrap
@@ -31,13 +33,13 @@ def test_passes_check(kernel, device):
 
 def lacking(instructions, binaries):
     """Those in none of the binaries. Disassembling is slow, so it stops once all are found, and
-    takes the sources in turn."""
+    takes the sources in turn, shuffled, since neighbouring builds are much alike."""
     by_source = {}
-    for binary in binaries:
+    for binary in random.Random(0).sample(binaries, len(binaries)):
         by_source.setdefault(binary.name, []).append(binary)
     left = set(instructions)
     for binary in filter(None, chain(*zip_longest(*by_source.values()))):
-        code = machine_code.disassemble(binary)
+        code = disassemble(binary)
         assert "sm_90" in code or "sm_80" in code
         if not (left := {it for it in left if it not in code}):
             break

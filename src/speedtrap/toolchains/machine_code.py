@@ -17,15 +17,17 @@ class Resources:
     """Spilled registers and arrays that the compiler could not keep in registers."""
 
 
-def _cuobjdump(option: str, binary: Path) -> str:
+def _cuobjdump(*arguments: str | Path) -> str:
     tool = find_tool("cuobjdump")
     if tool is None:
         raise Unavailable("cuobjdump is missing; it comes with the CUDA toolkit and with Triton")
-    return subprocess.run([tool, option, binary], capture_output=True, text=True, check=True).stdout
+    return subprocess.run([tool, *arguments], capture_output=True, text=True, check=True).stdout
 
 
 def disassemble(binary: Path) -> str:
-    return _cuobjdump("--dump-sass", binary)
+    """Naming the functions skips the empty images that nvcc links in, at half a second each."""
+    names = ",".join(dict.fromkeys(it.function for it in resources(binary)))
+    return _cuobjdump("--dump-sass", f"--function={names}", binary) if names else ""
 
 
 def resources(binary: Path) -> list[Resources]:
