@@ -42,6 +42,14 @@ def sleep_while_waiting_for_the_gpu():
             api.cuDevicePrimaryCtxSetFlags(0, int(api.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC))
 
 
+def pytest_runtest_teardown():
+    """What PyTorch keeps after a large test is lacking to the other processes."""
+    import torch
+
+    if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > 2 << 30:
+        torch.cuda.empty_cache()
+
+
 def pytest_runtest_setup(item):
     import torch
 

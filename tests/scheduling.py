@@ -2,8 +2,7 @@
 
 
 def _seconds(item):
-    mark = item.get_closest_marker("long")
-    return mark.args[0] if mark else 0
+    return max((mark.args[0] for mark in item.iter_markers("long")), default=0)
 
 
 def long_ones_first(items, processes):

@@ -16,6 +16,7 @@ PUBLISHED = {
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.long(50)  # With no network, the hub's client retries for that long.
 def test_published_weights_give_the_same_text(name, device):
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)

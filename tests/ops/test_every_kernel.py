@@ -23,6 +23,7 @@ JUDGED = [kernel for kernel in KERNELS if kernel.language != "pytorch"]
 @pytest.mark.parametrize(
     ("kernel", "device"), [kernel_param(it, device) for it in JUDGED for device in it.devices]
 )
+@pytest.mark.long(15)
 def test_passes_check(kernel, device):
     if reason := obstacle(kernel, device):
         pytest.skip(reason)
