@@ -1,10 +1,14 @@
 """Threads, streams and CUDA graphs."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
 from library.samples import PLAINEST, SAMPLES, assert_near, each
+
+from speedtrap.toolchains.nvrtc import Cubin
 
 both_widths = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 
@@ -21,6 +25,21 @@ def test_several_threads(sample, device):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+
+
+def test_a_cubin_that_two_threads_open_at_once_stays_in_memory_for_both(tmp_path):
+    (file := tmp_path / "any.cubin").write_bytes(image := b"device code " * 20)
+
+    def open_cubin(data):
+        return ctypes.cast(data, ctypes.c_void_p).value
+
+    library = SimpleNamespace(speedtrap_open_cubin=open_cubin, speedtrap_run=ctypes.string_at)
+    cubin = Cubin(file, SimpleNamespace(loaded=library))
+    cubin.build = lambda: file
+    entries = [Cubin.entry.func(cubin) for _ in range(2)]  # `cached_property` takes no lock.
+    others = [bytes([it]) * len(image) for it in range(100)]  # These take any freed memory.
+    assert [it(len(image)) for it in entries] == [image, image]
+    del others
 
 
 @pytest.mark.gpu

@@ -105,6 +105,9 @@ def _contents(source: Path) -> list[bytes]:
 _own_contents = cache(_contents)
 """A source of ours has hundreds of builds, and does not change."""
 
+_open_images: list[bytes] = []
+"""Launchers point into these. Threads that open one cubin at once each get an entry of their own."""
+
 
 class Cubin(Binary):
     """One build of a kernel's device code. `entry` runs it through its launcher."""
@@ -145,10 +148,10 @@ class Cubin(Binary):
 
     @cached_property
     def entry(self) -> Callable[[bytes], int]:
-        self._image = self.build().read_bytes()
+        _open_images.append(image := self.build().read_bytes())
         library = self.launcher.loaded
         library.speedtrap_open_cubin.restype = ctypes.c_void_p
-        handle = ctypes.c_void_p(library.speedtrap_open_cubin(self._image))
+        handle = ctypes.c_void_p(library.speedtrap_open_cubin(image))
         return partial(library.speedtrap_run, handle)
 
     def failure(self, status: int) -> Exception:
