@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from hypothesis import settings
-from scheduling import long_ones_first
+from scheduling import balanced
 
 # The tests fill every core with processes, so threads that spin and pools of compilers only take
 # time from others. PyTorch and NumPy read these when they are imported.
@@ -67,7 +67,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.gpu)
     yield
     if worker := getattr(config, "workerinput", None):
-        items[:] = long_ones_first(items, worker["workercount"])
+        items[:] = balanced(items, worker["workercount"])
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
