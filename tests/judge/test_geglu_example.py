@@ -35,7 +35,6 @@ def test_it_passes(judge):
 
 @pytest.mark.long(25)
 def test_a_tail_bug_fails_at_a_small_case(judge):
-    """On a busy machine the search for a smaller case may run out of time."""
     with pytest.raises(AssertionError, match=r"smallest failing case: 1x(65|127) "):
         judge("triton.cdiv(cols, BLOCK)", "max(cols // BLOCK, 1)")
 

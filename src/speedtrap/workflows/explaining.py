@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from speedtrap.core.case import Case
@@ -17,6 +18,8 @@ from speedtrap.runner.harness import Harness
 from speedtrap.workflows.commands import case_flags, command_line
 
 _SHRINKING_SECONDS = 3.0
+_FEWEST_TRIES = 16
+"""Even on a machine so busy that they take longer."""
 _LARGEST_SHRUNK = 1 << 30
 _NUMERIC = {"mismatch", "non-finite", "inexact"}
 _OF_ONE_CASE = {*_NUMERIC, "out-of-bounds", "input-changed", "shape", "dtype", "exception"}
@@ -58,10 +61,10 @@ def smallest_failure(contender: Contender, op: Op, case: Case, seed: int) -> Cas
     try:
         if not fails(case):
             return None
-        deadline = time.monotonic() + _SHRINKING_SECONDS
+        deadline, tries = time.monotonic() + _SHRINKING_SECONDS, count()
         for dim in op.dims:
             for size in _smaller(case.shape[dim]):
-                if time.monotonic() > deadline:
+                if next(tries) >= _FEWEST_TRIES and time.monotonic() > deadline:
                     return case
                 if fails(candidate := case.but(shape={**case.shape, dim: size})):
                     case = candidate
