@@ -58,3 +58,26 @@ def test_the_first_fault_is_reported_on_its_own_case(
     (finding,) = (it for it in result.findings if it.kind != "library-call")
     assert (result.passed, finding.kind) == (passed, kind)
     assert finding.case.split()[0] == str(size)
+
+
+def test_later_cases_are_worked_out_once_and_during_a_slow_first_call(
+    kernel_file, tmp_path, monkeypatch
+):
+    seen, original, go = [], Expectation.__init__, tmp_path / "go"
+
+    def expecting(self, op, case, *arguments):
+        seen.append(case.shape["n"])
+        if len(seen) == 3:
+            go.touch()
+        original(self, op, case, *arguments)
+
+    monkeypatch.setattr(Expectation, "__init__", expecting)
+    path = kernel_file(f"""
+        import os, time
+        def add(x, y):
+            while not os.path.exists({str(go)!r}):
+                time.sleep(0.01)
+            return x + y
+    """)
+    assert _check(path, "cpu").passed == 3
+    assert seen == [100, 200, 300]

@@ -202,6 +202,9 @@ class Contender:
         self._asked, self._grace = case, 0
         self.send(request, case=case, hints=self.op.hints(case, self.device), **arguments)
 
+    def has_replied(self) -> bool:
+        return self._worker is None or self._worker.has_replied()
+
     def _note_loaded(self, notes: bytes) -> None:
         if notes:
             sources, data = parse_notes(notes)

@@ -26,6 +26,7 @@ from speedtrap.timing.race import turn_order
 from speedtrap.timing.stopwatch import Turn
 
 _ROUGH_PLAN = TurnPlan(calls=1, sets=1)
+_LARGEST_PREPARED = 1 << 20
 _CROWDING = 24
 
 TimedOutputs = dict[int, dict[Contender, list[Tensor]]]
@@ -62,11 +63,15 @@ class Harness:
         self._used: Counter[str] = Counter()
         self._ahead: int | None = None
         """The seed of the next trial, if the worker has been asked for it already."""
+        self._prepared: dict[tuple[Case, int], Expectation] = {}
+
+    def _seed_of(self, case: Case, count: int) -> int:
+        key = f"{self._seed} {case} {count}".encode()
+        return int.from_bytes(hashlib.sha256(key).digest()[:7], "big")
 
     def _next_seed(self, case: Case) -> int:
         self._used[str(case)] += 1
-        key = f"{self._seed} {case} {self._used[str(case)]}".encode()
-        return int.from_bytes(hashlib.sha256(key).digest()[:7], "big")
+        return self._seed_of(case, self._used[str(case)])
 
     def _crowds(self, case: Case) -> bool:
         """Whether the GPU has room for only one process's copies of the case at a time."""
@@ -74,6 +79,28 @@ class Harness:
             return False
         card = torch.cuda.get_device_properties(torch.cuda.current_device())
         return bool(self._op.bytes(case) * _CROWDING > card.total_memory)
+
+    def _is_light(self, case: Case) -> bool:
+        """Whether the judge can work on it beside a worker, and not compete for memory or cores."""
+        return self._op.is_small(case) and not self._crowds(case)
+
+    def prepare(self, contender: Contender, cases: Sequence[Case]) -> None:
+        """Starts a lone contender on the first case, which must be examined next. A first call
+        often compiles, so until it returns the judge works out what the cases expect."""
+        contender.begin(cases[0])
+        launch_all([contender])
+        if not contender.running or not self._is_light(cases[0]):
+            return
+        seeds = [self._seed_of(it, self._used[str(it)] + 1) for it in cases]
+        self._ahead = self._ask([contender], cases[0])
+        for case, seed in zip(cases, seeds, strict=True):
+            if contender.has_replied():
+                break
+            if self._is_light(case) and self._op.bytes(case) <= _LARGEST_PREPARED:
+                with one_thread_if_small(self._op, case):
+                    expectation = Expectation(self._op, case, seed, self._device)
+                    expectation.peer_errors(contender.precision_on(case))
+                self._prepared[case, seed] = expectation
 
     def examine(
         self, contenders: Sequence[Contender], case: Case, following: Case | None = None
@@ -111,11 +138,10 @@ class Harness:
 
     def _ask_ahead(self, contender: Contender, case: Case, upcoming: Case | None) -> None:
         """Keeps the worker busy while its outputs on `case`, which the judge has copied, are
-        compared. Large cases would compete for memory and cores, and another dtype may be one
-        that the kernel does not take."""
+        compared. Another dtype may be one that the kernel does not take."""
         if upcoming is None or not contender.running or upcoming.dtype != case.dtype:
             return
-        if all(self._op.is_small(it) and not self._crowds(it) for it in (case, upcoming)):
+        if self._is_light(case) and self._is_light(upcoming):
             self._ahead = self._ask([contender], upcoming)
 
     def _examine(self, contenders: Sequence[Contender], case: Case, following: Case | None) -> None:
@@ -126,7 +152,9 @@ class Harness:
         while done < needed and (running := _running(contenders)):
             crowded = self._crowds(case)
             seed = self._ask(() if crowded else running, case)
-            expectation = Expectation(self._op, case, seed, self._device)
+            expectation = self._prepared.pop((case, seed), None) or Expectation(
+                self._op, case, seed, self._device
+            )
             expectation.peer_errors(running[0].result.precision)  # While the workers work.
             done, needed = done + 1, expectation.seeds_needed
             for contender in running:

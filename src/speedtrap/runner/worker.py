@@ -68,6 +68,9 @@ class Worker:
         with suppress(OSError):  # If the worker is gone, `receive` says why.
             self._connection.send((request, arguments))
 
+    def has_replied(self) -> bool:
+        return self._connection.poll()
+
     def receive(self) -> dict[str, Any]:
         if not self._connection.poll(max(0.0, self._deadline - time.monotonic())):
             text = f"did not return within {self._timeout:g} s; see --timeout"

@@ -111,6 +111,8 @@ def examine_all(
 ) -> list[CaseResult]:
     """One for each case, up to the first that fails. `overall` sums them up."""
     case_results, cases = [], list(cases)
+    if cases:
+        harness.prepare(contender, cases)
     for index, case in enumerate(cases):
         progress(f"{contender.label}: {case}", index / len(cases))
         contender.begin(case)
