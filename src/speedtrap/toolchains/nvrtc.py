@@ -106,7 +106,7 @@ _own_contents = cache(_contents)
 """A source of ours has hundreds of builds, and does not change."""
 
 _open_images: list[bytes] = []
-"""Launchers point into these. Threads that open one cubin at once each get an entry of their own."""
+"""Launchers point into these. Threads that open one cubin at once each bring their own."""
 
 
 class Cubin(Binary):
