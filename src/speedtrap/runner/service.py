@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -62,6 +63,22 @@ _NO_GPU = re.compile(
     "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|active drivers|CUDA_HOME"
 )
 
+_CONTEXT_WAITS = (0.5, 1, 2, 4)
+
+
+def open_context(index: int) -> None:
+    """No kernel is loaded yet, so a failure is the machine's. When many processes open contexts at
+    once, the driver can run out of memory for a moment."""
+    for wait in (*_CONTEXT_WAITS, None):
+        try:
+            torch.cuda.set_device(index)
+            return torch.cuda.synchronize()
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            if wait is None or "out of memory" not in cause:
+                raise Unavailable(f"cannot open a CUDA context: {cause}") from error
+            time.sleep(wait)
+
 
 def _peer(op: Op, case: Case, *inputs: Any) -> Any:
     return op.peer_on(case, inputs, FULL_PRECISION)
@@ -91,8 +108,7 @@ class Service:
                 import_module("triton.experimental.gluon.nvidia.hopper")
                 import_module("triton.compiler.code_generator")
         if device == "cuda":
-            torch.cuda.set_device(index)
-            torch.cuda.synchronize()  # Creates the context that the stopwatch needs.
+            open_context(index)
         with suppress(Exception):  # Whatever fails here will fail again for the kernel.
             if triton and device == "cuda":
                 target = import_module("triton.runtime").driver.active.get_current_target()
