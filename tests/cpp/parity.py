@@ -97,7 +97,7 @@ def random_inputs(op, chance):
 def build_of(cubin):
     """As a `Build` of the planner, or by its name in cmake/kernels.cmake."""
     if cubin.source.stem == "grouped":
-        tiling = " ".join(f"{it}={cubin.defines[it]}" for it in ("TILE_M", "TILE_N", "CLUSTER"))
+        tiling = " ".join(f"{it}={cubin.defines[it]}" for it in ("TILE_M", "TILE_N"))
         (size,) = re.findall(rf"set\((\w+) {tiling}\)", (ROOT / "cmake/kernels.cmake").read_text())
         return f"grouped_{cubin.defines['B_ORDER']}_{size}"
     return " ".join([cubin.source.stem, *(f"{name}={it}" for name, it in cubin.defines.items())])
