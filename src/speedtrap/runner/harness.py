@@ -80,7 +80,7 @@ class Harness:
         card = torch.cuda.get_device_properties(torch.cuda.current_device())
         return bool(self._op.bytes(case) * _CROWDING > card.total_memory)
 
-    def _is_light(self, case: Case) -> bool:
+    def _fits_beside_a_worker(self, case: Case) -> bool:
         """Whether the judge can work on it beside a worker, and not compete for memory or cores."""
         return self._op.is_small(case) and not self._crowds(case)
 
@@ -89,14 +89,14 @@ class Harness:
         often compiles, so until it returns the judge works out what the cases expect."""
         contender.begin(cases[0])
         launch_all([contender])
-        if not contender.running or not self._is_light(cases[0]):
+        if not contender.running or not self._fits_beside_a_worker(cases[0]):
             return
         seeds = [self._seed_of(it, self._used[str(it)] + 1) for it in cases]
         self._ahead = self._ask([contender], cases[0])
         for case, seed in zip(cases, seeds, strict=True):
             if contender.has_replied():
                 break
-            if self._is_light(case) and self._op.bytes(case) <= _LARGEST_PREPARED:
+            if self._fits_beside_a_worker(case) and self._op.bytes(case) <= _LARGEST_PREPARED:
                 with one_thread_if_small(self._op, case):
                     expectation = Expectation(self._op, case, seed, self._device)
                     expectation.peer_errors(contender.precision_on(case))
@@ -141,7 +141,7 @@ class Harness:
         compared. Another dtype may be one that the kernel does not take."""
         if upcoming is None or not contender.running or upcoming.dtype != case.dtype:
             return
-        if self._is_light(case) and self._is_light(upcoming):
+        if self._fits_beside_a_worker(case) and self._fits_beside_a_worker(upcoming):
             self._ahead = self._ask([contender], upcoming)
 
     def _examine(self, contenders: Sequence[Contender], case: Case, following: Case | None) -> None:
