@@ -29,8 +29,13 @@ def test_every_run_names_kernels_cases_and_scripts_that_exist(script, tmp_path):
     for part in (part for parts in script("parts").GROUPS.values() for part in parts):
         for run in part.runs:
             command, *words = (it.format(out="out", scratch=tmp_path) for it in run.words)
+            if command == "evolve":
+                evolve = typer.main.get_command(app).commands[command]
+                given = evolve.make_context(command, words).params
+                assert Path(given["start"]).is_file() and Path(given["proposer"]).is_file()
+                continue
             if command not in ("bench", "profile"):
-                assert command == "evolve" or Path(command).is_file()
+                assert Path(command).is_file()
                 continue
             given = bench.make_context("bench", words).params
             op = get_op(given["op"])
