@@ -38,14 +38,18 @@ def computes(name: str) -> bool:
     return not (packet and any(getattr(packet, it).is_view for it in packet.overloads()))
 
 
+def _is_outermost(name: str, callers: Iterable[str]) -> bool:
+    return computes(name) and not any(it.startswith("aten::") for it in callers)
+
+
 def outermost(events: Iterable[Any]) -> list[str]:
     """The computing operators that no other operator called."""
 
-    def inner(event: Any) -> bool:
-        parent = event.cpu_parent
-        return bool(parent) and (parent.name.startswith("aten::") or inner(parent))
+    def callers(event: Any) -> Iterator[str]:
+        while event := event.cpu_parent:
+            yield event.name
 
-    return [event.name for event in events if computes(event.name) and not inner(event)]
+    return [event.name for event in events if _is_outermost(event.name, callers(event))]
 
 
 @contextmanager
@@ -68,8 +72,7 @@ def watching(calls: set[str]) -> Iterator[None]:
         finally:
             sys.setprofile(None)
     for *callers, name in ran:
-        is_inner = any(it.startswith("aten::") for it in callers)
-        if name.startswith("speedtrap::") or (computes(name) and not is_inner):
+        if name.startswith("speedtrap::") or _is_outermost(name, callers):
             calls.add(name)
 
 
