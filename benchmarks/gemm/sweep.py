@@ -29,7 +29,7 @@ from speedtrap.workflows.cases import CaseOptions
 CONTENDING, MOST_CONTENDERS = 1.05, 6  # Only those are timed again, for longer.
 BURST_US = 2000  # In a longer one the card lowers its clock.
 QUEUE = 160  # Calls that a held stream can take.
-PROCESSES = 4
+PROCESSES = 10
 RING = 1 << 30  # Elements.
 
 
@@ -70,7 +70,7 @@ class Sweeper:
                 for call in range(-lead, calls):
                     if call == 0:
                         start.record(stream)
-                    self.spacer.launch(stream)
+                    self.spacer.before(call, calls, stream)
                     launch(*next(sets))
                 end.record(stream)
             self.blocker.unblock()
@@ -104,11 +104,11 @@ class Sweeper:
         launches = {it: prepared(self.kernel.with_tuning(it).steps((a, b), c)) for it in likely}
         size = a.nbytes + b.nbytes
         sets = cycle([self.operands(*case) for _ in range(min(600, 2 + (1 << 28) // size))])
-        calls = max(1, min(6, int(120 / least)))
+        calls = 4 if least < 50 else 2 if least < 200 else 1  # An even number: see spacer.py.
         with self.card_lock:
             for plan in self.wrong_plans(launches, a, b, c):
                 print(f"{plan} is WRONG on {problem}", file=sys.stderr)
-            first = self.turns([*launches.values()], sets, -(-calls // 3), least)
+            first = self.turns([*launches.values()], sets, calls, least)
             times = dict(zip(likely, first, strict=True))
             near = [
                 it for it in sorted(likely, key=times.get) if times[it] < CONTENDING * min(first)

@@ -106,7 +106,7 @@ class GpuStopwatch(Stopwatch):
         """As `_call`, with a spacer before each call. The host's time is that of the calls only."""
         function, results, size, host_seconds = self._function, self.results, len(sets), 0.0
         for call in range(-count, 0):
-            self._spacer.launch(stream)
+            self._spacer.before(call + count, count, stream)
             started = perf_counter()
             results[call % size] = function(*sets[call % size])
             host_seconds += perf_counter() - started
@@ -117,8 +117,8 @@ class GpuStopwatch(Stopwatch):
         self._blocker.block(stream)
         try:
             self._start.record(stream)
-            for _ in range(count):
-                self._spacer.launch(stream)
+            for index in range(count):
+                self._spacer.before(index, count, stream)
             self._end.record(stream)
         finally:
             self._blocker.unblock()
