@@ -194,7 +194,7 @@ GROUPS: dict[str, list[Part]] = {
             script("cpp/against_python.py build/cmake", prints=True),
         ]),
     ],
-    "evolve": [Part("evolve-matmul.jsonl", 3, [Run(shlex.split(_EVOLVE))])],
+    "evolve": [Part("evolve-matmul.jsonl", 3, [Run(shlex.split(_EVOLVE))], takes_turns=False)],
     "host": [
         Part("library-calls.json", 10, [script("calls.py", prints=True)], takes_turns=False),
         Part("first-calls.json", 30, [script("first_calls.py", prints=True)], takes_turns=False),

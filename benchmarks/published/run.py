@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from speedtrap.runner import fork_server
@@ -26,7 +27,8 @@ def main(command: str, *words: str) -> None:
         sys.argv[:], sys.path[0] = [command, *words], str(Path(command).parent)
         runpy.run_path(command, run_name="__main__")
         return
-    with card_lock.shared(), reporting_errors():
+    # `evolve` times in other processes, which would wait for ever on a lock that this one shared.
+    with nullcontext() if command == "evolve" else card_lock.shared(), reporting_errors():
         if command != "profile":
             app([command, *words])
         # The command `profile` takes one kernel. This profiles each kernel of one race.

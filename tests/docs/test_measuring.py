@@ -1,5 +1,6 @@
 """The script that measures the published records."""
 
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -68,3 +69,19 @@ def test_parts_are_measured_and_published(script, tmp_path, monkeypatch):
     assert len(records) == 2 and not unused.exists()
     for record in records:
         assert record.time_us and (published / FOLDER / f"{record.profile['trace']}.gz").exists()
+
+
+@pytest.mark.perf
+def test_evolve_gets_the_card_although_its_judges_are_other_processes(
+    script, tmp_path, monkeypatch
+):
+    parts = script("parts")
+    monkeypatch.setenv("SPEEDTRAP_CARD_LOCK", str(tmp_path / "lock"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))  # A sandbox would hide the lock.
+    (start := tmp_path / "start.py").write_text("def add(a, b):\n    return a + b\n")
+    words = f"evolve add --device cpu --shape 64 --attempts 1 --start {start} --out {{out}}"
+    run = parts.Run(
+        [*words.split(), "--baseline", "torch", "--proposer", "examples/evolve/mutate.py"]
+    )
+    assert script("measure").measure([[parts.Part("run.jsonl", 0, [run])]], tmp_path, 120) == 0
+    assert {it.verdict for it in read_records(tmp_path / "run.jsonl")} == {"pass"}
