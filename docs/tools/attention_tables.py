@@ -76,10 +76,15 @@ class AttentionTables(Published):
 
     def attention_headline(self) -> str:
         rows = [
-            [name.capitalize(), _count(its), *(_summary(_over(its, rival)) for rival in _RIVALS)]
+            [
+                name.capitalize(),
+                _count(its),
+                *(_summary(_over(its, rival)) for rival in _RIVALS),
+                short_card(its[0].machine),
+            ]
             for name, its in self._groups().items()
         ]
-        head = ["Work", "Cases", *(f"Over {it}" for it in _RIVALS.values())]
+        head = ["Work", "Cases", *(f"Over {it}" for it in _RIVALS.values()), "Card"]
         parts = (f"attention-{it}" for it in ("forward", "ragged", "backward", "decode"))
         return f"{table(head, rows)}\n\nbf16 with fp32 sums. {self._setting(*parts)}"
 
