@@ -29,7 +29,7 @@ from speedtrap.workflows.cases import CaseOptions
 CONTENDING, MOST_CONTENDERS = 1.05, 6  # Only those are timed again, for longer.
 BURST_US = 2000  # In a longer one the card lowers its clock.
 QUEUE = 160  # Calls that a held stream can take.
-PROCESSES = 10
+PROCESSES = 10  # Each holds two rings, 4 GiB of the card's memory.
 RING = 1 << 30  # Elements.
 
 
@@ -104,7 +104,8 @@ class Sweeper:
         launches = {it: prepared(self.kernel.with_tuning(it).steps((a, b), c)) for it in likely}
         size = a.nbytes + b.nbytes
         sets = cycle([self.operands(*case) for _ in range(min(600, 2 + (1 << 28) // size))])
-        calls = 4 if least < 50 else 2 if least < 200 else 1  # An even number: see spacer.py.
+        # Short products need an even number of calls, to average slow and fast launches: spacer.py.
+        calls = 4 if least < 50 else 2 if least < 200 else 1
         with self.card_lock:
             for plan in self.wrong_plans(launches, a, b, c):
                 print(f"{plan} is WRONG on {problem}", file=sys.stderr)

@@ -52,7 +52,8 @@ class OpTables(Published):
             + [f"{ours['speedup']['median']:.2f}×"]
             for case, (theirs, ours) in cases.items()
         ]
-        return table(["Call", "Eager, µs", "Ours, µs", "Speedup"], rows)
+        listed = table(["Call", "Eager, µs", "Ours, µs", "Speedup"], rows)
+        return f"{listed}\n\n{_setting(next(iter(cases.values()))[0])}."
 
     def calls(self) -> str:
         cases = self._yardsticks("library-calls.json", "python loop")
